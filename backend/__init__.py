@@ -1,0 +1,1 @@
+"""The compiler: turns a partition of an edge program into a plan."""

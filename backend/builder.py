@@ -1,0 +1,163 @@
+"""Collects a plan's arguments, checks and steps while lowerings run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from vkq.backend.dispatch import Dispatch
+from vkq.backend.kernels import SHADER_CAPABILITY
+from vkq.backend.limits import MAX_BUFFER_BYTES, MAX_RANK
+from vkq.backend.refusal import Unsupported
+from vkq.backend.sizes import Expression, Size, at_most, describe
+from vkq.backend.tuning import TUNINGS, Tuning
+from vkq.backend.values import Storage, Value, empty
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One way to run a step, for the devices and sizes that pass its guards."""
+
+    dispatches: Sequence[Dispatch]
+    condition: Size = 1
+    device_class: str = "Any"
+    features: int = 0
+    vendor: int = 0
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The graph nodes that a step comes from."""
+
+    name: str = "a kernel"
+    debug_handles: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    origin: Origin
+    choices: Sequence[Choice]
+
+    def storages(self) -> Iterator[Storage]:
+        for choice in self.choices:
+            for dispatch in choice.dispatches:
+                yield from (region.storage for region in dispatch.regions if region)
+
+
+@dataclass(frozen=True)
+class Check:
+    condition: Size
+    message: str
+    values: tuple[Size, ...]
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    value: Value | Size
+    dim_order: tuple[int, ...] = ()
+
+
+class PlanBuilder:
+    def __init__(self) -> None:
+        self.origin = Origin()
+        self.inputs: list[Argument] = []
+        self.outputs: list[Argument] = []
+        self.checks: list[Check] = []
+        self.steps: list[Step] = []
+        self.faults: list[str] = []
+
+    def input_size(self, name: str, dimension: int, low: int, high: int) -> Expression:
+        """A dimension of the input that is declared next."""
+        subject = f"dimension {dimension} of input '{name}'"
+        return self._bounded(subject, "InputSize", len(self.inputs), dimension, low, high)
+
+    def input_integer(self, name: str, low: int, high: int) -> Expression:
+        size = self._bounded(f"input '{name}'", "InputInteger", len(self.inputs), 0, low, high)
+        self.inputs.append(Argument(name, size))
+        return size
+
+    def input_element(self, index: int, element: int, low: int, high: int) -> Expression:
+        subject = f"element {element} of input '{self.inputs[index].name}'"
+        return self._bounded(subject, "InputElement", index, element, low, high)
+
+    def _bounded(
+        self, subject: str, operation: str, a: int, b: int, low: int, high: int
+    ) -> Expression:
+        unchecked = Expression(operation, a, b, -(1 << 63), 1 << 63)
+        inside = at_most(low, unchecked) * at_most(unchecked, high)
+        message = f"{subject} is {{}}, outside its exported bounds of {low} to {high}"
+        self.checks.append(Check(inside, message, (unchecked,)))
+        return Expression(operation, a, b, low, high)
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[Size],
+        dtype: torch.dtype,
+        order: Sequence[int] | None = None,
+    ) -> Value:
+        value = empty(shape, dtype, order)
+        self.inputs.append(_tensor_argument(name, value, order))
+        return value
+
+    def output(self, name: str, value: Value | Size, order: Sequence[int] | None = None) -> None:
+        """A tensor must be dense in `order`, in planned memory."""
+        if isinstance(value, Value):
+            self.outputs.append(_tensor_argument(name, value, order))
+        else:
+            self.outputs.append(Argument(name, value))
+
+    def require(self, condition: Size, message: str, *values: Size) -> None:
+        """Refuses the node if the condition can never hold, or else checks it on each call."""
+        if condition == 0:
+            raise Unsupported(message.format(*(describe([value])[1:-1] for value in values)))
+        if isinstance(condition, Expression):
+            self.checks.append(Check(condition, f"{self.origin.name}: {message}", values))
+
+    def fault(self, message: str) -> int:
+        """The number with which a kernel reports this error."""
+        self.faults.append(f"{self.origin.name}: {message}")
+        return len(self.faults)
+
+    def choose(self, choices: Sequence[Choice]) -> None:
+        """Adds a step that runs the first choice whose guards hold."""
+        step = Step(self.origin, [choice for choice in choices if choice.condition != 0])
+        last = step.choices[-1]
+        assert last == Choice(last.dispatches), "the last choice must have no guard"
+        assert all(d.kernel.capabilities == {SHADER_CAPABILITY} for d in last.dispatches)
+        for storage in step.storages():
+            _check_capacity(storage)
+        if any(choice.dispatches for choice in step.choices):
+            self.steps.append(step)
+
+    def tuned_choices(self, choices_for: Callable[[Tuning], Sequence[Choice]]) -> None:
+        """Adds a step with choices for each class of device."""
+        general = list(choices_for(TUNINGS[-1]))
+        special = [
+            replace(choice, device_class=tuning.device_class)
+            for tuning in TUNINGS[:-1]
+            if (choices := list(choices_for(tuning))) != general
+            for choice in choices
+        ]
+        self.choose(special + general)
+
+    def tuned(self, dispatches_for: Callable[[Tuning], Sequence[Dispatch]]) -> None:
+        self.tuned_choices(lambda tuning: [Choice(dispatches_for(tuning))])
+
+
+def _check_capacity(storage: Storage) -> None:
+    if storage.capacity > MAX_BUFFER_BYTES:
+        raise Unsupported(
+            f"a tensor may take {storage.capacity:,} bytes, and Vulkan promises 1 GiB per buffer"
+        )
+
+
+def _tensor_argument(name: str, value: Value, order: Sequence[int] | None) -> Argument:
+    if value.rank > MAX_RANK:
+        raise Unsupported(f"'{name}' has rank {value.rank}, and ExecuTorch allows {MAX_RANK}")
+    dim_order = tuple(range(value.rank) if order is None else order)
+    assert value.has_order(dim_order)
+    assert value.storage.data is None
+    _check_capacity(value.storage)
+    return Argument(name, value, dim_order)

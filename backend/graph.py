@@ -1,0 +1,95 @@
+"""Lowers the nodes of an edge graph into a plan."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from executorch.exir.tensor import dim_order_from_stride
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+import vkq.backend.lowerings  # noqa: F401
+from vkq.backend.builder import Origin, PlanBuilder
+from vkq.backend.formats import format_of
+from vkq.backend.launchers.rearrange import in_order
+from vkq.backend.refusal import Unsupported
+from vkq.backend.registry import LOWERINGS, operator_name
+from vkq.backend.symbols import Symbols
+from vkq.backend.values import Value, constant
+
+
+def _dim_order(traced: torch.Tensor) -> tuple[int, ...]:
+    if traced.is_contiguous():
+        return tuple(range(traced.dim()))
+    if any(isinstance(stride, int) and stride == 0 for stride in traced.stride()):
+        raise Unsupported("ExecuTorch cannot hold a tensor with a stride of 0")
+    return tuple(dim_order_from_stride(traced.stride()))
+
+
+def bind_arguments(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """Every argument of the operator's schema, in order."""
+    rest = target._schema.arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
+
+
+class GraphLowering:
+    def __init__(self) -> None:
+        self.plan = PlanBuilder()
+        self.symbols = Symbols(self.plan)
+        self._results: dict[Node, Any] = {}
+
+    def add_input(self, node: Node) -> None:
+        traced = node.meta.get("val")
+        if isinstance(traced, torch.Tensor):
+            shape = self.symbols.input_shape(node.name, traced.shape)
+            order = _dim_order(traced)
+            self._results[node] = self.plan.input(node.name, shape, traced.dtype, order)
+        elif isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool):
+            self._results[node] = self.symbols.input_integer(node.name, traced)
+        else:
+            raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
+
+    def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
+        order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride(d))
+        self._results[node] = constant(tensor, order)
+
+    def lower(self, node: Node) -> None:
+        if node.target is operator.getitem:
+            source, index = node.args
+            self._results[node] = self._results[source][index]  # type: ignore[index]
+            return
+        handle = node.meta.get("debug_handle")
+        self.plan.origin = Origin(node.name, () if handle is None else (handle,))
+        bound = bind_arguments(node.target, node.args, node.kwargs)
+        arguments: Any = map_arg(bound, self._results.__getitem__)
+        self._results[node] = LOWERINGS[operator_name(node.target)](self.plan, *arguments)
+
+    def add_output(self, node: Node) -> None:
+        result, traced = self._results[node], node.meta["val"]
+        if not isinstance(result, tuple):
+            result, traced = [result], [traced]
+        for pair in zip(result, traced, strict=True):
+            self._add_output(node.name, *pair)
+
+    def _add_output(self, name: str, result: Any, traced: Any) -> None:
+        if not isinstance(result, Value):
+            self.plan.output(name, result)
+            return
+        if result.rank != traced.dim() or result.format != format_of(traced.dtype):
+            raise Unsupported("its traced result has another rank or dtype than eager gives")
+        order = _dim_order(traced)
+        result = replace(in_order(self.plan, result, order), dtype=traced.dtype)
+        self.plan.output(name, result, order)
+
+
+def dry_run(node: Node) -> None:
+    """Raises Unsupported unless the node lowers alone, from its arguments' shapes and dtypes."""
+    if operator_name(node.target) not in LOWERINGS:
+        raise Unsupported("vkq has no lowering for this operator")
+    lowering = GraphLowering()
+    for argument in node.all_input_nodes:
+        lowering.add_input(argument)
+    lowering.lower(node)
+    lowering.add_output(node)

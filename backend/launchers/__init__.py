@@ -1,0 +1,1 @@
+"""One module per kernel family: chooses its variant and builds its dispatches."""

@@ -1,0 +1,132 @@
+"""Chooses a scale and a zero point for each block, by a parallel reduction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import torch
+
+from vkq.backend.builder import PlanBuilder
+from vkq.backend.dispatch import Dispatch, launch
+from vkq.backend.launchers.blocks import Blocks
+from vkq.backend.launchers.rearrange import dense, in_order
+from vkq.backend.sizes import (
+    Size,
+    at_most,
+    ceil_div,
+    maximum,
+    minimum,
+    product,
+    upper,
+)
+from vkq.backend.tuning import Tuning
+from vkq.backend.values import ALIGNED_ELEMENTS, WINDOW_ELEMENTS, Value, empty, windows
+
+# A segment may run past its window, and partial results take two words each.
+_WINDOW = WINDOW_ELEMENTS // 4
+
+
+class Formula(IntEnum):
+    """As in choose_qparams.comp."""
+
+    PARTIAL = 0
+    ASYMMETRIC = 1
+    SYMMETRIC = 2
+    TOKEN_SYMMETRIC = 3
+    TOKEN_ASYMMETRIC = 4
+
+
+@dataclass(frozen=True)
+class Rule:
+    formula: Formula
+    steps: float = 1.0  # what the range is divided by
+    eps: float = 0.0
+    quant_min: int = 0
+    quant_max: int = 0
+    fixed_zero: int = 0
+
+
+def choose_qparams(plan: PlanBuilder, x: Value, blocks: Blocks, rule: Rule) -> tuple[Value, Value]:
+    """fp32 scales and int32 zero points, in the shape of the grid."""
+    rows, length = blocks.count, product(blocks.block)
+    plan.require(
+        maximum(at_most(1, length), at_most(rows, 0)), "an empty tensor has no range to quantize"
+    )
+    x = dense(plan, x)[0] if rows == 1 else _block_by_block(plan, x, blocks)
+    scales, zeros = empty(blocks.grid, torch.float32), empty(blocks.grid, torch.int32)
+
+    def dispatches(tuning: Tuning) -> list[Dispatch]:
+        passes: list[Dispatch] = []
+        source, remaining = x, length
+        longest = tuning.team * tuning.team_quads * 4
+        while upper(remaining) > longest:
+            partial_length = ceil_div(remaining, longest) * 2
+            partials = empty([rows, partial_length], torch.float32)
+            results = partials, partials
+            passes += _reduce(tuning, source, rows, remaining, longest, results, Rule(Formula.PARTIAL))
+            source, remaining = partials, partial_length
+        return [*passes, *_reduce(tuning, source, rows, remaining, longest, (scales, zeros), rule)]
+
+    plan.tuned(dispatches)
+    return scales, zeros
+
+
+def _block_by_block(plan: PlanBuilder, x: Value, blocks: Blocks) -> Value:
+    block_strides = [stride * size for stride, size in zip(x.strides, blocks.block, strict=True)]
+    return in_order(plan, x.view([*blocks.grid, *blocks.block], [*block_strides, *x.strides]))
+
+
+def _reduce(
+    tuning: Tuning,
+    source: Value,
+    rows: Size,
+    length: Size,
+    segment_length: int,
+    results: tuple[Value, Value],
+    rule: Rule,
+) -> Iterator[Dispatch]:
+    per_row = maximum(ceil_div(length, segment_length), 1)
+    total = rows * length
+    words = 2 if rule.formula == Formula.PARTIAL else 1
+    # Each thread should have a few quads to read before it joins the others.
+    team = min(tuning.team, 1 << max(upper(length) // 16, 1).bit_length() - 1)
+
+    def segments_before(element: int) -> Size:
+        if element >= upper(total):
+            return rows * per_row
+        whole_rows = element // maximum(length, 1)
+        started = ceil_div(element % maximum(length, 1), segment_length)
+        return minimum(whole_rows * per_row + started, rows * per_row)
+
+    for first, count in windows(total, _WINDOW):
+        first_segment = segments_before(first)
+        segments = minimum(segments_before(first + _WINDOW) - first_segment, _WINDOW)
+        first_result = first_segment // ALIGNED_ELEMENTS * ALIGNED_ELEMENTS
+        result_count = minimum(rows * per_row - first_result, segments + ALIGNED_ELEMENTS)
+        scales, zeros = (r.region(first_result * words, result_count * words) for r in results)
+        yield launch(
+            "choose_qparams",
+            {
+                "source": source.region(first, minimum(total - first, _WINDOW + segment_length)),
+                "scales": scales,
+                "zeros": zeros,
+                "SOURCE_FORMAT": source.format,
+                "FORMULA": rule.formula,
+                "TEAM": team,
+                "first_segment": first_segment,
+                "segment_count": segments,
+                "segments_per_row": per_row,
+                "segment_length": segment_length,
+                "row_length": length,
+                "first_element": first,
+                "first_result": first_result,
+                "steps": float(rule.steps),
+                "eps": float(rule.eps),
+                "quant_min": rule.quant_min,
+                "quant_max": rule.quant_max,
+                "fixed_zero": rule.fixed_zero,
+            },
+            threads=segments * team,
+            workgroup=tuning.workgroup,
+            cost=count,
+        )

@@ -1,0 +1,52 @@
+"""ExecuTorch's entry point to the compiler."""
+
+import torch
+from executorch.exir._serialize._named_data_store import NamedDataStore
+from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from torch.export import ExportedProgram
+
+from vkq.backend.graph import GraphLowering
+from vkq.backend.writer import CompiledPlan, write_plan
+
+
+def compile_program(program: ExportedProgram) -> CompiledPlan:
+    tensors = {**program.state_dict, **program.constants}
+    targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
+    lowering = GraphLowering()
+    for node in program.graph.find_nodes(op="placeholder"):
+        tensor = tensors.get(targets[node.name] or "")
+        if isinstance(tensor, torch.Tensor):
+            lowering.add_constant(node, tensor)
+        else:
+            lowering.add_input(node)
+    lowering.symbols.check_derived_sizes()
+    for node in program.graph.nodes:
+        if node.op == "call_function":
+            lowering.lower(node)
+    for node in program.graph.output_node().args[0]:
+        lowering.add_output(node)
+    return write_plan(lowering.plan)
+
+
+class VkqBackend(BackendDetails):
+    @classmethod
+    def copy_exported_program_for_preprocess(
+        cls, edge_program: ExportedProgram, compile_specs: list[CompileSpec]
+    ) -> ExportedProgram:
+        return edge_program  # compiling changes nothing in it, and weights are costly to copy
+
+    @staticmethod
+    def preprocess(
+        edge_program: ExportedProgram, compile_specs: list[CompileSpec]
+    ) -> PreprocessResult:
+        compiled = compile_program(edge_program)
+        store = NamedDataStore()
+        for key, data in compiled.named_data.items():
+            store.add_named_data(key, data)
+        steps = compiled.document["steps"]
+        return PreprocessResult(
+            processed_bytes=compiled.blob(),
+            debug_handle_map={i: step["debug_handles"] for i, step in enumerate(steps)},
+            data_store_output=store.get_named_data_store_output(),
+        )

@@ -1,0 +1,30 @@
+"""The table of lowerings. It is the only list of supported operators."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+Lowering: TypeAlias = Callable[..., Any]
+_F = TypeVar("_F", bound=Lowering)
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*operators: str) -> Callable[[_F], _F]:
+    """Registers a function of the plan and the operator's arguments, in its schema's order.
+
+    Operators go by name, so that those of optional packages need no import.
+    """
+
+    def register(lowering: _F) -> _F:
+        LOWERINGS.update(dict.fromkeys(operators, lowering))
+        return lowering
+
+    return register
+
+
+def operator_name(target: Any) -> str:
+    """Such as "aten.add.Tensor" or "aten.relu", for an edge or an ATen operator."""
+    schema = getattr(target, "_schema", None)
+    if schema is None:
+        return str(getattr(target, "__name__", target))
+    return ".".join(filter(None, [*schema.name.split("::"), schema.overload_name]))

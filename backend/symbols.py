@@ -1,0 +1,97 @@
+"""Relates PyTorch's symbolic sizes to the plan's inputs."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import torch
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+from vkq.backend.builder import PlanBuilder
+from vkq.backend.refusal import Unsupported
+from vkq.backend.sizes import Size, ceil_div, equal, maximum, minimum, product
+
+_FUNCTIONS: dict[str, Callable[[list[Size]], Size]] = {
+    "Add": lambda sizes: reduce(lambda a, b: a + b, sizes),
+    "Mul": product,
+    "FloorDiv": lambda sizes: sizes[0] // sizes[1],
+    "CleanDiv": lambda sizes: sizes[0] // sizes[1],
+    "CeilDiv": lambda sizes: ceil_div(*sizes),
+    "Mod": lambda sizes: sizes[0] % sizes[1],
+    "PythonMod": lambda sizes: sizes[0] % sizes[1],
+    "Min": lambda sizes: reduce(minimum, sizes),
+    "Max": lambda sizes: reduce(maximum, sizes),
+}
+
+
+def _bounds(size: torch.SymInt, subject: str) -> tuple[int, int]:
+    known = size.node.shape_env.var_to_range
+    # PyTorch traces as if sizes were at least 2, yet lets a program run at 0 and 1.
+    ranges = {
+        symbol: ValueRanges(0, known[symbol].upper)
+        if 0 <= known[symbol].lower <= 2
+        else known[symbol]
+        for symbol in size.node.expr.free_symbols
+    }
+    bounds: Any = bound_sympy(size.node.expr, ranges)
+    if not -(1 << 31) <= bounds.lower <= bounds.upper < 1 << 31:
+        raise Unsupported(
+            f"{subject} has no upper bound; export it with torch.export.Dim(name, max=...)"
+        )
+    return int(bounds.lower), int(bounds.upper)
+
+
+class Symbols:
+    def __init__(self, plan: PlanBuilder) -> None:
+        self._plan = plan
+        self._sizes: dict[Any, Size] = {}
+
+    def input_shape(self, name: str, shape: torch.Size) -> list[Size]:
+        """The shape of the input that the plan declares next."""
+        sizes: list[Any] = list(shape)
+        for dimension, size in enumerate(sizes):
+            if self.find(size) is None:
+                low, high = _bounds(size, f"dimension {dimension} of '{name}'")
+                self._sizes[size.node.expr] = self._plan.input_size(
+                    name, dimension, max(low, 0), high
+                )
+        return [self.size(size) for size in sizes]
+
+    def input_integer(self, name: str, size: int | torch.SymInt) -> Size:
+        bounds = (size, size) if isinstance(size, int) else _bounds(size, f"'{name}'")
+        integer = self._plan.input_integer(name, *bounds)
+        if isinstance(size, torch.SymInt) and self.find(size) is None:
+            self._sizes[size.node.expr] = integer
+        return self.size(size)
+
+    def check_derived_sizes(self) -> None:
+        """An input size such as 2 * n may have been declared before the input that gives n."""
+        for expression, size in list(self._sizes.items()):
+            derived = self._derive(expression)
+            if derived is not None:
+                message = f"the input size {expression} is {{}}, but the other inputs make it {{}}"
+                self._plan.require(equal(size, derived), message, size, derived)
+
+    def size(self, size: int | torch.SymInt) -> Size:
+        found = self.find(size)
+        if found is None:
+            raise Unsupported(f"the size {size} does not follow from the sizes of the inputs")
+        return found
+
+    def find(self, size: int | torch.SymInt) -> Size | None:
+        return size if isinstance(size, int) else self._find(size.node.expr)
+
+    def _find(self, expression: Any) -> Size | None:
+        return self._sizes[expression] if expression in self._sizes else self._derive(expression)
+
+    def _derive(self, expression: Any) -> Size | None:
+        if expression.is_Integer:
+            return int(expression)
+        found = [self._find(argument) for argument in expression.args]
+        sizes = [size for size in found if size is not None]
+        if len(sizes) < len(found):
+            return None
+        if expression.is_Pow and isinstance(sizes[1], int) and sizes[1] > 0:
+            return product([sizes[0]] * sizes[1])
+        function = _FUNCTIONS.get(type(expression).__name__)
+        return function(sizes) if function else None

@@ -1,0 +1,55 @@
+"""The command line of ./dev."""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from devtools import workspace
+from devtools.drivers import DRIVERS, driver_environment
+from devtools.lint import lint
+
+_COMMANDS = """commands:
+  demo [IMAGE]     quantize ResNet-50, lower it and classify a photograph
+  test [ARGS]      run the tests; ARGS go to pytest
+  bench [ARGS]     run the benchmarks; see ./dev bench --help
+  lint             run ruff, mypy, clang-format and clang-tidy
+  run COMMAND...   run any command in the environment, such as python or vkq-run
+"""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="./dev", epilog=_COMMANDS, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--driver", choices=DRIVERS, default="auto", help="auto takes a GPU, or else lavapipe"
+    )
+    parser.add_argument("command", choices=["demo", "test", "bench", "lint", "run"])
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    options = parser.parse_args()
+    if options.command == "run" and not options.arguments:
+        parser.error("run needs a command")
+    try:
+        workspace.prepare()
+        if options.command == "lint":
+            lint()
+            return 0
+        _execute(options.command, options.arguments, driver_environment(options.driver))
+    except subprocess.CalledProcessError as error:
+        print(f"dev: {error.cmd[0]} failed; its output is above", file=sys.stderr)
+    except OSError as error:
+        print(f"dev: {error}", file=sys.stderr)
+    return 1
+
+
+def _execute(command: str, arguments: list[str], env: dict[str, str]) -> None:
+    if command in ("test", "bench"):
+        os.chdir(workspace.ROOT)
+    words = {
+        "demo": ["python", str(workspace.ROOT / "examples" / "classify_resnet50.py")],
+        "test": ["pytest"],
+        "bench": ["python", "-m", "benchmarks"],
+        "run": [],
+    }[command] + arguments
+    os.execvpe(words[0], words, env)

@@ -1,0 +1,34 @@
+"""Groups accepted nodes into as few delegates as the CPU nodes between them allow."""
+
+import operator
+from collections.abc import Collection
+
+from torch.fx import Graph, Node
+
+
+def assign_stages(graph: Graph, accepted: Collection[Node], constants: Collection[Node]) -> dict[Node, int]:
+    """Stage n runs its CPU nodes and then its delegate, so no cycle can form. Linear in the graph."""
+    stage: dict[Node, int] = {}
+
+    def gap(producer: Node, user: Node) -> int:
+        return int(producer in accepted and user not in accepted)
+
+    fixed = set(constants)
+    for node in graph.nodes:
+        stage[node] = max((stage[p] + gap(p, node) for p in node.all_input_nodes), default=0)
+        if node in accepted and fixed.issuperset(node.all_input_nodes):
+            fixed.add(node)
+
+    # What depends only on constants waits for its first reader, or all weights would be
+    # dequantized, and alive, at once. The parts of a tuple stay with their node.
+    for node in reversed(graph.nodes):
+        if node in fixed and node in accepted:
+            stage[node] = min((stage[user] - gap(node, user) for user in node.users), default=0)
+    for node in graph.nodes:
+        if node in accepted and is_tuple_part(node):
+            stage[node] = stage[node.all_input_nodes[0]]
+    return {node: stage[node] for node in graph.nodes if node in accepted}
+
+
+def is_tuple_part(node: Node) -> bool:
+    return node.target is operator.getitem

@@ -1,0 +1,129 @@
+#include "array.h"
+
+#include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <numeric>
+#include <stdexcept>
+
+#include "npy.h"
+
+namespace vkq::runner {
+namespace {
+
+using executorch::runtime::elementSize;
+
+// Copies each element between its row-major place and its place in `order`.
+void reorder(const Array& layout, const DimOrder& order, const uint8_t* source, uint8_t* target,
+             bool to_order) {
+  const size_t size = elementSize(layout.type);
+  const size_t count = element_count(layout.shape);
+  if (count > 0 && std::is_sorted(order.begin(), order.end())) {
+    std::memcpy(target, source, count * size);
+    return;
+  }
+  std::vector<size_t> strides(order.size(), 1);
+  for (size_t d = order.size(); d > 1; --d) {
+    strides[d - 2] = strides[d - 1] * static_cast<size_t>(layout.shape[d - 1]);
+  }
+  for (size_t place = 0; place < count; ++place) {
+    size_t row_major = 0;
+    size_t rest = place;
+    for (auto d = order.rbegin(); d != order.rend(); ++d) {
+      const auto extent = static_cast<size_t>(layout.shape[*d]);
+      row_major += rest % extent * strides[*d];
+      rest /= extent;
+    }
+    std::memcpy(target + ((to_order ? place : row_major) * size),
+                source + ((to_order ? row_major : place) * size), size);
+  }
+}
+
+bool is_npy(const std::string& path) { return std::filesystem::path(path).extension() == ".npy"; }
+
+std::string read_file(const std::string& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) {
+    throw std::runtime_error(error.message());
+  }
+  std::string contents(size, '\0');
+  if (!std::ifstream(path, std::ios::binary)
+           .read(contents.data(), static_cast<std::streamsize>(size))) {
+    throw std::runtime_error("cannot be read");
+  }
+  return contents;
+}
+
+Array parse(const std::string& contents, bool npy, ScalarType type, const Shape& raw_shape) {
+  const NpyHeader header = npy ? parse_npy_header(contents, type) : NpyHeader{raw_shape, false, 0};
+  const size_t expected = element_count(header.shape) * elementSize(type);
+  if (contents.size() - header.size != expected) {
+    throw std::runtime_error("has " + std::to_string(contents.size() - header.size) +
+                             " bytes of data, but " + describe(type, header.shape) + " takes " +
+                             std::to_string(expected));
+  }
+  DimOrder order(header.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (header.fortran_order) {
+    std::reverse(order.begin(), order.end());
+  }
+  return from_dim_order(type, header.shape, order, contents.data() + header.size);
+}
+
+}  // namespace
+
+size_t element_count(const Shape& shape) {
+  size_t count = 1;
+  for (const int32_t size : shape) {
+    if (__builtin_mul_overflow(count, static_cast<size_t>(size), &count) || count > SIZE_MAX / 16) {
+      throw std::runtime_error("has an impossible shape");
+    }
+  }
+  return count;
+}
+
+std::string describe(ScalarType type, const Shape& shape) {
+  std::string text = std::string(executorch::runtime::toString(type)) + "[";
+  for (size_t d = 0; d < shape.size(); ++d) {
+    text += (d == 0 ? "" : ", ") + std::to_string(shape[d]);
+  }
+  return text + "]";
+}
+
+std::vector<uint8_t> to_dim_order(const Array& array, const DimOrder& order) {
+  std::vector<uint8_t> bytes(array.bytes.size());
+  reorder(array, order, array.bytes.data(), bytes.data(), true);
+  return bytes;
+}
+
+Array from_dim_order(ScalarType type, const Shape& shape, const DimOrder& order, const void* data) {
+  Array array{type, shape, std::vector<uint8_t>(element_count(shape) * elementSize(type))};
+  reorder(array, order, static_cast<const uint8_t*>(data), array.bytes.data(), false);
+  return array;
+}
+
+Array read_array(const std::string& path, ScalarType type, const Shape& raw_shape) {
+  try {
+    return parse(read_file(path), is_npy(path), type, raw_shape);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(path + ": " + error.what());
+  }
+}
+
+void write_array(const std::string& path, const Array& array) {
+  const std::string header = is_npy(path) ? npy_header(array.type, array.shape) : "";
+  std::ofstream file(path, std::ios::binary);
+  file << header;
+  file.write(reinterpret_cast<const char*>(array.bytes.data()),
+             static_cast<std::streamsize>(array.bytes.size()));
+  file.close();
+  if (!file) {
+    throw std::runtime_error(path + ": cannot be written");
+  }
+}
+
+}  // namespace vkq::runner

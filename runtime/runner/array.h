@@ -1,0 +1,34 @@
+// A tensor held by vkq-run, and its files.
+#pragma once
+
+#include <executorch/runtime/core/exec_aten/exec_aten.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace vkq::runner {
+
+using executorch::aten::ScalarType;
+using Shape = std::vector<int32_t>;
+using DimOrder = std::vector<uint8_t>;
+
+// Elements are in row-major order, whatever the dim order of the program.
+struct Array {
+  ScalarType type;
+  Shape shape;
+  std::vector<uint8_t> bytes;
+};
+
+size_t element_count(const Shape& shape);
+std::string describe(ScalarType type, const Shape& shape);
+
+// Between row-major order and memory that is laid out in `order`.
+std::vector<uint8_t> to_dim_order(const Array& array, const DimOrder& order);
+Array from_dim_order(ScalarType type, const Shape& shape, const DimOrder& order, const void* data);
+
+// A .npy file carries its shape. Any other file is raw, and must have `raw_shape`.
+Array read_array(const std::string& path, ScalarType type, const Shape& raw_shape);
+void write_array(const std::string& path, const Array& array);
+
+}  // namespace vkq::runner

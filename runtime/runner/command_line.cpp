@@ -1,0 +1,107 @@
+#include "command_line.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <stdexcept>
+
+namespace vkq::runner {
+
+const char* const kUsage = R"(usage: vkq-run MODEL.pte [options]
+
+Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
+
+  --input FILE     the next input: a .npy file, a raw file, or a scalar's value
+  --output FILE    write the next output, as .npy or raw
+  --expect FILE    compare the next output with this file
+  --atol X         absolute tolerance of --expect (default 0)
+  --rtol X         relative tolerance of --expect (default 0)
+  --repeat N       time N more calls
+  --method NAME    the method to run (default forward)
+  --device DEVICE  an index or part of a name (default $VKQ_DEVICE, then the best GPU)
+  --list-devices   list the Vulkan devices and exit
+  --help           show this text and exit
+
+Exit status: 0 on success, 1 if an output differs, 2 on any other error.
+)";
+
+namespace {
+
+void set_option(CommandLine& line, const std::string& flag, const std::string* given) {
+  const auto value = [&]() -> const std::string& {
+    if (given == nullptr) {
+      throw std::runtime_error(flag + " needs a value");
+    }
+    return *given;
+  };
+  if (flag == "--input") {
+    line.inputs.push_back(value());
+  } else if (flag == "--output") {
+    line.outputs.push_back(value());
+  } else if (flag == "--expect") {
+    line.expected.push_back(value());
+  } else if (flag == "--atol") {
+    line.atol = parse_number(value(), flag);
+  } else if (flag == "--rtol") {
+    line.rtol = parse_number(value(), flag);
+  } else if (flag == "--repeat") {
+    line.repeat = parse_integer(value(), flag);
+  } else if (flag == "--method") {
+    line.method = value();
+  } else if (flag == "--device") {
+    line.device = value();
+  } else {
+    throw std::runtime_error("unknown option " + flag + "; see --help");
+  }
+  if (!(line.atol >= 0 && line.rtol >= 0 && line.repeat >= 0)) {
+    throw std::runtime_error(flag + " must not be negative");
+  }
+}
+
+}  // namespace
+
+double parse_number(const std::string& text, const std::string& what) {
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0') {
+    throw std::runtime_error(what + " must be a number, not '" + text + "'");
+  }
+  return value;
+}
+
+int64_t parse_integer(const std::string& text, const std::string& what) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw std::runtime_error(what + " must be a whole number, not '" + text + "'");
+  }
+  return value;
+}
+
+CommandLine parse_command_line(const std::vector<std::string>& words) {
+  CommandLine line;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (word == "--help" || word == "-h") {
+      line.help = true;
+    } else if (word == "--list-devices") {
+      line.list_devices = true;
+    } else if (word.rfind('-', 0) != 0) {
+      if (!line.program.empty()) {
+        throw std::runtime_error("unexpected argument " + word + "; see --help");
+      }
+      line.program = word;
+    } else if (const size_t equals = word.find('='); equals != std::string::npos) {
+      const std::string value = word.substr(equals + 1);
+      set_option(line, word.substr(0, equals), &value);
+    } else {
+      ++i;
+      set_option(line, word, i < words.size() ? &words[i] : nullptr);
+    }
+  }
+  if (line.program.empty() && !line.help && !line.list_devices) {
+    throw std::runtime_error("no .pte file given; see --help");
+  }
+  return line;
+}
+
+}  // namespace vkq::runner

@@ -1,0 +1,21 @@
+// The header of NumPy's .npy format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "array.h"
+
+namespace vkq::runner {
+
+struct NpyHeader {
+  Shape shape;
+  bool fortran_order;
+  size_t size;
+};
+
+// Fails unless the file holds elements of `type`.
+NpyHeader parse_npy_header(std::string_view file, ScalarType type);
+std::string npy_header(ScalarType type, const Shape& shape);
+
+}  // namespace vkq::runner

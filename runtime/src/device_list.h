@@ -1,0 +1,30 @@
+// Opens the Vulkan loader, lists its devices and picks one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan_generated.h"
+#include "vulkan.h"
+
+namespace vkq {
+
+struct DeviceInfo {
+  vk::raii::PhysicalDevice physical;
+  vk::PhysicalDeviceProperties properties;
+  uint32_t queue_family;
+  schema::DeviceClass device_class;
+  uint32_t features;  // schema::Feature bits
+  std::string description;
+};
+
+// Every Vulkan 1.1 device with a compute queue. Fails if there is none.
+const std::vector<DeviceInfo>& device_list();
+
+// One line per device, each starting with its index.
+std::string describe_devices();
+
+// `wanted` is an index, part of a description, or empty for the most capable device.
+const DeviceInfo& select_device(const std::string& wanted);
+
+}  // namespace vkq

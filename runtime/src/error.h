@@ -1,0 +1,48 @@
+// Failures travel as exceptions inside the runtime and stop at its two borders.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace vkq {
+
+enum class Cause : std::uint8_t { BadArgument, BadProgram, NewerFormat, NoDevice, Memory, Device };
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(Cause cause, const std::string& message) : std::runtime_error(message), cause_(cause) {}
+  [[nodiscard]] Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+template <typename... Parts>
+std::string join(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text](const auto& part) {
+    if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <typename... Parts>
+[[noreturn]] void fail(Cause cause, const Parts&... parts) {
+  throw Failure(cause, join(parts...));
+}
+
+// The text behind vkq_last_error().
+std::string& last_error();
+
+// Call in a catch block: logs the exception in flight, keeps its text and returns its cause.
+Cause report_current_exception() noexcept;
+
+}  // namespace vkq

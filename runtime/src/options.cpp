@@ -1,0 +1,117 @@
+#include "options.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <mutex>
+
+#include "error.h"
+
+namespace vkq {
+namespace {
+
+struct Known {
+  const char* key;
+  const char* variable;
+};
+
+constexpr std::array<Known, 4> kKnown{{{"device", "VKQ_DEVICE"},
+                                       {"tuning", "VKQ_TUNING"},
+                                       {"staging", "VKQ_STAGING"},
+                                       {"timeout_ms", "VKQ_TIMEOUT_MS"}}};
+
+struct Shared {
+  std::mutex mutex;
+  Settings settings;
+};
+
+Shared& shared() {
+  static auto* const instance = new Shared;  // other threads may outlive static destructors
+  return *instance;
+}
+
+const Known& known(const std::string& key) {
+  for (const Known& option : kKnown) {
+    if (key == option.key) {
+      return option;
+    }
+  }
+  fail(Cause::BadArgument, "unknown option '", key, "': use device, tuning, staging or timeout_ms");
+}
+
+[[noreturn]] void reject(const std::string& key, const std::string& value, const char* expected) {
+  fail(Cause::BadArgument, "the option ", key, " (", known(key).variable, ") must be ", expected,
+       ", not '", value, "'");
+}
+
+schema::DeviceClass parse_tuning(const std::string& value) {
+  using schema::DeviceClass;
+  for (const auto& [name, tuning] : {std::pair{"software", DeviceClass::Software},
+                                     {"mobile", DeviceClass::Mobile},
+                                     {"desktop", DeviceClass::Desktop},
+                                     {"baseline", DeviceClass::Any}}) {
+    if (value == name) {
+      return tuning;
+    }
+  }
+  reject("tuning", value, "software, mobile, desktop or baseline");
+}
+
+void apply(Options& options, const std::string& key, const std::string& value) {
+  known(key);
+  if (value.empty()) {
+    return;
+  }
+  if (key == "device") {
+    options.device = value;
+  } else if (key == "tuning") {
+    options.tuning = parse_tuning(value);
+  } else if (key == "staging") {
+    options.staging = value == "1" || value == "true";
+    if (!options.staging && value != "0" && value != "false") {
+      reject(key, value, "0 or 1");
+    }
+  } else {
+    uint32_t milliseconds = 0;
+    const char* end = value.data() + value.size();
+    if (std::from_chars(value.data(), end, milliseconds).ptr != end || milliseconds == 0) {
+      reject(key, value, "a positive whole number");
+    }
+    options.timeout_ms = milliseconds;
+  }
+}
+
+}  // namespace
+
+void set_options(const Settings& settings) {
+  Options trial;
+  for (const auto& [key, value] : settings) {
+    apply(trial, key, value);
+  }
+  const std::scoped_lock lock(shared().mutex);
+  for (const auto& [key, value] : settings) {
+    shared().settings[key] = value;
+  }
+}
+
+std::string option_text(const std::string& key) {
+  const char* variable = std::getenv(known(key).variable);
+  const std::scoped_lock lock(shared().mutex);
+  const std::string& set = shared().settings[key];
+  return set.empty() && variable != nullptr ? variable : set;
+}
+
+Options current_options(const Settings& overrides) {
+  Settings settings = overrides;
+  for (const Known& option : kKnown) {
+    if (settings[option.key].empty()) {
+      settings[option.key] = option_text(option.key);
+    }
+  }
+  Options options;
+  for (const auto& [key, value] : settings) {
+    apply(options, key, value);
+  }
+  return options;
+}
+
+}  // namespace vkq

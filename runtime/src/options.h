@@ -1,0 +1,30 @@
+// Runtime options. docs/runtime.md lists them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "plan_generated.h"
+
+namespace vkq {
+
+using Settings = std::map<std::string, std::string>;
+
+struct Options {
+  std::string device;
+  std::optional<schema::DeviceClass> tuning;  // Any takes each step's unguarded choice
+  bool staging = false;
+  uint64_t timeout_ms = 60'000;
+};
+
+// Sets process-wide options, all or none. An empty value goes back to the default.
+void set_options(const Settings& settings);
+
+// The process-wide value of an option, else its VKQ_ environment variable, else "".
+std::string option_text(const std::string& key);
+
+Options current_options(const Settings& overrides = {});
+
+}  // namespace vkq

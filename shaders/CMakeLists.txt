@@ -1,0 +1,34 @@
+find_program(VKQ_GLSLC glslc HINTS $ENV{VULKAN_SDK}/bin)
+find_program(VKQ_SPIRV_OPT spirv-opt HINTS $ENV{VULKAN_SDK}/bin)
+find_program(VKQ_SPIRV_VAL spirv-val HINTS $ENV{VULKAN_SDK}/bin)
+if(NOT (VKQ_GLSLC AND VKQ_SPIRV_OPT AND VKQ_SPIRV_VAL))
+  message(FATAL_ERROR "vkq needs glslc and the SPIR-V tools. On Debian or Ubuntu: "
+                      "apt install glslc spirv-tools")
+endif()
+
+file(GLOB includes CONFIGURE_DEPENDS include/*.glsl)
+
+# add_kernel(NAME SOURCE [-DFLAG...]). Names stay in the SPIR-V: export reflects, then strips them.
+function(add_kernel name source)
+  cmake_path(ABSOLUTE_PATH source)
+  add_custom_command(
+    OUTPUT ${name}.spv
+    COMMAND ${VKQ_GLSLC} --target-env=vulkan1.1 -Werror -I ${CMAKE_CURRENT_SOURCE_DIR}/include
+            ${ARGN} ${source} -o ${name}.raw
+    COMMAND ${VKQ_SPIRV_OPT} --target-env=vulkan1.1 --preserve-bindings --preserve-spec-constants
+            --eliminate-dead-functions --eliminate-local-single-block --eliminate-local-single-store
+            --eliminate-dead-code-aggressive ${name}.raw -o ${name}.spv
+    COMMAND ${VKQ_SPIRV_VAL} --target-env vulkan1.1 ${name}.spv
+    DEPENDS ${source} ${includes})
+  target_sources(vkq-kernels PRIVATE ${name}.spv)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.spv DESTINATION vkq/kernels)
+endfunction()
+
+add_custom_target(vkq-kernels ALL)
+file(GLOB sources CONFIGURE_DEPENDS *.comp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_kernel(${name} ${source})
+endforeach()
+
+add_kernel(quantize_bounded quantize.comp -DTENSOR_BOUNDS)

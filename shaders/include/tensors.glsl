@@ -1,0 +1,50 @@
+// Access to a tensor of any format. Elements are packed densely, lowest bits first, and are moved
+// in quads of four. Every tensor is padded to a whole quad, so one thread owns each output word.
+
+#include "formats.glsl"
+
+// Declares name_quad(quad) and name_field(element).
+#define TENSOR(slot, access, name, format)                                                         \
+  layout(binding = slot) access buffer name##_as_words { uint name##_words[]; };                   \
+  layout(binding = slot) access buffer name##_as_pairs { uvec2 name##_pairs[]; };                  \
+  layout(binding = slot) access buffer name##_as_quads { uvec4 name##_quads[]; };                  \
+                                                                                                   \
+  uint name##_bits_at(uint position, uint count) {                                                 \
+    uint shift = position & 31u;                                                                   \
+    uint bits = name##_words[position >> 5] >> shift;                                              \
+    if ((BITS(format) & (BITS(format) - 1u)) != 0u) {                                              \
+      bits |= name##_words[(position + count - 1u) >> 5] << 1 << (31u - shift);                    \
+    }                                                                                              \
+    return bits;                                                                                   \
+  }                                                                                                \
+                                                                                                   \
+  uint name##_field(uint element) {                                                                \
+    if (BITS(format) == 32u) return name##_words[element];                                         \
+    return name##_bits_at(element * BITS(format), BITS(format)) & FIELD_MASK(format);              \
+  }                                                                                                \
+                                                                                                   \
+  uvec4 name##_quad(uint quad) {                                                                   \
+    if (BITS(format) == 32u) return name##_quads[quad];                                            \
+    if (BITS(format) == 16u) return (name##_pairs[quad].xxyy >> uvec4(0, 16, 0, 16)) & 0xFFFFu;    \
+    uint bits = BITS(format) == 8u ? name##_words[quad]                                            \
+                                   : name##_bits_at(quad * 4u * BITS(format), 4u * BITS(format));  \
+    return (uvec4(bits) >> (uvec4(0, 1, 2, 3) * BITS(format))) & FIELD_MASK(format);               \
+  }
+
+#define FIELD_MASK(format) (0xFFFFFFFFu >> (32u - BITS(format)))
+
+// Declares name_store(quad, fields), for formats of 8, 16 or 32 bits.
+#define STORE(name, format)                                                                        \
+  void name##_store(uint quad, uvec4 fields) {                                                     \
+    fields &= FIELD_MASK(format);                                                                  \
+    if (BITS(format) == 32u) {                                                                     \
+      name##_quads[quad] = fields;                                                                 \
+    } else if (BITS(format) == 16u) {                                                              \
+      name##_pairs[quad] = fields.xz | fields.yw << 16;                                            \
+    } else {                                                                                       \
+      name##_words[quad] = fields.x | fields.y << 8 | fields.z << 16 | fields.w << 24;             \
+    }                                                                                              \
+  }
+
+#define INPUT(slot, name, format) TENSOR(slot, readonly, name, format)
+#define OUTPUT(slot, name, format) TENSOR(slot, , name, format) STORE(name, format)

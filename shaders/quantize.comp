@@ -1,0 +1,80 @@
+#version 450
+// Floats to codes. A thread converts the quads of one walk (see blocks.glsl); both tensors have
+// the same layout. With TENSOR_BOUNDS, quant_min and quant_max come from one-element tensors.
+
+#define INDEX_MAP_SLOT 4
+#include "thread.glsl"
+#include "exact.glsl"
+#include "tensors.glsl"
+#include "blocks.glsl"
+#include "qparams.glsl"
+
+layout(constant_id = 9) const uint SOURCE_FORMAT = FLOAT32;
+layout(constant_id = 10) const uint TARGET_FORMAT = INT32;
+layout(constant_id = 11) const bool SCALE_IS_INVERTED = false;
+layout(constant_id = 12) const bool ZERO_BEFORE_ROUNDING = false;
+
+INPUT(0, source, SOURCE_FORMAT)
+OUTPUT(1, target, TARGET_FORMAT)
+
+layout(push_constant) uniform parameters {
+  WALK_PARAMETERS
+  uint scale_literal;
+  uint zero_literal;
+  int quant_min;
+  int quant_max;
+#ifdef TENSOR_BOUNDS
+  uint bounds_fault;
+#endif
+};
+
+#ifdef TENSOR_BOUNDS
+#define STATUS_SLOT 7
+#include "status.glsl"
+layout(constant_id = 13) const uint LOWEST_FORMAT = INT32;
+layout(constant_id = 14) const uint HIGHEST_FORMAT = INT32;
+INPUT(5, lowest, LOWEST_FORMAT)
+INPUT(6, highest, HIGHEST_FORMAT)
+#endif
+
+void main() {
+  Walk walk = START_WALK;
+  if (walk.first >= quad_count) return;
+
+  float low = float(quant_min), high = float(quant_max);
+  int saturated = quant_max;
+#ifdef TENSOR_BOUNDS
+  uvec4 highest_bits = uvec4(highest_field(0u));
+  low = decode_floats(uvec4(lowest_field(0u)), LOWEST_FORMAT).x;
+  high = decode_floats(highest_bits, HIGHEST_FORMAT).x;
+  if (HIGHEST_FORMAT == INT32) saturated = int(highest_bits.x);
+  if (low < float(quant_min) || high > float(quant_max) || high < float(quant_min)) {
+    report(bounds_fault);
+    return;
+  }
+#endif
+
+  vec4 inverses = load_scales(walk, scale_literal);
+  for (uint i = 0u; i < (SCALE_IS_INVERTED ? 0u : WALK); ++i) {
+    inverses[i] = exact_divide(1.0, inverses[i]);
+  }
+  vec4 zero_points = decode_floats(load_zero_fields(walk, zero_literal), ZERO_FORMAT);
+  bool exact = needs_exact_products(inverses);
+
+  for (uint n = 0u; n < QUADS; ++n) {
+    uint quad = walk.first + n * walk.step;
+    if (quad < quad_count) {
+      vec4 x = decode_floats(source_quad(quad), SOURCE_FORMAT);
+      vec4 inverse = per_lane(inverses, walk, n), zero = per_lane(zero_points, walk, n);
+      precise vec4 scaled = x * inverse;
+      if (exact) scaled = exact_multiply(x, inverse);
+      precise vec4 code = ZERO_BEFORE_ROUNDING ? roundEven(scaled + zero) : roundEven(scaled) + zero;
+      code = min(max(mix(code, vec4(0.0), is_nan(code)), low), high);
+      uvec4 fields = encode_floats(code, TARGET_FORMAT);
+      if (TARGET_FORMAT == INT32) {
+        fields = mix(fields, uvec4(saturated), greaterThanEqual(code, vec4(2147483648.0)));
+      }
+      target_store(quad, fields);
+    }
+  }
+}
