@@ -6,11 +6,12 @@ from executorch.exir.backend.backend_details import BackendDetails, PreprocessRe
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
+from vkq.backend.builder import PlanBuilder
 from vkq.backend.graph import GraphLowering
-from vkq.backend.writer import CompiledPlan, write_plan
+from vkq.backend.writer import write_plan
 
 
-def compile_program(program: ExportedProgram) -> CompiledPlan:
+def build_plan(program: ExportedProgram) -> PlanBuilder:
     tensors = {**program.state_dict, **program.constants}
     targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
     lowering = GraphLowering()
@@ -26,7 +27,7 @@ def compile_program(program: ExportedProgram) -> CompiledPlan:
             lowering.lower(node)
     for node in program.graph.output_node().args[0]:
         lowering.add_output(node)
-    return write_plan(lowering.plan)
+    return lowering.plan
 
 
 class VkqBackend(BackendDetails):
@@ -40,7 +41,7 @@ class VkqBackend(BackendDetails):
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
-        compiled = compile_program(edge_program)
+        compiled = write_plan(build_plan(edge_program))
         store = NamedDataStore()
         for key, data in compiled.named_data.items():
             store.add_named_data(key, data)

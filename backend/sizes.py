@@ -116,7 +116,9 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
             remaining.remove(factor)
             continue
         last = remaining[-1] if remaining else 1
-        if not (isinstance(factor, int) and isinstance(last, int) and factor and last % factor == 0):
+        if not (
+            isinstance(factor, int) and isinstance(last, int) and factor and last % factor == 0
+        ):
             return 0 if a == 0 else None
         remaining[-1:] = [last // factor]
     return _from_factors(remaining)

@@ -113,7 +113,10 @@ class _Writer:
             "name": kernel.name,
             "code": self._blob(kernel.code),
             "slots": [
-                {"kind": "UniformBuffer" if slot.uniform else "StorageBuffer", "writes": slot.writes}
+                {
+                    "kind": "UniformBuffer" if slot.uniform else "StorageBuffer",
+                    "writes": slot.writes,
+                }
                 for slot in kernel.slots
             ],
             "push_words": kernel.push.words,

@@ -44,10 +44,11 @@ def main() -> int:
 
 
 def _execute(command: str, arguments: list[str], env: dict[str, str]) -> None:
-    if command in ("test", "bench"):
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(workspace.ROOT), env.get("PYTHONPATH")]))
+    if command == "test":
         os.chdir(workspace.ROOT)
     words = {
-        "demo": ["python", str(workspace.ROOT / "examples" / "classify_resnet50.py")],
+        "demo": ["python", "-m", "examples.classify_resnet50"],
         "test": ["pytest"],
         "bench": ["python", "-m", "benchmarks"],
         "run": [],

@@ -6,7 +6,9 @@ from collections.abc import Collection
 from torch.fx import Graph, Node
 
 
-def assign_stages(graph: Graph, accepted: Collection[Node], constants: Collection[Node]) -> dict[Node, int]:
+def assign_stages(
+    graph: Graph, accepted: Collection[Node], constants: Collection[Node]
+) -> dict[Node, int]:
     """Stage n runs its CPU nodes and then its delegate, so no cycle can form. Linear in the graph."""
     stage: dict[Node, int] = {}
 

@@ -148,7 +148,10 @@ def walk_blocks(
 
     def choices(tuning: Tuning) -> list[Choice]:
         return [
-            Choice([dispatch(tuning, walk, *piece) for piece in windows(count, _WINDOW)], walk.condition)
+            Choice(
+                [dispatch(tuning, walk, *piece) for piece in windows(count, _WINDOW)],
+                walk.condition,
+            )
             for walk in _walks(index_map, tuning.quads)
         ]
 

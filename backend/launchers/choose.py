@@ -63,7 +63,9 @@ def choose_qparams(plan: PlanBuilder, x: Value, blocks: Blocks, rule: Rule) -> t
             partial_length = ceil_div(remaining, longest) * 2
             partials = empty([rows, partial_length], torch.float32)
             results = partials, partials
-            passes += _reduce(tuning, source, rows, remaining, longest, results, Rule(Formula.PARTIAL))
+            passes += _reduce(
+                tuning, source, rows, remaining, longest, results, Rule(Formula.PARTIAL)
+            )
             source, remaining = partials, partial_length
         return [*passes, *_reduce(tuning, source, rows, remaining, longest, (scales, zeros), rule)]
 

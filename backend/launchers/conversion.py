@@ -172,4 +172,6 @@ def dequantize(
     # Up to 16 bits, floats subtract exactly and cost less.
     exact = integer and codes.format.is_integer and (wide or codes.format.bits > 16)
     arguments: dict[str, Argument] = {"SUBTRACT_INTEGERS": subtract_integers and exact}
-    return _convert(plan, "dequantize", codes, dtype, blocks, _simplify(scale), zero_point, arguments)
+    return _convert(
+        plan, "dequantize", codes, dtype, blocks, _simplify(scale), zero_point, arguments
+    )

@@ -28,7 +28,8 @@
     if (BITS(format) == 16u) return (name##_pairs[quad].xxyy >> uvec4(0, 16, 0, 16)) & 0xFFFFu;    \
     uint bits = BITS(format) == 8u ? name##_words[quad]                                            \
                                    : name##_bits_at(quad * 4u * BITS(format), 4u * BITS(format));  \
-    return (uvec4(bits) >> (uvec4(0, 1, 2, 3) * BITS(format))) & FIELD_MASK(format);               \
+    uint width = BITS(format); /* the validation layer misfolds a specialized vector */            \
+    return uvec4(bits, bits >> width, bits >> 2u * width, bits >> 3u * width) & FIELD_MASK(format); \
   }
 
 #define FIELD_MASK(format) (0xFFFFFFFFu >> (32u - BITS(format)))

@@ -1,0 +1,58 @@
+"""Runs the benchmarks and prints Markdown tables. The exit status is 1 if a target is missed."""
+
+import argparse
+import ctypes
+import logging
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+import vkq
+from benchmarks import conversions
+from benchmarks.measure import Run
+
+SUITES = {
+    "kernels": conversions.kernels,
+    "execute": conversions.execute,
+    "latency": conversions.latency,
+    "scaling": conversions.scaling,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    parser.add_argument(
+        "--in-tree",
+        type=Path,
+        metavar="LIBRARY",
+        help="a shared library that registers ExecuTorch's in-tree VulkanBackend",
+    )
+    parser.add_argument("--calls", type=int, default=21, help="timed calls of each contender")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no suite is named {', '.join(sorted(unknown))}")
+    if options.calls < 1:
+        parser.error("--calls must be at least 1")
+    try:
+        if options.in_tree:
+            ctypes.CDLL(str(options.in_tree.resolve()))
+        print(f"device: {vkq.selected_device()}")
+    except (OSError, RuntimeError) as error:
+        parser.error(str(error))
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    run = Run(options.calls, in_tree=options.in_tree is not None)
+    with torch.no_grad():
+        for name in options.suites or SUITES:
+            SUITES[name](run)
+    print(f"\nmissed: {', '.join(run.missed) or 'none'}")
+    return int(bool(run.missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,63 @@
+"""Lowers one model for vkq and for each peer."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from executorch.exir import to_edge_transform_and_lower
+from executorch.runtime import Runtime
+
+import vkq
+from benchmarks.measure import Run, Timer, wall_clock
+
+BACKENDS = ["vkq", "in-tree", "XNNPACK", "CPU kernels"]
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args: Any) -> Any:
+        return self.function(*args)
+
+
+def partitioners(backend: str) -> list[Any]:
+    if backend == "in-tree":
+        from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
+
+        return [VulkanPartitioner()]
+    if backend == "XNNPACK":
+        from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+        return [XnnpackPartitioner()]
+    return [vkq.VkqPartitioner()] if backend == "vkq" else []
+
+
+def lower(backend: str, model: torch.nn.Module, args: Sequence[Any]) -> bytes | None:
+    """None if the backend takes no node, which would time the CPU kernels under its name."""
+    program = torch.export.export(model, tuple(args))
+    edge = to_edge_transform_and_lower(program, partitioner=partitioners(backend))
+    modules = edge.exported_program().graph_module.modules()
+    if backend != "CPU kernels" and not any(hasattr(m, "backend_id") for m in modules):
+        return None
+    return bytes(edge.to_executorch().buffer)
+
+
+def load(pte: bytes) -> Callable[..., list[Any]]:
+    program = Runtime.get().load_program(pte)
+    method = program.load_method("forward")
+    return lambda *args, _alive=program: method.execute(list(args))
+
+
+def execute_timer(pte: bytes, args: Sequence[Any]) -> Timer:
+    method = load(pte)
+    return wall_clock(lambda: method(*args))
+
+
+def execute_timers(
+    run: Run, model: torch.nn.Module, args: Sequence[Any], backends: Sequence[str] = BACKENDS
+) -> dict[str, Timer]:
+    wanted = [backend for backend in backends if run.in_tree or backend != "in-tree"]
+    programs = {backend: lower(backend, model, args) for backend in wanted}
+    return {name: execute_timer(pte, args) for name, pte in programs.items() if pte is not None}

@@ -1,0 +1,49 @@
+"""Plans that run without ExecuTorch, to time kernels apart from the copies around them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from executorch.exir import EdgeCompileConfig, to_edge
+
+from benchmarks.measure import Timer
+from vkq._standalone import LoadedPlan
+from vkq.backend.builder import Choice, PlanBuilder
+from vkq.backend.dispatch import launch
+from vkq.backend.preprocess import build_plan
+from vkq.backend.values import empty
+
+
+def model_plan(model: torch.nn.Module, args: Sequence[Any]) -> LoadedPlan:
+    program = torch.export.export(model, tuple(args))
+    edge = to_edge(program, compile_config=EdgeCompileConfig(_check_ir_validity=False))
+    return _called(build_plan(edge.exported_program()), args)
+
+
+def copy_plan(x: torch.Tensor, workgroup: int = 128) -> LoadedPlan:
+    plan = PlanBuilder()
+    source, target = plan.input("x", x.shape, x.dtype), empty(x.shape, x.dtype)
+    quads = x.nbytes // 16
+    arguments = {"source": source, "target": target, "quad_count": quads}
+    dispatch = launch("copy", arguments, threads=quads, workgroup=workgroup, cost=x.numel())  # type: ignore[arg-type]
+    plan.choose([Choice([dispatch])])
+    plan.output("y", target)
+    return _called(plan, [x])
+
+
+def empty_plan() -> LoadedPlan:
+    return _called(PlanBuilder(), [])
+
+
+def _called(plan: PlanBuilder, args: Sequence[Any]) -> LoadedPlan:
+    loaded = LoadedPlan(plan)
+    loaded(*args)
+    return loaded
+
+
+def device_timer(plan: LoadedPlan) -> Timer:
+    def timer() -> float:
+        plan.repeat()
+        return plan.device_seconds()
+
+    return timer

@@ -1,0 +1,59 @@
+"""Every test runs under Vulkan's validation layer, and fails if the layer reports anything."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+pytest.register_assert_rewrite("support")
+
+_folder = tempfile.TemporaryDirectory()
+_log = Path(_folder.name, "validation.log")
+os.environ.update(
+    VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation",
+    VK_KHRONOS_VALIDATION_VALIDATE_SYNC="true",
+    VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC="true",
+    VK_KHRONOS_VALIDATION_REPORT_FLAGS="error,warn",
+    VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT="false",
+    VK_KHRONOS_VALIDATION_DEBUG_ACTION="VK_DBG_LAYER_ACTION_LOG_MSG",
+    VK_KHRONOS_VALIDATION_LOG_FILENAME=str(_log),
+)
+torch.set_num_threads(1)
+
+
+def pytest_report_header():
+    import vkq
+
+    try:
+        return f"vulkan: {vkq.selected_device()}"
+    except RuntimeError as error:
+        return f"vulkan: {error}"
+
+
+@pytest.fixture(autouse=True)
+def validation_messages():
+    """Returns a function that takes the messages logged since it was last called."""
+    position = _log.stat().st_size if _log.exists() else 0
+
+    def take():
+        nonlocal position
+        text = _log.read_bytes()[position:] if _log.exists() else b""
+        position += len(text)
+        return text.decode(errors="replace")
+
+    torch.manual_seed(0)
+    yield take
+    assert take() == ""
+
+
+@pytest.fixture(params=["software", "mobile", "desktop"])
+def tuning(request, monkeypatch):
+    monkeypatch.setenv("VKQ_TUNING", request.param)
+    return request.param
+
+
+@pytest.fixture(params=["mapped", "staged"])
+def memory(request, monkeypatch):
+    monkeypatch.setenv("VKQ_STAGING", str(int(request.param == "staged")))

@@ -1,0 +1,40 @@
+"""rearrange.comp and copy.comp."""
+
+import itertools
+
+import pytest
+import torch
+
+from support.kernels import Batch
+from support.reference import codes
+from vkq.backend.builder import Choice
+from vkq.backend.dispatch import launch
+from vkq.backend.launchers.rearrange import rearrange
+from vkq.backend.values import empty
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32], ids=str)
+def test_every_permutation_and_a_strided_slice(dtype):
+    batch = Batch()
+    for shape in [(1, 1, 1), (3, 5, 17), (4, 8, 16), (3, 9, 19)]:
+        x = codes(shape, dtype)
+        source = batch.value(x)
+        for order in itertools.permutations(range(3)):
+            batch.expect(rearrange(batch.plan, source, order), x)
+    part = x[1:, ::2, 3:]
+    view = source.view(part.shape, part.stride(), part.storage_offset())
+    batch.expect(rearrange(batch.plan, view, range(3)), part)
+    batch.check()
+
+
+def test_copy_around_a_workgroup_and_past_65535_groups():
+    batch = Batch()
+    for quads, workgroup in [(1, 64), (63, 64), (64, 64), (65, 64), (65_535, 1), (65_537, 1)]:
+        x = torch.randn(quads * 4)
+        target = empty(x.shape, x.dtype)
+        arguments = {"source": batch.value(x), "target": target, "quad_count": quads}
+        dispatch = launch("copy", arguments, threads=quads, workgroup=workgroup, cost=quads)
+        assert max(dispatch.groups) <= 65_535
+        batch.plan.choose([Choice([dispatch])])
+        batch.expect(target, x)
+    batch.check()

@@ -1,0 +1,114 @@
+"""Dispatches kernels with no export and no ExecuTorch, with guard bytes around what they write."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from support.reference import assert_same, reference
+from vkq._standalone import LoadedPlan
+from vkq.backend.builder import Argument, PlanBuilder
+from vkq.backend.graph import bind_arguments
+from vkq.backend.launchers.rearrange import dense
+from vkq.backend.registry import LOWERINGS, operator_name
+from vkq.backend.sizes import round_up
+from vkq.backend.values import Region, Value, constant, empty
+
+GUARD_BYTES = 1024
+GUARD = 0xA5
+
+
+@dataclass
+class Const:
+    """Marks an argument as a constant of the plan."""
+
+    tensor: torch.Tensor
+
+
+def dim_order(tensor):
+    return sorted(range(tensor.dim()), key=lambda d: -tensor.stride(d))
+
+
+def guarded_run(plan, inputs, results):
+    """Runs the plan with each result between guards that lie inside or next to its binding."""
+    blocks = {
+        r.storage: empty([r.storage.capacity + 2 * GUARD_BYTES], torch.uint8) for r in results
+    }
+
+    def moved(region):
+        if region is None or region.storage not in blocks:
+            return region
+        block = blocks[region.storage].storage
+        return Region(block, region.offset + GUARD_BYTES, region.size + GUARD_BYTES)
+
+    def guard(dispatch):
+        return replace(dispatch, regions=tuple(map(moved, dispatch.regions)))
+
+    plan.steps = [
+        replace(s, choices=[replace(c, dispatches=[*map(guard, c.dispatches)]) for c in s.choices])
+        for s in plan.steps
+    ]
+    plan.outputs = [Argument("block", block, (0,)) for block in blocks.values()]
+    plan.inputs += plan.outputs
+    filled = [torch.full(block.shape, GUARD, dtype=torch.uint8) for block in blocks.values()]
+    written = dict(zip(blocks, LoadedPlan(plan)(*inputs, *filled), strict=True))
+    return [_unpack(result, written[result.storage]) for result in results]
+
+
+def _unpack(result, block):
+    end = GUARD_BYTES + round_up(result.storage.count, 4) * result.format.bits // 8
+    assert (block[:GUARD_BYTES] == GUARD).all(), "a kernel wrote before its output"
+    assert (block[end:] == GUARD).all(), "a kernel wrote past its output's last quad"
+    stored = {torch.float64: torch.float32, torch.int64: torch.int32}.get(
+        result.dtype, result.dtype
+    )
+    elements = block[GUARD_BYTES:end].clone().view(stored)
+    return elements.as_strided(result.shape, result.strides).to(result.dtype)
+
+
+def _overload(operator):
+    return getattr(operator, "default", operator)
+
+
+class Batch:
+    """Many operator calls in one plan, each checked against the reference."""
+
+    def __init__(self):
+        self.plan = PlanBuilder()
+        self._inputs, self._results, self._expected = [], [], []
+
+    def value(self, argument):
+        if isinstance(argument, Const):
+            return constant(argument.tensor, dim_order(argument.tensor))
+        if isinstance(argument, list | tuple):
+            return [self.value(each) for each in argument]
+        if not isinstance(argument, torch.Tensor):
+            return argument
+        self._inputs.append(argument)
+        name = f"input{len(self._inputs)}"
+        return self.plan.input(name, argument.shape, argument.dtype, dim_order(argument))
+
+    def add(self, operator, *args, expected=None, **kwargs):
+        if expected is None:
+            plain = [a.tensor if isinstance(a, Const) else a for a in args]
+            expected = reference(operator, *plain, **kwargs)
+        overload = _overload(operator)
+        arguments = self.value(bind_arguments(overload, args, kwargs))
+        results = LOWERINGS[operator_name(overload)](self.plan, *arguments)
+        shapes = [list(a.shape) if isinstance(a, Value) else a for a in arguments]
+        self.expect(results, expected, f"{overload}{shapes}")
+
+    def expect(self, results, expected, label=""):
+        results = results if isinstance(results, tuple) else (results,)
+        self._results.append([dense(self.plan, result)[0] for result in results])
+        self._expected.append((expected, label))
+
+    def check(self, compare=assert_same):
+        flat = iter(guarded_run(self.plan, self._inputs, [r for rs in self._results for r in rs]))
+        for results, (expected, label) in zip(self._results, self._expected, strict=True):
+            compare([next(flat) for _ in results], expected, label)
+
+
+def check(operator, *args, expected=None, **kwargs):
+    batch = Batch()
+    batch.add(operator, *args, expected=expected, **kwargs)
+    batch.check()
