@@ -52,7 +52,7 @@ class GraphLowering:
             raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
 
     def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
-        order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride(d))
+        order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride()[d])
         self._results[node] = constant(tensor, order)
 
     def lower(self, node: Node) -> None:

@@ -68,7 +68,7 @@ def execute(run: Run) -> None:
 
 
 def latency(run: Run) -> None:
-    name, model, args = _per_tensor(torch.randn(16))[0]
+    _, model, args = _per_tensor(torch.randn(16))[0]
     timers = {
         "empty": wall_clock(empty_plan().repeat),
         "delegate": wall_clock(model_plan(model, args).repeat),

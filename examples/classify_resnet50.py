@@ -56,7 +56,9 @@ def print_classes(labels: dict[int, str], device: torch.Tensor, eager: torch.Ten
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", nargs="?", help="a photograph (default: a sample of a dahlia)")
+    parser.add_argument(
+        "image", nargs="?", help="a photograph (default: the Summer Palace in Beijing)"
+    )
     parser.add_argument("--out", type=Path, default=Path("out"), help="folder for the results")
     options = parser.parse_args()
     image = pixels(open_photo(options.image))

@@ -12,7 +12,7 @@ def sample(name: str) -> Image.Image:
 
 def open_photo(path: str | None) -> Image.Image:
     if path is None:
-        return sample("flower.jpg")
+        return sample("china.jpg")
     try:
         return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:

@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 def assign_stages(
     graph: Graph, accepted: Collection[Node], constants: Collection[Node]
 ) -> dict[Node, int]:
-    """Stage n runs its CPU nodes and then its delegate, so no cycle can form. Linear in the graph."""
+    """Stage n runs its CPU nodes and then its delegate, so no cycle can form."""
     stage: dict[Node, int] = {}
 
     def gap(producer: Node, user: Node) -> int:

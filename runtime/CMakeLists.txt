@@ -67,12 +67,25 @@ if(SKBUILD)
   endforeach()
   set_target_properties(vkq PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../../executorch/lib")
   set_target_properties(vkq-run PROPERTIES INSTALL_RPATH "${runner_paths}")
-  install(TARGETS vkq DESTINATION vkq/lib)
-  install(TARGETS vkq-run DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  set(prefix vkq/)
+  set(programs ${SKBUILD_SCRIPTS_DIR})
 else()
-  install(TARGETS vkq)
-  install(DIRECTORY include/vkq TYPE INCLUDE)
-  if(VKQ_BUILD_RUNNER)
-    install(TARGETS vkq-run)
-  endif()
+  set(prefix "")
+  set(programs bin)
+endif()
+
+install(
+  TARGETS vkq
+  EXPORT vkq-targets
+  LIBRARY DESTINATION ${prefix}lib
+  INCLUDES
+  DESTINATION ${prefix}include)
+install(DIRECTORY include/vkq DESTINATION ${prefix}include)
+install(
+  EXPORT vkq-targets
+  NAMESPACE vkq::
+  DESTINATION ${prefix}lib/cmake/vkq)
+install(FILES vkq-config.cmake DESTINATION ${prefix}lib/cmake/vkq)
+if(VKQ_BUILD_RUNNER)
+  install(TARGETS vkq-run DESTINATION ${programs})
 endif()

@@ -27,32 +27,35 @@ layout(push_constant) uniform parameters {
 vec4 upper_part(ivec4 x) { return vec4(x & ~0xFFFF); }
 vec4 lower_part(ivec4 x) { return vec4(x & 0xFFFF); }
 
+void convert(Walk walk, vec4 block_scales, uvec4 zero_fields, bool exact) {
+  vec4 zero_points = decode_floats(zero_fields, ZERO_FORMAT);
+  ivec4 zero_ints = decode_ints(zero_fields, ZERO_FORMAT);
+  for (uint visit = 0u; visit < QUADS; ++visit) {
+    uint n = within(walk, visit, quad_count), quad = walk.first + n * walk.step;
+    uvec4 fields = source_quad(quad);
+    precise vec4 steps;
+    if (SUBTRACT_INTEGERS) {
+      ivec4 codes = decode_ints(fields, SOURCE_FORMAT);
+      steps = (upper_part(codes) - per_lane(upper_part(zero_ints), walk, n)) +
+              (lower_part(codes) - per_lane(lower_part(zero_ints), walk, n));
+    } else {
+      steps = decode_floats(fields, SOURCE_FORMAT) - per_lane(zero_points, walk, n);
+    }
+    vec4 scale = per_lane(block_scales, walk, n);
+    precise vec4 x = exact ? exact_multiply(steps, scale) : steps * scale;
+    target_store(quad, encode_floats(x, TARGET_FORMAT));
+  }
+}
+
 void main() {
   Walk walk = START_WALK;
   if (walk.first >= quad_count) return;
 
   vec4 block_scales = load_scales(walk, scale_literal);
   uvec4 zero_fields = load_zero_fields(walk, zero_literal);
-  vec4 zero_points = decode_floats(zero_fields, ZERO_FORMAT);
-  ivec4 zero_ints = decode_ints(zero_fields, ZERO_FORMAT);
-  bool exact = needs_exact_products(block_scales);
-
-  for (uint n = 0u; n < QUADS; ++n) {
-    uint quad = walk.first + n * walk.step;
-    if (quad < quad_count) {
-      uvec4 fields = source_quad(quad);
-      precise vec4 steps;
-      if (SUBTRACT_INTEGERS) {
-        ivec4 codes = decode_ints(fields, SOURCE_FORMAT);
-        steps = (upper_part(codes) - per_lane(upper_part(zero_ints), walk, n)) +
-                (lower_part(codes) - per_lane(lower_part(zero_ints), walk, n));
-      } else {
-        steps = decode_floats(fields, SOURCE_FORMAT) - per_lane(zero_points, walk, n);
-      }
-      vec4 scale = per_lane(block_scales, walk, n);
-      precise vec4 x = steps * scale;
-      if (exact) x = exact_multiply(steps, scale);
-      target_store(quad, encode_floats(x, TARGET_FORMAT));
-    }
+  if (needs_exact_products(block_scales)) {
+    convert(walk, block_scales, zero_fields, true);
+  } else {
+    convert(walk, block_scales, zero_fields, false);
   }
 }

@@ -37,21 +37,42 @@ INPUT(5, lowest, LOWEST_FORMAT)
 INPUT(6, highest, HIGHEST_FORMAT)
 #endif
 
+struct Range {
+  float low;
+  float high;
+  int saturated;  // `high` before it was rounded to a float
+};
+
+void convert(Walk walk, vec4 inverses, vec4 zero_points, Range range, bool exact) {
+  for (uint visit = 0u; visit < QUADS; ++visit) {
+    uint n = within(walk, visit, quad_count), quad = walk.first + n * walk.step;
+    vec4 x = decode_floats(source_quad(quad), SOURCE_FORMAT);
+    vec4 inverse = per_lane(inverses, walk, n), zero = per_lane(zero_points, walk, n);
+    precise vec4 scaled = exact ? exact_multiply(x, inverse) : x * inverse;
+    precise vec4 code = ZERO_BEFORE_ROUNDING ? roundEven(scaled + zero) : roundEven(scaled) + zero;
+    code = min(max(mix(code, vec4(0.0), is_nan(code)), range.low), range.high);
+    uvec4 fields = encode_floats(code, TARGET_FORMAT);
+    if (TARGET_FORMAT == INT32) {
+      fields = mix(fields, uvec4(range.saturated), greaterThanEqual(code, vec4(2147483648.0)));
+    }
+    target_store(quad, fields);
+  }
+}
+
 void main() {
   Walk walk = START_WALK;
   if (walk.first >= quad_count) return;
 
-  float low = float(quant_min), high = float(quant_max);
-  int saturated = quant_max;
+  Range range = Range(float(quant_min), float(quant_max), quant_max);
 #ifdef TENSOR_BOUNDS
   uvec4 highest_bits = uvec4(highest_field(0u));
-  low = decode_floats(uvec4(lowest_field(0u)), LOWEST_FORMAT).x;
-  high = decode_floats(highest_bits, HIGHEST_FORMAT).x;
-  if (HIGHEST_FORMAT == INT32) saturated = int(highest_bits.x);
-  if (low < float(quant_min) || high > float(quant_max) || high < float(quant_min)) {
+  float low = decode_floats(uvec4(lowest_field(0u)), LOWEST_FORMAT).x;
+  float high = decode_floats(highest_bits, HIGHEST_FORMAT).x;
+  if (low < range.low || high > range.high || high < range.low) {
     report(bounds_fault);
     return;
   }
+  range = Range(low, high, HIGHEST_FORMAT == INT32 ? int(highest_bits.x) : quant_max);
 #endif
 
   vec4 inverses = load_scales(walk, scale_literal);
@@ -59,22 +80,9 @@ void main() {
     inverses[i] = exact_divide(1.0, inverses[i]);
   }
   vec4 zero_points = decode_floats(load_zero_fields(walk, zero_literal), ZERO_FORMAT);
-  bool exact = needs_exact_products(inverses);
-
-  for (uint n = 0u; n < QUADS; ++n) {
-    uint quad = walk.first + n * walk.step;
-    if (quad < quad_count) {
-      vec4 x = decode_floats(source_quad(quad), SOURCE_FORMAT);
-      vec4 inverse = per_lane(inverses, walk, n), zero = per_lane(zero_points, walk, n);
-      precise vec4 scaled = x * inverse;
-      if (exact) scaled = exact_multiply(x, inverse);
-      precise vec4 code = ZERO_BEFORE_ROUNDING ? roundEven(scaled + zero) : roundEven(scaled) + zero;
-      code = min(max(mix(code, vec4(0.0), is_nan(code)), low), high);
-      uvec4 fields = encode_floats(code, TARGET_FORMAT);
-      if (TARGET_FORMAT == INT32) {
-        fields = mix(fields, uvec4(saturated), greaterThanEqual(code, vec4(2147483648.0)));
-      }
-      target_store(quad, fields);
-    }
+  if (needs_exact_products(inverses)) {
+    convert(walk, inverses, zero_points, range, true);
+  } else {
+    convert(walk, inverses, zero_points, range, false);
   }
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from vkq.backend.builder import Choice, PlanBuilder
 from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.launchers.index_map import IndexMap
+from vkq.backend.launchers.index_map import IndexMap, divisor
 from vkq.backend.sizes import (
     Shape,
     Size,
@@ -139,7 +139,7 @@ def walk_blocks(
                 "first_element": first,
                 "last_element": length + (first - 1),
                 "first_block": first_block,
-                "spacing": walk.spacing,
+                "spacing": divisor(walk.spacing),
             },
             threads=walk.threads(quads),
             workgroup=tuning.workgroup,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 from vkq.backend.dispatch import Argument
@@ -29,15 +30,12 @@ class IndexMap:
             merged.append(Axis(extent, stride))
         return IndexMap(tuple(merged))
 
-    def words(self) -> list[Size]:
-        words: list[Size] = []
-        divisor: Size = 1
-        for extent, stride in reversed(self.axes):
-            if stride != 0:
-                words += [maximum(divisor, 1), maximum(extent, 1), stride, 0]
-            divisor = divisor * extent
-        return words
-
     def arguments(self) -> dict[str, Argument]:
-        words = self.words()
-        return {"TERMS": len(words) // 4, "terms": words}
+        needed = list(dropwhile(lambda axis: axis.stride == 0, self.axes))
+        words = [word for extent, stride in needed[::-1] for word in (*divisor(extent), stride, 0)]
+        return {"AXES": len(needed), "axes": words}
+
+
+def divisor(size: Size) -> tuple[Size, Size]:
+    """As divide.glsl takes it."""
+    return maximum(size, 1), 0xFFFF_FFFF // maximum(size, 1)

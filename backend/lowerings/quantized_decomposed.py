@@ -1,4 +1,4 @@
-"""quantized_decomposed's quantize, dequantize and choose_qparams. docs/operators.md has the formulas."""
+"""quantized_decomposed's conversions. docs/operators.md has the formulas."""
 
 import torch
 

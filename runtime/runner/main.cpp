@@ -123,8 +123,8 @@ std::vector<TensorPtr> provide_outputs(Module& module, const et::MethodMeta& met
       continue;
     }
     const et::TensorInfo info = *meta.output_tensor_meta(i);
-    tensors.push_back(
-        executorch::extension::empty({info.sizes().begin(), info.sizes().end()}, info.scalar_type()));
+    tensors.push_back(executorch::extension::empty({info.sizes().begin(), info.sizes().end()},
+                                                   info.scalar_type()));
     check(module.set_output(meta.name(), *tensors.back(), i), "give an output its memory");
   }
   return tensors;

@@ -16,7 +16,7 @@ layout(constant_id = 3) const uint QUADS = 1;
   uint first_element;   \
   uint last_element;    \
   uint first_block;     \
-  uint spacing;
+  uvec2 spacing;
 
 struct Walk {
   uint first;
@@ -27,20 +27,25 @@ struct Walk {
 
 #define START_WALK start_walk(first_element, last_element, first_block, spacing)
 
-Walk start_walk(uint first_element, uint last_element, uint first_block, uint spacing) {
+Walk start_walk(uint first_element, uint last_element, uint first_block, uvec2 spacing) {
   uint thread = thread_index();
   Walk walk = Walk(thread * QUADS, 1u, uvec4(0), 0u);
   if (WALK == 4u && QUADS > 1u) {
-    walk.first = thread + thread / spacing * spacing * (QUADS - 1u);
-    walk.step = spacing;
+    walk.first = thread + quotient(thread, spacing) * spacing.x * (QUADS - 1u);
+    walk.step = spacing.x;
   }
   uint element = first_element + walk.first * 4u;
-  if (WALK == 2u) walk.crossing = spacing - element % spacing;
+  if (WALK == 2u) walk.crossing = spacing.x - remainder(element, spacing);
   for (uint i = 0u; i < WALK; ++i) {
     uint ahead = WALK == 2u ? i * (QUADS * 4u - 1u) : i;
     walk.blocks[i] = map_index(min(element + ahead, last_element)) - first_block;
   }
   return walk;
+}
+
+// A walk that would pass the end repeats its first quad, which costs less than a branch.
+uint within(Walk walk, uint n, uint quad_count) {
+  return walk.first + n * walk.step < quad_count ? n : 0u;
 }
 
 // From one value per block of the walk to one per lane of its nth quad.

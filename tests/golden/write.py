@@ -1,0 +1,39 @@
+"""python tests/golden/write.py NAME: adds a golden program. Released ones are never rewritten."""
+
+import sys
+from pathlib import Path
+
+import torch
+from torch.export import Dim
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from support.programs import lower
+from support.reference import codes, qd, reference, scales
+from vkq.backend.container import FORMAT_VERSION
+
+INT8 = (-128, 127, torch.int8)
+
+
+def conversions():
+    def model(x, weight, scale):
+        token_scale, zero = qd.choose_qparams_per_token_asymmetric(x, torch.int8)
+        call = (lambda f, *args: f(*args)) if torch.compiler.is_exporting() else reference
+        return (
+            token_scale,
+            call(qd.quantize_per_token, x, token_scale, zero, *INT8),
+            qd.dequantize_per_channel(weight, scale, None, 0, *INT8),
+        )
+
+    buffers = {"weight": codes([5, 9], low=-8, high=7), "scale": scales(5)}
+    edge = lower(model, [torch.randn(4, 10)], [{0: Dim("rows", max=16)}], **buffers)
+    calls = [[torch.randn(rows, 10)] for rows in (16, 3)]
+    return edge, [(args, model(*args, **buffers)) for args in calls]
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    edge, calls = globals()[sys.argv[1]]()
+    path = Path(__file__).with_name(f"v{FORMAT_VERSION}_{sys.argv[1]}.pte")
+    with path.open("xb") as file:
+        file.write(edge.to_executorch().buffer)
+    torch.save(calls, path.with_suffix(".pt"))
