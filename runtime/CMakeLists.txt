@@ -46,7 +46,7 @@ target_link_options(
   LINKER:--gc-sections
   # An application needs no symbol of the library, only its registration, so the linker would drop it.
   INTERFACE
-  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:vkq>,--pop-state")
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:vkq::vkq>,--pop-state")
 
 if(VKQ_BUILD_RUNNER)
   file(GLOB runner_sources CONFIGURE_DEPENDS runner/*.cpp)
