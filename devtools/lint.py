@@ -13,7 +13,8 @@ def lint() -> None:
     run("ruff", "format", "--check")
     run("mypy")
     sources = sorted((ROOT / "runtime").rglob("*.cpp"))
-    run("clang-format", "--dry-run", "--Werror", *sources, *(ROOT / "runtime").rglob("*.h"))
+    others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]
+    run("clang-format", "--dry-run", "--Werror", *sources, *others)
 
     # clang cannot read GCC's precompiled header.
     commands = json.loads((BUILD / "compile_commands.json").read_text())
@@ -21,4 +22,6 @@ def lint() -> None:
         entry["command"] = re.sub(r"-include \S*cmake_pch\S*", "", entry["command"])
     (HOME / "compile_commands.json").write_text(json.dumps(commands))
     with ThreadPoolExecutor(cpu_count()) as pool:
-        list(pool.map(lambda source: run("clang-tidy", "--quiet", "-p", HOME, source), sources))
+        checks = [pool.submit(run, "clang-tidy", "--quiet", "-p", HOME, path) for path in sources]
+    for check in checks:
+        check.result()

@@ -116,7 +116,8 @@ class Validator {
   static void kernel(const schema::Kernel& kernel) {
     expect(kernel.code()->size() > 0 && kernel.code()->size() % 4 == 0, "kernel size");
     expect(kernel.push_words() <= kMaxPushWords, "push constant size");
-    expect(kernel.slots()->size() > 0 && kernel.slots()->size() <= kMaxSlots, "binding count");
+    const size_t slots = kernel.slots()->size();
+    expect(slots > 0 && slots <= kMaxSlots, "binding count");
     for (const auto* slot : *kernel.slots()) {
       expect(slot->kind() <= schema::BindingKind::MAX, "binding kind");
     }
