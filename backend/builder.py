@@ -1,6 +1,6 @@
-"""Collects a plan's arguments, checks and steps while lowerings run."""
+"""Collects a plan's arguments, checks, tasks and steps."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -8,10 +8,11 @@ import torch
 from vkq.backend.dispatch import Dispatch
 from vkq.backend.kernels import SHADER_CAPABILITY
 from vkq.backend.limits import MAX_BUFFER_BYTES, MAX_RANK
+from vkq.backend.operation import Operation, Origin, Task
 from vkq.backend.refusal import Unsupported
 from vkq.backend.sizes import Expression, Size, at_most, describe
 from vkq.backend.tuning import TUNINGS, Tuning
-from vkq.backend.values import Storage, Value, empty
+from vkq.backend.values import Region, Storage, Value, empty
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,14 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Origin:
-    """The graph nodes that a step comes from."""
-
-    name: str = "a kernel"
-    debug_handles: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
 class Step:
     origin: Origin
     choices: Sequence[Choice]
 
-    def storages(self) -> Iterator[Storage]:
+    def regions(self) -> Iterator[Region]:
         for choice in self.choices:
             for dispatch in choice.dispatches:
-                yield from (region.storage for region in dispatch.regions if region)
+                yield from filter(None, dispatch.regions)
 
 
 @dataclass(frozen=True)
@@ -66,6 +59,34 @@ class PlanBuilder:
         self.checks: list[Check] = []
         self.steps: list[Step] = []
         self.faults: list[str] = []
+        self.tasks: list[Task] = []
+        self._emitting = False
+        self._computed: dict[object, tuple[Value, ...]] = {}
+
+    def compute_all(self, operation: Operation, *results: Value) -> tuple[Value, ...]:
+        """Returns `results`, or those of an equal operation that came before."""
+        key = operation, tuple((r.dtype, r.format, r.shape, r.strides) for r in results)
+        if key not in self._computed:
+            self._computed[key] = results
+            if self._emitting:
+                operation.emit(self, *results)
+            else:
+                self.tasks.append(Task(operation, results, self.origin))
+        return self._computed[key]
+
+    def compute(self, operation: Operation, result: Value) -> Value:
+        return self.compute_all(operation, result)[0]
+
+    def kept_values(self) -> list[Value]:
+        """Those that outlive the call."""
+        return [output.value for output in self.outputs if isinstance(output.value, Value)]
+
+    def emit(self, tasks: Sequence[Task]) -> None:
+        """Turns the tasks that fusion has left into steps."""
+        self._emitting, self._computed, self.tasks = True, {}, []
+        for task in tasks:
+            self.origin = task.origin
+            task.operation.emit(self, *task.results)
 
     def input_size(self, name: str, dimension: int, low: int, high: int) -> Expression:
         """A dimension of the input that is declared next."""
@@ -115,9 +136,9 @@ class PlanBuilder:
         if isinstance(condition, Expression):
             self.checks.append(Check(condition, f"{self.origin.name}: {message}", values))
 
-    def fault(self, message: str) -> int:
+    def fault(self, message: str, node: str | None = None) -> int:
         """The number with which a kernel reports this error."""
-        self.faults.append(f"{self.origin.name}: {message}")
+        self.faults.append(f"{node or self.origin.name}: {message}")
         return len(self.faults)
 
     def choose(self, choices: Sequence[Choice]) -> None:
@@ -126,8 +147,9 @@ class PlanBuilder:
         last = step.choices[-1]
         assert last == Choice(last.dispatches), "the last choice must have no guard"
         assert all(d.kernel.capabilities == {SHADER_CAPABILITY} for d in last.dispatches)
-        for storage in step.storages():
-            _check_capacity(storage)
+        for region in step.regions():
+            if not region.is_slice_of_constant:
+                _check_capacity(region.storage)
         if any(choice.dispatches for choice in step.choices):
             self.steps.append(step)
 
@@ -142,8 +164,8 @@ class PlanBuilder:
         ]
         self.choose(special + general)
 
-    def tuned(self, dispatches_for: Callable[[Tuning], Sequence[Dispatch]]) -> None:
-        self.tuned_choices(lambda tuning: [Choice(dispatches_for(tuning))])
+    def tuned(self, dispatches_for: Callable[[Tuning], Iterable[Dispatch]]) -> None:
+        self.tuned_choices(lambda tuning: [Choice(list(dispatches_for(tuning)))])
 
 
 def _check_capacity(storage: Storage) -> None:

@@ -2,18 +2,17 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
-from executorch.exir.tensor import dim_order_from_stride
+from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-import vkq.backend.lowerings  # noqa: F401
 from vkq.backend.builder import Origin, PlanBuilder
 from vkq.backend.formats import format_of
-from vkq.backend.launchers.rearrange import in_order
+from vkq.backend.lowerings.casts import cast
+from vkq.backend.operations.pointwise import copy
 from vkq.backend.refusal import Unsupported
 from vkq.backend.registry import LOWERINGS, operator_name
 from vkq.backend.symbols import Symbols
@@ -31,7 +30,13 @@ def _dim_order(traced: torch.Tensor) -> tuple[int, ...]:
 def bind_arguments(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Every argument of the operator's schema, in order."""
     rest = target._schema.arguments[len(args) :]
-    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
+    return [*args, *(kwargs.get(each.name, _default(each)) for each in rest)]
+
+
+def _default(argument: Any) -> Any:
+    value = argument.default_value  # a dtype comes as its number
+    is_dtype = value is not None and "ScalarType" in str(argument.real_type)
+    return get_scalar_type(value) if is_dtype else value
 
 
 class GraphLowering:
@@ -77,19 +82,11 @@ class GraphLowering:
         if not isinstance(result, Value):
             self.plan.output(name, result)
             return
-        if result.rank != traced.dim() or result.format != format_of(traced.dtype):
-            raise Unsupported("its traced result has another rank or dtype than eager gives")
+        if result.rank != traced.dim():
+            raise Unsupported("its traced result has another rank than eager gives")
         order = _dim_order(traced)
-        result = replace(in_order(self.plan, result, order), dtype=traced.dtype)
+        result = cast(self.plan, result, traced.dtype)
+        ready = result.format == format_of(traced.dtype) and result.storage.data is None
+        if not (ready and result.has_order(order)):
+            result = copy(self.plan, result, order)
         self.plan.output(name, result, order)
-
-
-def dry_run(node: Node) -> None:
-    """Raises Unsupported unless the node lowers alone, from its arguments' shapes and dtypes."""
-    if operator_name(node.target) not in LOWERINGS:
-        raise Unsupported("vkq has no lowering for this operator")
-    lowering = GraphLowering()
-    for argument in node.all_input_nodes:
-        lowering.add_input(argument)
-    lowering.lower(node)
-    lowering.add_output(node)

@@ -1,21 +1,11 @@
 """The compiled kernels, and what their SPIR-V says about their interfaces."""
 
-import struct
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
 from vkq._files import built_file
-
-# Opcodes, decorations and storage classes, from the SPIR-V specification.
-_NAME, _MEMBER_NAME, _CAPABILITY = 5, 6, 17
-_VECTOR, _ARRAY, _STRUCT, _POINTER, _CONSTANT = 23, 28, 30, 32, 43
-_SPEC_TRUE, _SPEC_FALSE, _SPEC_CONSTANT = 48, 49, 50
-_VARIABLE, _DECORATE, _MEMBER_DECORATE = 59, 71, 72
-_DEBUG_OPCODES = {2, 3, 4, _NAME, _MEMBER_NAME, 7, 8, 317, 330}
-_SPEC_ID, _NON_WRITABLE, _BINDING, _OFFSET = 1, 24, 33, 35
-_UNIFORM, _WORKGROUP, _PUSH_CONSTANT = 2, 4, 9
-_HEADER_WORDS = 5
+from vkq.backend import spirv
 
 SHADER_CAPABILITY = 1
 
@@ -50,36 +40,36 @@ class Kernel:
 
 
 @cache
+def kernel_code(name: str) -> bytes:
+    return built_file(f"kernels/{name}.spv").read_bytes()
+
+
+@cache
 def load_kernel(name: str) -> Kernel:
-    return reflect(name, built_file(f"kernels/{name}.spv").read_bytes())
-
-
-def _text(words: tuple[int, ...]) -> str:
-    return struct.pack(f"<{len(words)}I", *words).split(b"\0")[0].decode()
+    return reflect(name, kernel_code(name))
 
 
 class _Module:
-    def __init__(self, spirv: bytes) -> None:
-        words = struct.unpack(f"<{len(spirv) // 4}I", spirv)
+    def __init__(self, code: bytes) -> None:
+        _, instructions = spirv.parse(code)
         self.operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
-        kept = list(words[:_HEADER_WORDS])
-        at = _HEADER_WORDS
-        while at < len(words):
-            length, opcode = divmod(words[at], 1 << 16)
-            self.operands[opcode].append(words[at + 1 : at + length])
-            if opcode not in _DEBUG_OPCODES:
-                kept += words[at : at + length]
-            at += length
-        self.stripped = struct.pack(f"<{len(kept)}I", *kept)
-        self.names = {o[0]: _text(o[1:]) for o in self.operands[_NAME]}
-        self.member_names = {o[:2]: _text(o[2:]) for o in self.operands[_MEMBER_NAME]}
-        self.decorations = {o[:2]: o[-1] for o in self.operands[_DECORATE]}
-        self.member_decorations = {o[:3]: o[-1] for o in self.operands[_MEMBER_DECORATE]}
-        self.types = {o[0]: o[1:] for op in (_VECTOR, _ARRAY, _STRUCT) for o in self.operands[op]}
-        self.vectors = {o[0] for o in self.operands[_VECTOR]}
-        self.literals = {o[1]: o[2] for o in self.operands[_CONSTANT]}
-        pointees = {o[0]: o[2] for o in self.operands[_POINTER]}
-        self.variables = [(o[1], pointees[o[0]], o[2]) for o in self.operands[_VARIABLE]]
+        for opcode, operands in instructions:
+            self.operands[opcode].append(operands)
+        kept = (each for each in instructions if each.opcode not in spirv.DEBUG)
+        self.stripped = code[: 4 * spirv.HEADER_WORDS] + spirv.assemble(kept)
+        self.names = {o[0]: spirv.text(o[1:]) for o in self.operands[spirv.NAME]}
+        self.member_names = {o[:2]: spirv.text(o[2:]) for o in self.operands[spirv.MEMBER_NAME]}
+        self.decorations = {o[:2]: o[-1] for o in self.operands[spirv.DECORATE]}
+        self.member_decorations = {o[:3]: o[-1] for o in self.operands[spirv.MEMBER_DECORATE]}
+        self.types = {
+            o[0]: o[1:]
+            for op in (spirv.VECTOR, spirv.ARRAY, spirv.STRUCT)
+            for o in self.operands[op]
+        }
+        self.vectors = {o[0] for o in self.operands[spirv.VECTOR]}
+        self.literals = {o[1]: o[2] for o in self.operands[spirv.CONSTANT]}
+        pointees = {o[0]: o[2] for o in self.operands[spirv.POINTER]}
+        self.variables = [(o[1], pointees[o[0]], o[2]) for o in self.operands[spirv.VARIABLE]]
 
     def size(self, type_id: int) -> tuple[int, tuple[int, ...]]:
         """The words of a scalar, vector or array, and the specialization ids that multiply them."""
@@ -92,13 +82,13 @@ class _Module:
         if length in self.literals:
             return words * self.literals[length], ids
         # An array as long as the workgroup has a derived constant for its length.
-        return words, (*ids, self.decorations.get((length, _SPEC_ID), 0))
+        return words, (*ids, self.decorations.get((length, spirv.SPEC_ID), 0))
 
     def block(self, storage_class: int) -> Block:
         members, words = {}, 0
         for _, type_id, found in self.variables:
             for i, member in enumerate(self.types[type_id] if found == storage_class else ()):
-                first = self.member_decorations[type_id, i, _OFFSET] // 4
+                first = self.member_decorations[type_id, i, spirv.OFFSET] // 4
                 members[self.member_names[type_id, i]] = first
                 words = max(words, first + self.size(member)[0])
         return Block(members, words)
@@ -106,10 +96,12 @@ class _Module:
     def slots(self) -> tuple[Slot, ...]:
         slots: dict[int, Slot] = {}
         for variable, type_id, storage_class in self.variables:
-            binding = self.decorations.get((variable, _BINDING))
+            binding = self.decorations.get((variable, spirv.BINDING))
             if binding is not None:
-                uniform = storage_class == _UNIFORM
-                writes = not uniform and (type_id, 0, _NON_WRITABLE) not in self.member_decorations
+                uniform = storage_class == spirv.UNIFORM
+                writes = (
+                    not uniform and (type_id, 0, spirv.NON_WRITABLE) not in self.member_decorations
+                )
                 # One binding may be declared several times, as NAME_as_words and so on.
                 name = self.names[type_id].split("_as_")[0]
                 slots[binding] = Slot(name, uniform, writes or slots.get(binding, _NONE).writes)
@@ -119,21 +111,23 @@ class _Module:
 _NONE = Slot("", uniform=False, writes=False)
 
 
-def reflect(name: str, spirv: bytes) -> Kernel:
-    module = _Module(spirv)
-    values = {o[1]: o[2] for o in module.operands[_SPEC_CONSTANT]}
-    values |= {o[1]: 1 for o in module.operands[_SPEC_TRUE]}
-    values |= {o[1]: 0 for o in module.operands[_SPEC_FALSE]}
-    ids = {result: module.decorations[result, _SPEC_ID] for result in values}
+def reflect(name: str, code: bytes) -> Kernel:
+    module = _Module(code)
+    values = {o[1]: o[2] for o in module.operands[spirv.SPEC_CONSTANT]}
+    values |= {o[1]: 1 for o in module.operands[spirv.SPEC_TRUE]}
+    values |= {o[1]: 0 for o in module.operands[spirv.SPEC_FALSE]}
+    ids = {result: module.decorations[result, spirv.SPEC_ID] for result in values}
     defaults = {ids[result]: value for result, value in values.items()}
     return Kernel(
         name=name,
         code=module.stripped,
-        capabilities=frozenset(o[0] for o in module.operands[_CAPABILITY]),
+        capabilities=frozenset(o[0] for o in module.operands[spirv.CAPABILITY]),
         slots=module.slots(),
         constant_ids={module.names[r]: i for r, i in ids.items() if r in module.names},
         constant_defaults=tuple(defaults.get(i, 0) for i in range(max(defaults) + 1)),
-        push=module.block(_PUSH_CONSTANT),
-        uniform=module.block(_UNIFORM),
-        shared=tuple(module.size(t) for _, t, found in module.variables if found == _WORKGROUP),
+        push=module.block(spirv.PUSH_CONSTANT),
+        uniform=module.block(spirv.UNIFORM),
+        shared=tuple(
+            module.size(t) for _, t, found in module.variables if found == spirv.WORKGROUP
+        ),
     )

@@ -9,3 +9,4 @@ MAX_PUSH_WORDS = 32
 MAX_STORAGE_BUFFERS = 8  # the standard promises 4; the runtime checks at load
 MAX_RANK = 16  # ExecuTorch's
 ALIGNMENT = 256
+MAX_LOOP = 8192  # iterations in one thread; lavapipe silently cuts much longer loops short

@@ -19,7 +19,7 @@ class MemoryPlan:
 def _lifetimes(plan: PlanBuilder) -> dict[Storage, tuple[int, int]]:
     moments = [
         [a.value.storage for a in plan.inputs if isinstance(a.value, Value)],
-        *(list(step.storages()) for step in plan.steps),
+        *([region.storage for region in step.regions()] for step in plan.steps),
         [a.value.storage for a in plan.outputs if isinstance(a.value, Value)],
     ]
     lifetimes: dict[Storage, tuple[int, int]] = {}

@@ -7,6 +7,7 @@ from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
 from vkq.backend.builder import PlanBuilder
+from vkq.backend.fusion.passes import finish
 from vkq.backend.graph import GraphLowering
 from vkq.backend.writer import write_plan
 
@@ -27,7 +28,7 @@ def build_plan(program: ExportedProgram) -> PlanBuilder:
             lowering.lower(node)
     for node in program.graph.output_node().args[0]:
         lowering.add_output(node)
-    return lowering.plan
+    return finish(lowering.plan)
 
 
 class VkqBackend(BackendDetails):

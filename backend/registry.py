@@ -7,9 +7,13 @@ Lowering: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=Lowering)
 
 LOWERINGS: dict[str, Lowering] = {}
+# Operators that ExecuTorch would decompose before the partitioner sees them.
+KEPT_WHOLE: set[str] = set()
+# Stand-ins for those operators live here. See partitioner/stand_ins.py.
+STAND_IN_NAMESPACE = "vkq_whole"
 
 
-def lowers(*operators: str) -> Callable[[_F], _F]:
+def lowers(*operators: str, keep_whole: bool = False) -> Callable[[_F], _F]:
     """Registers a function of the plan and the operator's arguments, in its schema's order.
 
     Operators go by name, so that those of optional packages need no import.
@@ -17,6 +21,7 @@ def lowers(*operators: str) -> Callable[[_F], _F]:
 
     def register(lowering: _F) -> _F:
         LOWERINGS.update(dict.fromkeys(operators, lowering))
+        KEPT_WHOLE.update(operators if keep_whole else ())
         return lowering
 
     return register
@@ -27,4 +32,7 @@ def operator_name(target: Any) -> str:
     schema = getattr(target, "_schema", None)
     if schema is None:
         return str(getattr(target, "__name__", target))
-    return ".".join(filter(None, [*schema.name.split("::"), schema.overload_name]))
+    namespace, name = schema.name.split("::")
+    if namespace == STAND_IN_NAMESPACE:
+        return str(name.replace("__", "."))
+    return ".".join(filter(None, [namespace, name, schema.overload_name]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from vkq.backend.formats import Format, format_of, integer_range, narrowest_format
-from vkq.backend.limits import MAX_BINDING_BYTES
+from vkq.backend.limits import MAX_BINDING_BYTES, MAX_BUFFER_BYTES
 from vkq.backend.sizes import (
     Shape,
     Size,
@@ -32,11 +32,11 @@ class Storage:
 
     format: Format
     count: Size
-    data: torch.Tensor | None = None  # one-dimensional
+    data: torch.Tensor | None = None  # one-dimensional; on the meta device in a dry run
 
     def bytes_for(self, count: Size) -> Size:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""
-        return round_up(ceil_div(maximum(count, 1) * self.format.bits, 8), 16)
+        return round_up(ceil_div(round_up(maximum(count, 1), 4) * self.format.bits, 8), 16)
 
     @property
     def capacity(self) -> int:
@@ -50,6 +50,12 @@ class Region:
     storage: Storage
     offset: Size
     size: Size
+
+    @property
+    def is_slice_of_constant(self) -> bool:
+        """A constant too large for one buffer is stored as the parts that are bound."""
+        fixed = isinstance(self.offset, int) and isinstance(self.size, int)
+        return fixed and self.storage.data is not None and self.storage.capacity > MAX_BUFFER_BYTES
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,11 @@ class Value:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def axes(self) -> tuple[tuple[Size, Size], ...]:
+        """Each dimension's size and stride."""
+        return tuple(zip(self.shape, self.strides, strict=True))
 
     @property
     def count(self) -> Size:
@@ -94,7 +105,9 @@ class Value:
         """The values of a constant. The partitioner's dry run sees none."""
         numbers = [n for n in (*self.shape, *self.strides, self.offset) if isinstance(n, int)]
         data = self.storage.data
-        if data is None or len(numbers) != 2 * self.rank + 1:
+        if data is None or data.is_meta or len(numbers) != 2 * self.rank + 1:
+            return None
+        if min(numbers) < 0:  # PyTorch has no such view
             return None
         offset = int(data.storage_offset()) + numbers[-1]
         return data.as_strided(numbers[: self.rank], numbers[self.rank : -1], offset)
@@ -117,9 +130,20 @@ def dense_strides(shape: Sequence[Size], order: Sequence[int] | None = None) -> 
     return tuple(strides)
 
 
-def empty(shape: Sequence[Size], dtype: torch.dtype, order: Sequence[int] | None = None) -> Value:
-    storage = Storage(format_of(dtype), product(shape))
+def empty(
+    shape: Sequence[Size],
+    dtype: torch.dtype,
+    order: Sequence[int] | None = None,
+    stored: Format | None = None,
+) -> Value:
+    storage = Storage(stored or format_of(dtype), product(shape))
     return Value(storage, dtype, tuple(shape), dense_strides(shape, order))
+
+
+def empty_rows(shape: Sequence[Size], dtype: torch.dtype, stored: Format | None = None) -> Value:
+    """Row-major, with each row padded to whole quads."""
+    padded = empty([*shape[:-1], round_up(shape[-1], 4)], dtype, stored=stored)
+    return padded.view(shape, padded.strides)
 
 
 def constant(
@@ -134,7 +158,7 @@ def constant(
 def compact(value: Value) -> Value:
     """Stores an integer constant in as few bits as its values need."""
     data = value.storage.data
-    if data is None or not value.format.is_integer:
+    if data is None or data.is_meta or not value.format.is_integer:
         return value
     stored = narrowest_format(*integer_range(data))
     return replace(value, storage=Storage(stored, value.storage.count, data))

@@ -15,7 +15,7 @@ from vkq.backend.dispatch import Dispatch
 from vkq.backend.formats import integer_range, pack
 from vkq.backend.kernels import Kernel, Slot
 from vkq.backend.memory import plan_memory
-from vkq.backend.sizes import Size
+from vkq.backend.sizes import Size, upper
 from vkq.backend.values import Region, Storage, Value
 
 Table: TypeAlias = dict[str, Any]
@@ -34,6 +34,13 @@ class CompiledPlan:
 
 def write_plan(plan: PlanBuilder) -> CompiledPlan:
     return _Writer(plan).write()
+
+
+def _slice(region: Region) -> Storage:
+    stored, data = region.storage.format, region.storage.data
+    assert data is not None
+    first, count = (upper(size) * 8 // stored.bits for size in (region.offset, region.size))
+    return Storage(stored, count, data[first : first + count])
 
 
 class _Writer:
@@ -157,6 +164,8 @@ class _Writer:
             memory, index, start = "Parameters" if slot.uniform else "Status", 0, 0
         elif region.storage.data is None:
             memory, (index, start) = "Arena", self._memory.places[region.storage]
+        elif region.is_slice_of_constant:
+            memory, index, start = "Constant", self._constant(_slice(region)), -upper(region.offset)
         else:
             memory, index, start = "Constant", self._constant(region.storage), 0
         offset, size = self._each([start + region.offset, region.size] if region else [0, 0])
@@ -172,7 +181,8 @@ class _Writer:
                             f"{self._node}: an int64 constant holds {extreme}, "
                             "which does not fit in the device's int32"
                         )
-            blob = self._blob(pack(storage.data, storage.format).ljust(storage.capacity, b"\0"))
+            packed = pack(storage.data, storage.format)[: storage.capacity]
+            blob = self._blob(packed.ljust(storage.capacity, b"\0"))
             index = self._key_index.setdefault(blob["key"], len(self._constants))
             if index == len(self._constants):
                 self._constants.append(blob)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import vkq
-from benchmarks import conversions
+from benchmarks import conversions, embeddings, formats
 from benchmarks.measure import Run
 
 SUITES = {
@@ -18,6 +18,9 @@ SUITES = {
     "execute": conversions.execute,
     "latency": conversions.latency,
     "scaling": conversions.scaling,
+    "formats": formats.kernels,
+    "lookups": embeddings.lookups,
+    "ranges": embeddings.ranges,
 }
 
 

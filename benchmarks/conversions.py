@@ -1,6 +1,7 @@
 """Quantize, dequantize and choose_qparams."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import psutil
@@ -48,12 +49,18 @@ def _granularities(x: torch.Tensor) -> Iterator[Case]:
     yield case("choose per token", _qd.choose_qparams_per_token_asymmetric, [x], torch.int8)
 
 
-def against_copy(run: Run, title: str, cases: Iterator[Case], limit: float) -> None:
-    run.table(title, "Kernel", "ms", "Copy shader, ms", f"Ratio (at most {limit})")
+def against_copy(run: Run, title: str, cases: Iterable[Case], limit: float | None) -> None:
+    run.table(
+        title, "Kernel", "ms", "Copy shader, ms", f"Ratio (at most {limit})" if limit else "Ratio"
+    )
     copy = device_timer(copy_plan(torch.randn(SIDE, SIDE)))
     for name, model, args in cases:
         times = alternate({"vkq": device_timer(model_plan(model, args)), "copy": copy}, run.calls)
-        run.row(name, *times.values(), run.at_most(name, times["vkq"] / times["copy"], limit))
+        run.row(
+            name,
+            *times.values(),
+            run.at_most(name, times["vkq"] / times["copy"], limit or math.inf),
+        )
 
 
 def kernels(run: Run) -> None:

@@ -7,6 +7,7 @@ import torch
 from executorch.exir import EdgeCompileConfig, to_edge
 
 from benchmarks.measure import Timer
+from vkq import VkqPartitioner
 from vkq._standalone import LoadedPlan
 from vkq.backend.builder import Choice, PlanBuilder
 from vkq.backend.dispatch import launch
@@ -16,6 +17,7 @@ from vkq.backend.values import empty
 
 def model_plan(model: torch.nn.Module, args: Sequence[Any]) -> LoadedPlan:
     program = torch.export.export(model, tuple(args))
+    program = VkqPartitioner().transform_for_pre_decomposition(program)
     edge = to_edge(program, compile_config=EdgeCompileConfig(_check_ir_validity=False))
     return _called(build_plan(edge.exported_program()), args)
 

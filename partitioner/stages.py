@@ -1,7 +1,7 @@
 """Groups accepted nodes into as few delegates as the CPU nodes between them allow."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from torch.fx import Graph, Node
 
@@ -15,11 +15,9 @@ def assign_stages(
     def gap(producer: Node, user: Node) -> int:
         return int(producer in accepted and user not in accepted)
 
-    fixed = set(constants)
+    fixed = constant_nodes(graph, constants, accepted.__contains__)
     for node in graph.nodes:
         stage[node] = max((stage[p] + gap(p, node) for p in node.all_input_nodes), default=0)
-        if node in accepted and fixed.issuperset(node.all_input_nodes):
-            fixed.add(node)
 
     # What depends only on constants waits for its first reader, or all weights would be
     # dequantized, and alive, at once. The parts of a tuple stay with their node.
@@ -34,3 +32,14 @@ def assign_stages(
 
 def is_tuple_part(node: Node) -> bool:
     return node.target is operator.getitem
+
+
+def constant_nodes(
+    graph: Graph, constants: Collection[Node], counts: Callable[[Node], bool]
+) -> set[Node]:
+    """The constants, and what the nodes that count compute from them alone."""
+    found = set(constants)
+    for node in graph.nodes:
+        if node.op == "call_function" and counts(node) and found.issuperset(node.all_input_nodes):
+            found.add(node)
+    return found

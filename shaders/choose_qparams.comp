@@ -6,12 +6,7 @@
 #include "thread.glsl"
 #include "exact.glsl"
 #include "tensors.glsl"
-
-const uint PARTIAL = 0;
-const uint ASYMMETRIC = 1;
-const uint SYMMETRIC = 2;
-const uint TOKEN_SYMMETRIC = 3;
-const uint TOKEN_ASYMMETRIC = 4;
+#include "ranges.glsl"
 
 layout(constant_id = 1) const uint SOURCE_FORMAT = FLOAT32;
 layout(constant_id = 2) const uint FORMULA = PARTIAL;
@@ -30,6 +25,7 @@ layout(push_constant) uniform parameters {
   uint row_length;
   uint first_element;
   uint first_result;
+  float ceiling;
   float steps;
   float eps;
   int quant_min;
@@ -40,39 +36,16 @@ layout(push_constant) uniform parameters {
 shared uint team_lows[gl_WorkGroupSize.x];
 shared int team_highs[gl_WorkGroupSize.x];
 
-float at_least(float x, float bound) {
-  return is_nan(x) || floatBitsToInt(x) > floatBitsToInt(bound) ? x : bound;
-}
-
-int asymmetric_zero(float low, float scale) {
-  float below = -roundEven(exact_divide(low, scale));
-  uint range = uint(quant_max) - uint(quant_min);
-  if (is_nan(below)) return clamp(0, quant_min, quant_max);
-  return quant_min + int(below >= 4294967296.0 ? range : min(uint(below), range));
-}
-
-int token_zero(float low, float high, float scale) {
-  precise float a = exact_divide(low, scale), b = exact_divide(high, scale);
-  precise float error = (float(quant_min) + a) + (float(quant_max) + b);
-  precise float zero = error > 0.0 && !is_nan(error) ? float(quant_min) - a : float(quant_max) - b;
-  return is_nan(zero) ? 0 : int(roundEven(clamp(zero, float(quant_min), float(quant_max))));
-}
-
 void write_result(uint index, float low, float high) {
   if (FORMULA == PARTIAL) {
     scale_of[2u * index] = low;
     scale_of[2u * index + 1u] = high;
     return;
   }
-  float depth = uintBitsToFloat(magnitude_bits(low));
-  float extent = uintBitsToFloat(max(magnitude_bits(low), magnitude_bits(high)));
-  if (FORMULA == ASYMMETRIC || FORMULA == TOKEN_ASYMMETRIC) extent = exact_add(high, depth);
-  float scale = FORMULA == TOKEN_SYMMETRIC ? exact_divide(at_least(extent, eps), steps)
-                                           : at_least(exact_divide(extent, steps), eps);
+  Rule rule = Rule(FORMULA, steps, eps, ceiling, quant_min, quant_max, fixed_zero);
+  float scale = choose_scale(rule, low, high);
   scale_of[index] = scale;
-  zero_of[index] = FORMULA == ASYMMETRIC         ? asymmetric_zero(low, scale)
-                   : FORMULA == TOKEN_ASYMMETRIC ? token_zero(low, high, scale)
-                                                 : fixed_zero;
+  zero_of[index] = choose_zero(rule, low, high, scale);
 }
 
 void main() {

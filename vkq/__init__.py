@@ -2,10 +2,22 @@
 
 import torch.ao.quantization.fx._decomposed  # noqa: F401  (defines quantized_decomposed)
 
+from vkq import _ops, nn  # noqa: F401
+from vkq._export import export
+from vkq._exportable import make_exportable
 from vkq._native import devices, last_error, selected_device
 from vkq.partitioner.partitioner import Refusal, VkqPartitioner
 
 # Lets nodes that stay on the CPU serialize. It fails silently unless ExecuTorch is loaded first.
 import executorch.kernels.quantized  # noqa: F401  # isort: skip
 
-__all__ = ["Refusal", "VkqPartitioner", "devices", "last_error", "selected_device"]
+__all__ = [
+    "Refusal",
+    "VkqPartitioner",
+    "devices",
+    "export",
+    "last_error",
+    "make_exportable",
+    "nn",
+    "selected_device",
+]

@@ -1,5 +1,7 @@
 """One module per operator family. Importing a module registers its lowerings."""
 
-from vkq.backend.lowerings import quantized_decomposed
+from importlib import import_module
+from pathlib import Path
 
-__all__ = ["quantized_decomposed"]
+for _path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
+    import_module(f"{__name__}.{_path.stem}")

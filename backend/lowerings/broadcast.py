@@ -1,7 +1,7 @@
 """Scales and zero points that broadcast against their tensor."""
 
 from vkq.backend.builder import PlanBuilder
-from vkq.backend.launchers.blocks import Blocks
+from vkq.backend.operations.blocks import Blocks
 from vkq.backend.refusal import Unsupported
 from vkq.backend.sizes import describe, equal
 from vkq.backend.values import Value

@@ -3,10 +3,11 @@
 import torch
 
 from vkq.backend.builder import PlanBuilder
-from vkq.backend.launchers.blocks import Blocks
-from vkq.backend.launchers.choose import Formula, Rule, choose_qparams
-from vkq.backend.launchers.conversion import Parameter, dequantize, quantize
 from vkq.backend.lowerings.broadcast import broadcast_blocks
+from vkq.backend.operations.blocks import Blocks
+from vkq.backend.operations.choose import Formula, Rule, choose_qparams
+from vkq.backend.operations.conversion import Rounding, dequantize, quantize
+from vkq.backend.operations.qparams import Parameter
 from vkq.backend.refusal import Unsupported
 from vkq.backend.registry import lowers
 from vkq.backend.sizes import Expression, minimum
@@ -103,7 +104,7 @@ def quantize_per_token(
 ) -> Value:
     blocks, (scales, zero_points) = broadcast_blocks(plan, x, scales, zero_points)
     bounds = quant_min, quant_max
-    return quantize(plan, x, scales, zero_points, blocks, bounds, dtype, zero_before_rounding=True)
+    return quantize(plan, x, scales, zero_points, blocks, bounds, dtype, Rounding.ZERO_BEFORE)
 
 
 @lowers(_QD + "dequantize_per_token")
@@ -142,7 +143,7 @@ def quantize_per_channel_group(
     group_size: int,
 ) -> Value:
     blocks, bounds = _groups(plan, x, scales, group_size), (quant_min, quant_max)
-    return quantize(plan, x, scales, zero_points, blocks, bounds, dtype, zero_before_rounding=True)
+    return quantize(plan, x, scales, zero_points, blocks, bounds, dtype, Rounding.ZERO_BEFORE)
 
 
 @lowers(_QD + "dequantize_per_channel_group")
@@ -194,7 +195,7 @@ def _choose_per_token(plan: PlanBuilder, x: Value, rule: Rule) -> tuple[Value, .
 def choose_per_token(plan: PlanBuilder, x: Value, dtype: torch.dtype) -> tuple[Value, ...]:
     if dtype != torch.int8:
         raise Unsupported(f"PyTorch defines it for torch.int8 only, not {dtype}")
-    return _choose_per_token(plan, x, Rule(Formula.TOKEN_SYMMETRIC, steps=127, eps=1e-5))
+    return _choose_per_token(plan, x, Rule(Formula.MAGNITUDE, steps=127, eps=1e-5))
 
 
 @lowers(_QD + "choose_qparams_per_token_asymmetric")

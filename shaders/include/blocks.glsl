@@ -49,8 +49,12 @@ uint within(Walk walk, uint n, uint quad_count) {
 }
 
 // From one value per block of the walk to one per lane of its nth quad.
-vec4 per_lane(vec4 values, Walk walk, uint n) {
+uvec4 per_lane(uvec4 values, Walk walk, uint n) {
   if (WALK == 1u) return values.xxxx;
   if (WALK == 4u) return values;
   return mix(values.xxxx, values.yyyy, greaterThanEqual(n * 4u + LANES, uvec4(walk.crossing)));
+}
+
+vec4 per_lane(vec4 values, Walk walk, uint n) {
+  return uintBitsToFloat(per_lane(floatBitsToUint(values), walk, n));
 }

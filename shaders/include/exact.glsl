@@ -90,3 +90,40 @@ float exact_float(uint x) {
   precise float sum = float(int(x >> 16)) * 65536.0 + float(int(x & 0xFFFFu));
   return sum;
 }
+
+// For zero, a normal number or NaN.
+float exact_sqrt(float x) {
+  uint bits = magnitude_bits(x);
+  if (bits < 0x800000u || bits >= INFINITY_BITS) return x;
+  // With the exponent made even, the root of significand * 2^23 has 24 bits.
+  uint odd = ((bits >> 23) + 1u) & 1u, significand = ((bits & 0x7FFFFFu) | 0x800000u) << odd;
+  float estimate = sqrt(float(int(significand)) * 8388608.0);
+  int root = int(estimate);
+  int remainder = int((significand << 23) - uint(root) * uint(root));
+  root += int(roundEven(float(remainder) * 0.5 / estimate));
+  remainder = int((significand << 23) - uint(root) * uint(root));
+  root += remainder > root ? 1 : remainder <= -root ? -1 : 0;
+  return uintBitsToFloat(((((bits >> 23) + 127u) / 2u - 1u) << 23) + uint(root));
+}
+
+// What a + b lost when it was rounded to `sum`.
+vec4 rounding_error(vec4 a, vec4 b, vec4 sum) {
+  precise vec4 taken = sum - a;
+  precise vec4 error = (a - (sum - taken)) + (b - taken);
+  return error;
+}
+
+// scale * codes + addend with one rounding, for codes of 8 bits. Vulkan's fma() may round twice.
+// Boldo and Melquiond's method: the low-order terms are summed with rounding to odd.
+vec4 exact_fma(float scale, vec4 codes, vec4 addend) {
+  float upper = uintBitsToFloat(floatBitsToUint(scale) & ~0xFFu);
+  precise vec4 product = scale * codes;
+  precise vec4 product_error = (upper * codes - product) + (scale - upper) * codes;
+  precise vec4 sum = product + addend;
+  precise vec4 sum_error = rounding_error(product, addend, sum);
+  precise vec4 low = sum_error + product_error;
+  uvec4 bits = floatBitsToUint(low), lost = floatBitsToUint(rounding_error(sum_error, product_error, low));
+  bits = mix(bits, bits - ((bits ^ lost) >> 31) | 1u, bvec4(lost & ~SIGN_BIT));
+  precise vec4 result = sum + uintBitsToFloat(bits);
+  return mix(result, sum, is_nan(result));
+}

@@ -83,3 +83,13 @@ uvec4 encode_floats(vec4 x, uint format) {
   }
   return encode_small_float(x, format);
 }
+
+// A "word" is an int32 if the format is an integer one, and otherwise an fp32's bits.
+uvec4 decode_words(uvec4 fields, uint format) {
+  if (IS_INTEGER(format)) return uvec4(decode_ints(fields, format));
+  return floatBitsToUint(decode_floats(fields, format));
+}
+
+uvec4 encode_words(uvec4 words, uint format) {
+  return IS_INTEGER(format) ? words : encode_floats(uintBitsToFloat(words), format);
+}

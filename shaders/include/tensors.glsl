@@ -3,7 +3,7 @@
 
 #include "formats.glsl"
 
-// Declares name_quad(quad) and name_field(element).
+// Declares name_field(element), name_fields(elements) and name_quad(quad).
 #define TENSOR(slot, access, name, format)                                                         \
   layout(binding = slot) access buffer name##_as_words { uint name##_words[]; };                   \
   layout(binding = slot) access buffer name##_as_pairs { uvec2 name##_pairs[]; };                  \
@@ -21,6 +21,10 @@
   uint name##_field(uint element) {                                                                \
     if (BITS(format) == 32u) return name##_words[element];                                         \
     return name##_bits_at(element * BITS(format), BITS(format)) & FIELD_MASK(format);              \
+  }                                                                                                \
+                                                                                                   \
+  uvec4 name##_fields(uvec4 at) {                                                                  \
+    return uvec4(name##_field(at.x), name##_field(at.y), name##_field(at.z), name##_field(at.w));  \
   }                                                                                                \
                                                                                                    \
   uvec4 name##_quad(uint quad) {                                                                   \

@@ -153,3 +153,21 @@ def test_a_fresh_interpreter_without_a_driver_exports_and_explains():
     assert "has no upper bound" in done.stderr
     assert delegated.startswith("no Vulkan driver")
     assert "no Vulkan driver" in done.stderr
+
+
+def test_a_constant_may_also_be_an_output():
+    def model(x, scale, zero):
+        return qd.quantize_per_channel(x, scale, zero, 0, *INT8), scale
+
+    x, buffers = torch.randn(3, 4), {"scale": scales(3), "zero": zeros(3)}
+    assert_same(load(lower(model, [x], **buffers))(x), model(x, **buffers))
+
+
+def test_a_refused_node_gets_the_dtypes_that_its_cpu_kernel_needs():
+    def model(x, scale, zero):
+        return qd.quantize_per_channel(x, scale, zero, 1, *INT8)
+
+    x, buffers = torch.randn(3, 4), {"scale": scales(4), "zero": zeros(4).int()}
+    on_cpu = ["quantized_decomposed.quantize_per_channel"]
+    edge = lower(model, [x], [{0: torch.export.Dim.AUTO}], on_cpu=on_cpu, **buffers)
+    assert_same(load(edge)(x), model(x, **buffers))

@@ -118,3 +118,11 @@ def test_parameters_and_a_change_of_layout_over_128_mib():
 
     for x in [torch.randn(2**25 + 5_000, 1), channels_last(torch.randn(1, 3, 2_801, 4_001))]:
         assert torch.equal(load(lower(model, [x]))(x)[0], model(x))
+
+
+def test_a_constant_zero_point_broadcasts_over_a_dynamic_dimension():
+    def model(q, scale, zero):
+        return qd.dequantize_per_token(q, scale, zero, *INT8, torch.float32)
+
+    args, zero, batch = [codes([4, 6, 8]), scales(4, 6, 1)], zeros(6, 1), {0: Dim("batch", max=9)}
+    assert_same(load(lower(model, args, [batch, batch], zero=zero))(*args), model(*args, zero))

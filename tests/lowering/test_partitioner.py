@@ -28,7 +28,7 @@ def quantize(x):
         (lambda *a: qd.quantize_per_token(*a, *INT8), [X, scales(4), zeros(4)], None, "broadcast"),
         (
             lambda *a: qd.quantize_per_channel(*a, 1, *INT8),
-            [X, scales(4), zeros(4)],
+            [X, scales(4).double(), zeros(4)],
             None,
             "4 scales for 6",
         ),

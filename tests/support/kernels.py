@@ -7,11 +7,14 @@ import torch
 from support.reference import assert_same, reference
 from vkq._standalone import LoadedPlan
 from vkq.backend.builder import Argument, PlanBuilder
+from vkq.backend.formats import format_of
+from vkq.backend.fusion.passes import finish
 from vkq.backend.graph import bind_arguments
-from vkq.backend.launchers.rearrange import dense
+from vkq.backend.operations.pointwise import copy
 from vkq.backend.registry import LOWERINGS, operator_name
 from vkq.backend.sizes import round_up
-from vkq.backend.values import Region, Value, constant, empty
+from vkq.backend.terms import COORDINATES
+from vkq.backend.values import Region, constant, empty
 
 GUARD_BYTES = 1024
 GUARD = 0xA5
@@ -30,6 +33,8 @@ def dim_order(tensor):
 
 def guarded_run(plan, inputs, results):
     """Runs the plan with each result between guards that lie inside or next to its binding."""
+    plan.outputs = [Argument("result", result) for result in results]
+    finish(plan)
     blocks = {
         r.storage: empty([r.storage.capacity + 2 * GUARD_BYTES], torch.uint8) for r in results
     }
@@ -62,7 +67,7 @@ def _unpack(result, block):
         result.dtype, result.dtype
     )
     elements = block[GUARD_BYTES:end].clone().view(stored)
-    return elements.as_strided(result.shape, result.strides).to(result.dtype)
+    return elements.as_strided(result.shape, result.strides, result.offset).to(result.dtype)
 
 
 def _overload(operator):
@@ -91,16 +96,22 @@ class Batch:
         if expected is None:
             plain = [a.tensor if isinstance(a, Const) else a for a in args]
             expected = reference(operator, *plain, **kwargs)
+        shapes = [list(a.shape) if isinstance(a, torch.Tensor) else a for a in args]
+        self.expect(self.lower(operator, *args, **kwargs), expected, f"{operator}{shapes}"[:300])
+
+    def lower(self, operator, *args, **kwargs):
         overload = _overload(operator)
         arguments = self.value(bind_arguments(overload, args, kwargs))
-        results = LOWERINGS[operator_name(overload)](self.plan, *arguments)
-        shapes = [list(a.shape) if isinstance(a, Value) else a for a in arguments]
-        self.expect(results, expected, f"{overload}{shapes}")
+        return LOWERINGS[operator_name(overload)](self.plan, *arguments)
 
     def expect(self, results, expected, label=""):
         results = results if isinstance(results, tuple) else (results,)
-        self._results.append([dense(self.plan, result)[0] for result in results])
+        self._results.append([self._stored(result) for result in results])
         self._expected.append((expected, label))
+
+    def _stored(self, result):
+        ready = result.format == format_of(result.dtype) and result.storage.data is None
+        return result if ready and result.storage is not COORDINATES else copy(self.plan, result)
 
     def check(self, compare=assert_same):
         flat = iter(guarded_run(self.plan, self._inputs, [r for rs in self._results for r in rs]))

@@ -29,6 +29,17 @@ class Function(torch.nn.Module):
         return self.function(*args, **dict(self.named_buffers()))
 
 
+class Each(torch.nn.Module):
+    """Calls several modules on the same arguments."""
+
+    def __init__(self, *parts):
+        super().__init__()
+        self.parts = torch.nn.ModuleList(parts)
+
+    def forward(self, *args):
+        return [part(*args) for part in self.parts]
+
+
 def export(model, args, dynamic=None, **buffers):
     if not isinstance(model, torch.nn.Module):
         model, dynamic = Function(model, **buffers), dynamic and (tuple(dynamic),)
@@ -50,6 +61,20 @@ def delegates(edge, method="forward"):
 
 def plans(edge):
     return [decode(d.processed_bytes) for d in delegates(edge) if d.backend_id == "VkqBackend"]
+
+
+def kernels(edge):
+    """The kernel of each dispatch that a device with no optional feature may run."""
+    return [
+        plan["kernels"][dispatch["kernel"]]["name"]
+        for plan in plans(edge)
+        for step in plan["steps"]
+        for dispatch in step["choices"][-1]["dispatches"]
+    ]
+
+
+def weight_bytes(edge):
+    return sum(blob["size"] for plan in plans(edge) for blob in plan["constants"])
 
 
 def lower(model, args, dynamic=None, *, on_cpu=(), config=None, **buffers):

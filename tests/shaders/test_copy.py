@@ -1,4 +1,4 @@
-"""rearrange.comp and copy.comp."""
+"""Copies, by pointwise.comp and copy.comp."""
 
 import itertools
 
@@ -9,7 +9,7 @@ from support.kernels import Batch
 from support.reference import codes
 from vkq.backend.builder import Choice
 from vkq.backend.dispatch import launch
-from vkq.backend.launchers.rearrange import rearrange
+from vkq.backend.operations.pointwise import copy
 from vkq.backend.values import empty
 
 
@@ -20,10 +20,10 @@ def test_every_permutation_and_a_strided_slice(dtype):
         x = codes(shape, dtype)
         source = batch.value(x)
         for order in itertools.permutations(range(3)):
-            batch.expect(rearrange(batch.plan, source, order), x)
+            batch.expect(copy(batch.plan, source, order), x)
     part = x[1:, ::2, 3:]
     view = source.view(part.shape, part.stride(), part.storage_offset())
-    batch.expect(rearrange(batch.plan, view, range(3)), part)
+    batch.expect(copy(batch.plan, view, range(3)), part)
     batch.check()
 
 

@@ -1,6 +1,7 @@
 """Chooses a scale and a zero point for each block, by a parallel reduction."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -8,8 +9,9 @@ import torch
 
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.dispatch import Dispatch, launch
-from vkq.backend.launchers.blocks import Blocks
-from vkq.backend.launchers.rearrange import dense, in_order
+from vkq.backend.operation import Operation
+from vkq.backend.operations.blocks import Blocks
+from vkq.backend.operations.pointwise import dense, in_order
 from vkq.backend.sizes import (
     Size,
     at_most,
@@ -32,8 +34,11 @@ class Formula(IntEnum):
     PARTIAL = 0
     ASYMMETRIC = 1
     SYMMETRIC = 2
-    TOKEN_SYMMETRIC = 3
+    MAGNITUDE = 3
     TOKEN_ASYMMETRIC = 4
+    AFFINE_ASYMMETRIC = 5
+    UNCLIPPED = 6
+    POWER_OF_TWO = 7
 
 
 @dataclass(frozen=True)
@@ -44,33 +49,42 @@ class Rule:
     quant_min: int = 0
     quant_max: int = 0
     fixed_zero: int = 0
+    ceiling: float = math.inf  # on the magnitude
 
 
-def choose_qparams(plan: PlanBuilder, x: Value, blocks: Blocks, rule: Rule) -> tuple[Value, Value]:
+@dataclass(frozen=True)
+class Choose(Operation):
+    source: Value
+    blocks: Blocks
+    rule: Rule
+
+    def emit(self, plan: PlanBuilder, *results: Value) -> None:
+        rows, length = self.blocks.count, product(self.blocks.block)
+        if rows == 1:
+            x = dense(plan, self.source)[0]
+        else:
+            x = _block_by_block(plan, self.source, self.blocks)
+
+        def dispatches(tuning: Tuning) -> Iterator[Dispatch]:
+            source, remaining = x, length
+            longest = tuning.team * tuning.team_quads * 4
+            while upper(remaining) > longest:
+                partial_length = ceil_div(remaining, longest) * 2
+                partials = empty([rows, partial_length], torch.float32)
+                rule = Rule(Formula.PARTIAL)
+                yield from _reduce(tuning, source, rows, remaining, longest, [partials] * 2, rule)
+                source, remaining = partials, partial_length
+            yield from _reduce(tuning, source, rows, remaining, longest, results, self.rule)
+
+        plan.tuned(dispatches)
+
+
+def choose_qparams(plan: PlanBuilder, x: Value, blocks: Blocks, rule: Rule) -> tuple[Value, ...]:
     """fp32 scales and int32 zero points, in the shape of the grid."""
-    rows, length = blocks.count, product(blocks.block)
-    plan.require(
-        maximum(at_most(1, length), at_most(rows, 0)), "an empty tensor has no range to quantize"
-    )
-    x = dense(plan, x)[0] if rows == 1 else _block_by_block(plan, x, blocks)
-    scales, zeros = empty(blocks.grid, torch.float32), empty(blocks.grid, torch.int32)
-
-    def dispatches(tuning: Tuning) -> list[Dispatch]:
-        passes: list[Dispatch] = []
-        source, remaining = x, length
-        longest = tuning.team * tuning.team_quads * 4
-        while upper(remaining) > longest:
-            partial_length = ceil_div(remaining, longest) * 2
-            partials = empty([rows, partial_length], torch.float32)
-            results = partials, partials
-            passes += _reduce(
-                tuning, source, rows, remaining, longest, results, Rule(Formula.PARTIAL)
-            )
-            source, remaining = partials, partial_length
-        return [*passes, *_reduce(tuning, source, rows, remaining, longest, (scales, zeros), rule)]
-
-    plan.tuned(dispatches)
-    return scales, zeros
+    has_range = maximum(at_most(1, product(blocks.block)), at_most(blocks.count, 0))
+    plan.require(has_range, "an empty tensor has no range to quantize")
+    results = empty(blocks.grid, torch.float32), empty(blocks.grid, torch.int32)
+    return plan.compute_all(Choose(x, blocks, rule), *results)
 
 
 def _block_by_block(plan: PlanBuilder, x: Value, blocks: Blocks) -> Value:
@@ -84,7 +98,7 @@ def _reduce(
     rows: Size,
     length: Size,
     segment_length: int,
-    results: tuple[Value, Value],
+    results: Sequence[Value],
     rule: Rule,
 ) -> Iterator[Dispatch]:
     per_row = maximum(ceil_div(length, segment_length), 1)
@@ -122,6 +136,7 @@ def _reduce(
                 "row_length": length,
                 "first_element": first,
                 "first_result": first_result,
+                "ceiling": float(rule.ceiling),
                 "steps": float(rule.steps),
                 "eps": float(rule.eps),
                 "quant_min": rule.quant_min,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vkq.backend.builder import Choice, PlanBuilder
 from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.launchers.index_map import IndexMap, divisor
+from vkq.backend.operations.index_map import IndexMap, divisor
+from vkq.backend.refusal import Unsupported
 from vkq.backend.sizes import (
     Shape,
     Size,
@@ -49,9 +51,13 @@ class Blocks:
 
     @staticmethod
     def of_size(plan: PlanBuilder, shape: Shape, block: Sequence[Size]) -> Blocks:
+        if len(block) != len(shape):
+            raise Unsupported(f"a block of rank {len(block)} cannot divide a rank of {len(shape)}")
         grid: list[Size] = []
         for size, length in zip(shape, block, strict=True):
-            grid.append(1 if size == length else size // maximum(length, 1))
+            grid.append(
+                size if length == 1 else 1 if size == length else size // maximum(length, 1)
+            )
             message = "blocks of {} do not divide a dimension of {}"
             plan.require(equal(grid[-1] * length, size), message, length, size)
         return Blocks(tuple(grid), tuple(block))
@@ -97,15 +103,17 @@ def _walks(index_map: IndexMap, quads: int) -> list[_Walk]:
     return [_Walk(2, quads, run, at_most(4 * quads, run)), general]
 
 
-def _block_window(index_map: IndexMap, first: int, count: Size, total: Size) -> tuple[Size, Size]:
+def _block_window(
+    index_map: IndexMap, first: int, count: Size, total: Size, width: int
+) -> tuple[Size, Size]:
     """The blocks that a window of elements needs, as (first, count)."""
     axes = index_map.axes
     ascending = len(axes) in (1, 2) and [axis.stride for axis in axes] == [1, 0][: len(axes)]
-    if upper(total) <= WINDOW_ELEMENTS or not ascending:
+    if upper(total) * width <= WINDOW_ELEMENTS or not ascending:
         return 0, total
     run = maximum(axes[1].extent, 1) if len(axes) == 2 else 1
     start = first // run // ALIGNED_ELEMENTS * ALIGNED_ELEMENTS
-    return start, minimum(total - start, count + ALIGNED_ELEMENTS)
+    return start, minimum(total - start, count // run + ALIGNED_ELEMENTS + 2)
 
 
 def walk_blocks(
@@ -117,15 +125,26 @@ def walk_blocks(
     per_element: Mapping[str, Value],
     per_block: Mapping[str, Value],
     arguments: Mapping[str, Argument],
+    widths: Mapping[str, int] | None = None,
 ) -> None:
-    """Runs a kernel that includes blocks.glsl over `count` elements."""
+    """Runs a kernel that includes blocks.glsl over `count` elements.
+
+    `widths` names the tensors that hold several values for each element or block.
+    """
+    width = defaultdict(lambda: 1, widths or {})
+    widest = max(width[name] for name in per_element)
+    window = max(_WINDOW // widest // ALIGNED_ELEMENTS, 1) * ALIGNED_ELEMENTS
 
     def dispatch(tuning: Tuning, walk: _Walk, first: int, length: Size) -> Dispatch:
-        regions = {name: value.region(first, length) for name, value in per_element.items()}
+        regions = {
+            name: value.region(first * width[name], length * width[name])
+            for name, value in per_element.items()
+        }
         first_block: Size = 0
         for name, table in per_block.items():
-            first_block, blocks = _block_window(index_map, first, length, table.count)
-            regions[name] = table.region(first_block, blocks)
+            each = width[name]
+            first_block, blocks = _block_window(index_map, first, length, table.count // each, each)
+            regions[name] = table.region(first_block * each, blocks * each)
         quads = ceil_div(length, 4)
         return launch(
             kernel,
@@ -149,7 +168,7 @@ def walk_blocks(
     def choices(tuning: Tuning) -> list[Choice]:
         return [
             Choice(
-                [dispatch(tuning, walk, *piece) for piece in windows(count, _WINDOW)],
+                [dispatch(tuning, walk, *piece) for piece in windows(count, window)],
                 walk.condition,
             )
             for walk in _walks(index_map, tuning.quads)

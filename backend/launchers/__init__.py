@@ -1,1 +1,0 @@
-"""One module per kernel family: chooses its variant and builds its dispatches."""

@@ -1,0 +1,1 @@
+"""One module per kernel family: what it computes, and how to dispatch that."""

@@ -1,0 +1,102 @@
+"""Elementwise formulas. Each function is one of those in shaders/include/functions.glsl."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import torch
+
+from vkq.backend.formats import INT32, Format, Kind, float_bits
+from vkq.backend.sizes import Size
+from vkq.backend.values import Storage, Value
+
+
+@dataclass(frozen=True)
+class Literal:
+    word: Size  # an integer, or a float's bits
+
+
+@dataclass(frozen=True)
+class Computed:
+    """In a kernel's epilogue, the value that the kernel has just computed."""
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple[Term, ...]
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.function, self.arguments))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+# A value yields fp32 or int32, as its format has it.
+Term: TypeAlias = Call | Literal | Computed | Value
+
+# Element i of this storage is i, and it takes no memory.
+COORDINATES = Storage(INT32, 0)
+
+
+def call(function: str, *arguments: Term | float) -> Term:
+    """A Python float becomes an fp32 literal, and an int an int32 one."""
+    return Call(function, tuple(literal(a) if isinstance(a, int | float) else a for a in arguments))
+
+
+def literal(number: float) -> Literal:
+    return Literal(float_bits(number) if isinstance(number, float) else int(number))
+
+
+def coordinate(shape: Sequence[Size], dimension: int, first: Size = 0, step: Size = 1) -> Value:
+    strides = tuple(step if d == dimension else 0 for d in range(len(shape)))
+    return Value(COORDINATES, torch.int64, tuple(shape), strides, first)
+
+
+def nodes(term: Term) -> list[Term]:
+    """Every distinct part, arguments before their calls."""
+    found: dict[Term, None] = {}
+
+    def visit(part: Term) -> None:
+        if part not in found:
+            for argument in part.arguments if isinstance(part, Call) else ():
+                visit(argument)
+            found[part] = None
+
+    visit(term)
+    return list(found)
+
+
+def loads(term: Term) -> list[Value]:
+    return [part for part in nodes(term) if isinstance(part, Value)]
+
+
+def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
+    new: dict[Term, Term] = {}
+    for part in nodes(term):
+        if part in replacements:
+            new[part] = replacements[part]
+        elif isinstance(part, Call):
+            new[part] = Call(part.function, tuple(new[argument] for argument in part.arguments))
+        else:
+            new[part] = part
+    return new[term]
+
+
+def map_loads(term: Term, change: Callable[[Value], Term]) -> Term:
+    return substitute(term, {value: change(value) for value in loads(term)})
+
+
+def as_stored(term: Term, stored: Format) -> Term:
+    """What would be read back after the term was written in this format."""
+    if stored.bits == 32:
+        return term
+    if stored.is_integer:
+        name = "wrap_signed" if stored.kind == Kind.SIGNED else "wrap_unsigned"
+        return call(name, term, 32 - stored.bits)
+    return call(f"round_to_{stored.kind.name.lower()}", term)

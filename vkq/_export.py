@@ -1,0 +1,36 @@
+"""From a model to a .pte in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from executorch.exir import EdgeCompileConfig, ExecutorchProgramManager, to_edge_transform_and_lower
+from torch.export import ExportedProgram
+
+from vkq._exportable import make_exportable
+from vkq.partitioner.partitioner import VkqPartitioner
+
+
+def export(
+    model: torch.nn.Module | ExportedProgram,
+    args: Sequence[Any] = (),
+    dynamic_shapes: Any = None,
+) -> ExecutorchProgramManager:
+    """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`."""
+    if isinstance(args, torch.Tensor):
+        raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
+    if not isinstance(model, ExportedProgram):
+        model = torch.export.export(
+            make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
+        )
+    partitioner = VkqPartitioner()
+    # The edge verifier rejects float8 and sub-byte tensors.
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    edge = to_edge_transform_and_lower(model, partitioner=[partitioner], compile_config=config)
+    try:
+        return edge.to_executorch()
+    except RuntimeError as error:
+        if "Missing out variants" not in str(error):
+            raise
+        stranded = [str(r) for r in partitioner.refusals if r.operator.split(".")[1] in str(error)]
+        raise RuntimeError("\n".join(["ExecuTorch has no CPU kernel for:", *stranded])) from error

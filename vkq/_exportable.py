@@ -1,0 +1,81 @@
+"""Replaces quantized modules and weights that torch.export cannot trace."""
+
+import copy
+import warnings
+from typing import Any
+
+import torch
+import torch.ao.nn.quantized as eager
+from torch.nn import Module
+from torch.nn.utils.parametrize import register_parametrization
+
+from vkq._ops.codebook import dequantize_scaled_codebook
+from vkq._packing import join_rows
+from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
+
+_PLAIN_CODEBOOK = "torchao.prototype.quantization.codebook."
+
+
+def make_exportable(model: Module) -> Module:
+    """The model with equivalents that export. The original is unchanged, and shares its tensors."""
+    return _convert(model, {})
+
+
+def _convert(module: Module, done: dict[Module, Module]) -> Module:
+    if module not in done:
+        done[module] = (
+            _table(module) if isinstance(module, eager.Embedding) else _parts(module, done)
+        )
+    return done[module]
+
+
+def _parts(module: Module, done: dict[Module, Module]) -> Module:
+    children = {name: m if m is None else _convert(m, done) for name, m in module._modules.items()}
+    coded = [
+        n for n, p in module._parameters.items() if type(p).__module__.startswith(_PLAIN_CODEBOOK)
+    ]
+    if not coded and children == module._modules:
+        return module
+    clone = copy.copy(module)
+    clone.__dict__ = {
+        name: copy.copy(value) if isinstance(value, dict | set) else value
+        for name, value in clone.__dict__.items()
+    }
+    clone._modules.update(children)
+    for name in coded:
+        register_parametrization(clone, name, _Codebook(), unsafe=True)
+    return clone
+
+
+class _Codebook(Module):
+    def right_inverse(self, weight: Any) -> list[torch.Tensor]:
+        codes = weight.codes.get_plain() if hasattr(weight.codes, "get_plain") else weight.codes
+        return [codes.detach(), weight.codebook.detach(), weight.scales.detach()]
+
+    def forward(
+        self, codes: torch.Tensor, book: torch.Tensor, scales: torch.Tensor
+    ) -> torch.Tensor:
+        weight: torch.Tensor = dequantize_scaled_codebook(codes, book, scales, book.dtype)
+        return weight
+
+
+def _table(module: eager.Embedding) -> Module:
+    weight = module.weight()
+    rows, columns = weight.shape
+    bits = 4 if weight.dtype == torch.quint4x2 else 8
+    table: QuantizedEmbedding | QuantizedEmbeddingBag = QuantizedEmbedding(rows, columns, bits)
+    if isinstance(module, eager.EmbeddingBag):
+        if module.pruned_weights:
+            raise ValueError("call the *_rowwise_offsets operators directly to export pruned rows")
+        if module.mode != "sum":
+            message = f"torch.ao's EmbeddingBag ignores mode={module.mode!r} and sums, as its"
+            warnings.warn(
+                f"{message} replacement will; vkq.nn's from_float keeps modes", stacklevel=2
+            )
+        table = QuantizedEmbeddingBag(rows, columns, bits, "sum", module.include_last_offset)
+    scales, zeros = (
+        weight.q_per_channel_scales().float(),
+        weight.q_per_channel_zero_points().float(),
+    )
+    table.weight = join_rows(weight.int_repr().view(rows, -1), scales, -(zeros * scales), bits)
+    return table
