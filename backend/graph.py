@@ -9,9 +9,10 @@ from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from vkq.backend.builder import Origin, PlanBuilder
+from vkq.backend.builder import PlanBuilder
 from vkq.backend.formats import format_of
 from vkq.backend.lowerings.casts import cast
+from vkq.backend.operation import Origin
 from vkq.backend.operations.pointwise import copy
 from vkq.backend.refusal import Unsupported
 from vkq.backend.registry import LOWERINGS, operator_name

@@ -4,7 +4,9 @@ import torch
 
 from vkq._ops.ranges import choose_qparams_optimized
 
-_SEARCH = 200, 0.16  # bins and ratio, as in PyTorch's own packing
+_BINS = 200
+# How much of a range the search may cut. PyTorch's 0.16 ends too early to find anything at 2 bits.
+SEARCH_RATIOS = {8: 0.16, 4: 0.16, 2: 0.7}
 
 
 def row_bytes(columns: int, bits: int) -> int:
@@ -25,7 +27,8 @@ def pack_rows(weight: torch.Tensor, bits: int, optimized: bool) -> torch.Tensor:
     x = weight.detach().float().cpu()
     grid = _grid(x, x.amax(1), x.amin(1), bits)
     if optimized:
-        searched = _grid(x, *choose_qparams_optimized(x, *_SEARCH, bits), bits)
+        high, low = choose_qparams_optimized(x, _BINS, SEARCH_RATIOS[bits], bits)
+        searched = _grid(x, high, low, bits)
         # The search assumes fp16 parameters, so at 8 bits it may not help.
         better = _error(x, *searched) < _error(x, *grid) if bits == 8 else torch.tensor([True])
         grid = [torch.where(better[:, None], *pair) for pair in zip(searched, grid, strict=True)]

@@ -66,7 +66,7 @@ class Table:
 def table_windows(
     plan: PlanBuilder, table: Table, grids: dict[str, tuple[Value, Size]]
 ) -> Iterator[dict[str, Argument]]:
-    """Binds windows of rows. A grid is a matrix, with the table's rows that one of its rows serves."""
+    """Binds windows of rows. Each grid comes with the number of table rows per row of its own."""
     codes = in_order(plan, table.codes)
     codes = codes if table.fields else compact(codes)
     grids = {"table": (codes, 1), **grids}

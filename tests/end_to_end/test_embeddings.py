@@ -18,6 +18,7 @@ import vkq
 from support.kernels import Const
 from support.programs import Cases, Each, cpu_operators, kernels, load, lower, weight_bytes
 from support.reference import assert_same, codes, qd, scales, zeros
+from vkq._packing import SEARCH_RATIOS
 from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
 
 TOKENS = [{0: Dim("tokens", max=256)}]
@@ -113,7 +114,9 @@ def test_packing_equals_pytorchs_and_the_state_dict_keeps_the_width(name, bits):
     plain, optimized = (QuantizedEmbedding.from_float(module, bits, flag) for flag in (False, True))
     assert torch.equal(plain.weight, getattr(torch.ops.quantized, prepack)(module.weight.data))
     if bits < 8:
-        expected = getattr(torch.ops.quantized, prepack)(module.weight.data, True, 200, 0.16)
+        expected = getattr(torch.ops.quantized, prepack)(
+            module.weight.data, True, 200, SEARCH_RATIOS[bits]
+        )
         assert torch.equal(optimized.weight, expected)
     everything = torch.arange(50)
     errors = [(each(everything) - module.weight).norm() for each in (optimized, plain)]

@@ -14,7 +14,7 @@ def quantize_codebook(
     output_dtype: torch.dtype = torch.int32,
 ) -> torch.Tensor:
     """The inverse of torch.ops.quant.dequantize_codebook: the first of the nearest entries."""
-    codes = _codes_like(x, codebook, nbits, block_size, output_dtype).zero_()
+    codes: torch.Tensor = _codes_like(x, codebook, nbits, block_size, output_dtype).zero_()
     if codes.numel() == 0:
         return codes
     width = codebook.shape[-1]

@@ -1,4 +1,4 @@
-"""Lookups in PyTorch's row-wise tables, with any width, mean, max and padding. vkq.nn calls them."""
+"""For vkq.nn: lookups in PyTorch's row-wise tables, with any width, mean, max and padding."""
 
 import torch
 
@@ -63,11 +63,11 @@ def embedding_bag_rowwise(
     if mode == "max":
         rows = embedding_rowwise(weight, members, bits, columns)
         bags = torch.repeat_interleave(edges.diff())[:, None].expand_as(rows)
-        result = torch.zeros(len(edges) - 1, columns)
-        return result.scatter_reduce(0, bags, rows, "amax", include_self=False)
+        zeros = torch.zeros(len(edges) - 1, columns)
+        return zeros.scatter_reduce(0, bags, rows, "amax", include_self=False)
     weights = None if per_sample_weights is None else per_sample_weights.flatten().float()[kept]
     sums = _SUMS[bits](weight, members, edges, per_sample_weights=weights, include_last_offset=True)
-    result = sums[:, :columns].contiguous()
+    result: torch.Tensor = sums[:, :columns].contiguous()
     return result / edges.diff().clamp(min=1)[:, None] if mode == "mean" else result
 
 
