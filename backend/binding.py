@@ -26,6 +26,11 @@ def is_large(value: Value) -> bool:
     return value.storage.capacity > MAX_BINDING_BYTES
 
 
+def is_part_of_large(value: Value) -> bool:
+    """Such a view may span more than a binding where the dense tensor of a dry run did not."""
+    return is_large(value) and not (value.has_order(range(value.rank)) or fits(value))
+
+
 def _reach(size: Size, stride: Size) -> Size:
     return maximum(size - 1, 0) * (stride if lower(stride) >= 0 else 0 - stride)
 

@@ -10,9 +10,12 @@ from vkq.backend.kernels import SHADER_CAPABILITY
 from vkq.backend.limits import MAX_BUFFER_BYTES, MAX_RANK
 from vkq.backend.operation import Operation, Origin, Task
 from vkq.backend.refusal import Unsupported
-from vkq.backend.sizes import Expression, Size, at_most, describe
+from vkq.backend.sizes import Expression, Shape, Size, at_most, describe, equal
 from vkq.backend.tuning import TUNINGS, Tuning
 from vkq.backend.values import Region, Storage, Value, empty
+
+
+INTEGER_DOT = 1  # from Feature in plan.fbs
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,16 @@ class Argument:
     dim_order: tuple[int, ...] = ()
 
 
+@dataclass
+class State:
+    """A buffer that stays on the device from call to call. Each loaded method has its own."""
+
+    name: str
+    value: Value
+    initial: torch.Tensor
+    updated: Value | None = None
+
+
 class PlanBuilder:
     def __init__(self) -> None:
         self.origin = Origin()
@@ -60,6 +73,11 @@ class PlanBuilder:
         self.steps: list[Step] = []
         self.faults: list[str] = []
         self.tasks: list[Task] = []
+        self.states: list[State] = []
+        # Storages that lie inside others, at these byte offsets.
+        self.homes: dict[Storage, tuple[Storage, int]] = {}
+        # The shape that PyTorch gives the node being lowered, if the plan can express it.
+        self.traced_shape: Shape | None = None
         self._emitting = False
         self._computed: dict[object, tuple[Value, ...]] = {}
 
@@ -79,7 +97,25 @@ class PlanBuilder:
 
     def kept_values(self) -> list[Value]:
         """Those that outlive the call."""
-        return [output.value for output in self.outputs if isinstance(output.value, Value)]
+        outputs = [output.value for output in self.outputs if isinstance(output.value, Value)]
+        return outputs + [state.updated for state in self.states if state.updated]
+
+    def home(self, storage: Storage) -> tuple[Storage, int]:
+        """The storage that owns this one's memory, and the byte offset in it."""
+        offset = 0
+        while storage in self.homes:
+            storage, inner = self.homes[storage]
+            offset += inner
+        return storage, offset
+
+    def settle(self, shape: Sequence[Size]) -> Shape:
+        """A result's shape in PyTorch's terms, so that equal sizes compare equal at export."""
+        if self.traced_shape is None or len(shape) != len(self.traced_shape):
+            return tuple(shape)
+        for own, traced in zip(shape, self.traced_shape, strict=True):
+            message = "a size comes to {} for these inputs, where the exported program assumes {}"
+            self.require(equal(own, traced), message, own, traced)
+        return self.traced_shape
 
     def emit(self, tasks: Sequence[Task]) -> None:
         """Turns the tasks that fusion has left into steps."""
@@ -153,7 +189,7 @@ class PlanBuilder:
         if any(choice.dispatches for choice in step.choices):
             self.steps.append(step)
 
-    def tuned_choices(self, choices_for: Callable[[Tuning], Sequence[Choice]]) -> None:
+    def tuned_choices(self, choices_for: Callable[[Tuning], Iterable[Choice]]) -> None:
         """Adds a step with choices for each class of device."""
         general = list(choices_for(TUNINGS[-1]))
         special = [

@@ -9,27 +9,28 @@ from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from vkq.backend.builder import PlanBuilder
+from vkq.backend.builder import PlanBuilder, State
+from vkq.backend.folding import folded
 from vkq.backend.formats import format_of
 from vkq.backend.lowerings.casts import cast
 from vkq.backend.operation import Origin
 from vkq.backend.operations.pointwise import copy
 from vkq.backend.refusal import Unsupported
-from vkq.backend.registry import LOWERINGS, operator_name
+from vkq.backend.registry import LOWERINGS, call_of, operator_name
 from vkq.backend.symbols import Symbols
-from vkq.backend.values import Value, constant
+from vkq.backend.values import Value, constant, empty
 
 
 def _dim_order(traced: torch.Tensor) -> tuple[int, ...]:
-    if traced.is_contiguous():
+    if traced.is_contiguous() or any(isinstance(s, int) and s == 0 for s in traced.stride()):
         return tuple(range(traced.dim()))
-    if any(isinstance(stride, int) and stride == 0 for stride in traced.stride()):
-        raise Unsupported("ExecuTorch cannot hold a tensor with a stride of 0")
     return tuple(dim_order_from_stride(traced.stride()))
 
 
 def bind_arguments(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Every argument of the operator's schema, in order."""
+    if not hasattr(target, "_schema"):
+        return list(args)
     rest = target._schema.arguments[len(args) :]
     return [*args, *(kwargs.get(each.name, _default(each)) for each in rest)]
 
@@ -61,23 +62,45 @@ class GraphLowering:
         order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride()[d])
         self._results[node] = constant(tensor, order)
 
+    def add_state(self, node: Node, name: str, initial: torch.Tensor) -> None:
+        self._results[node] = value = empty(initial.shape, initial.dtype)
+        self.plan.states.append(State(name, value, initial.detach()))
+
     def lower(self, node: Node) -> None:
         if node.target is operator.getitem:
             source, index = node.args
             self._results[node] = self._results[source][index]  # type: ignore[index]
             return
-        handle = node.meta.get("debug_handle")
+        handle, traced = node.meta.get("debug_handle"), node.meta.get("val")
         self.plan.origin = Origin(node.name, () if handle is None else (handle,))
-        bound = bind_arguments(node.target, node.args, node.kwargs)
-        arguments: Any = map_arg(bound, self._results.__getitem__)
-        self._results[node] = LOWERINGS[operator_name(node.target)](self.plan, *arguments)
+        self.plan.traced_shape = self.symbols.shape(
+            traced[0] if isinstance(traced, tuple | list) and traced else traced
+        )
+        target, args, kwargs = call_of(node)
+        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self._results.__getitem__)
+        result = LOWERINGS[operator_name(target)](self.plan, *arguments)
+        if isinstance(traced, torch.SymInt):
+            result = self.symbols.define(traced, result)
+        elif isinstance(result, Value):
+            result = folded(target, map_arg((args, kwargs), self._results.__getitem__), result)
+        self._results[node] = result
+
+    def update_state(self, node: Node, name: str) -> None:
+        state = next(state for state in self.plan.states if state.name == name)
+        updated = self._results[node]
+        if any(updated.storage is other.value.storage for other in self.plan.states):
+            updated = copy(self.plan, updated)  # that state may be overwritten first
+        state.updated = updated
 
     def add_output(self, node: Node) -> None:
         result, traced = self._results[node], node.meta["val"]
         if not isinstance(result, tuple):
-            result, traced = [result], [traced]
-        for pair in zip(result, traced, strict=True):
-            self._add_output(node.name, *pair)
+            self._add_output(node.name, result, traced)
+            return
+        for index in sorted({user.args[1] for user in node.users if user.users}):  # type: ignore[type-var]
+            if result[index] is None:  # type: ignore[call-overload]
+                raise Unsupported(f"its result {index} is used, which vkq does not compute")
+            self._add_output(node.name, result[index], traced[index])  # type: ignore[call-overload]
 
     def _add_output(self, name: str, result: Any, traced: Any) -> None:
         if not isinstance(result, Value):
@@ -88,6 +111,7 @@ class GraphLowering:
         order = _dim_order(traced)
         result = cast(self.plan, result, traced.dtype)
         ready = result.format == format_of(traced.dtype) and result.storage.data is None
+        ready &= all(result.storage is not state.value.storage for state in self.plan.states)
         if not (ready and result.has_order(order)):
             result = copy(self.plan, result, order)
         self.plan.output(name, result, order)

@@ -16,7 +16,7 @@ from vkq.backend.sizes import Size
 from vkq.backend.spirv import Instruction
 from vkq.backend.terms import Call, Literal, Term, nodes
 
-MAX_LITERALS = 16
+MAX_LITERALS = 32
 
 # A function and the indices of its arguments among the parameters and the earlier steps. The step
 # "literal" has the literal's number instead.

@@ -26,7 +26,10 @@ def _lifetimes(plan: PlanBuilder) -> dict[Storage, tuple[int, int]]:
     for time, storages in enumerate(moments):
         for storage in storages:
             if storage.data is None:
-                lifetimes[storage] = lifetimes.get(storage, (time,))[0], time
+                owner = plan.home(storage)[0]
+                lifetimes[owner] = lifetimes.get(owner, (time,))[0], time
+    for state in plan.states:
+        lifetimes[state.value.storage] = 0, len(moments) - 1
     return lifetimes
 
 
@@ -59,4 +62,8 @@ def plan_memory(plan: PlanBuilder) -> MemoryPlan:
         memory.places[storage] = arena, offset
         for moment in occupied[first : last + 1]:
             moment.add((arena, offset, offset + size))
+    for storage in plan.homes:
+        owner, offset = plan.home(storage)
+        if owner in memory.places:
+            memory.places[storage] = memory.places[owner][0], memory.places[owner][1] + offset
     return memory

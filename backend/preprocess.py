@@ -15,10 +15,13 @@ from vkq.backend.writer import write_plan
 def build_plan(program: ExportedProgram) -> PlanBuilder:
     tensors = {**program.state_dict, **program.constants}
     targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
+    mutated = program.graph_signature.buffers_to_mutate
     lowering = GraphLowering()
     for node in program.graph.find_nodes(op="placeholder"):
         tensor = tensors.get(targets[node.name] or "")
-        if isinstance(tensor, torch.Tensor):
+        if targets[node.name] in mutated.values():
+            lowering.add_state(node, str(targets[node.name]), tensors[str(targets[node.name])])
+        elif isinstance(tensor, torch.Tensor):
             lowering.add_constant(node, tensor)
         else:
             lowering.add_input(node)
@@ -27,7 +30,10 @@ def build_plan(program: ExportedProgram) -> PlanBuilder:
         if node.op == "call_function":
             lowering.lower(node)
     for node in program.graph.output_node().args[0]:
-        lowering.add_output(node)
+        if node.name in mutated:
+            lowering.update_state(node, mutated[node.name])
+        else:
+            lowering.add_output(node)
     return finish(lowering.plan)
 
 

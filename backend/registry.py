@@ -1,7 +1,9 @@
 """The table of lowerings. It is the only list of supported operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
+
+from torch.fx import Node
 
 Lowering: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=Lowering)
@@ -36,3 +38,23 @@ def operator_name(target: Any) -> str:
     if namespace == STAND_IN_NAMESPACE:
         return str(name.replace("__", "."))
     return ".".join(filter(None, [namespace, name, schema.overload_name]))
+
+
+def call_of(node: Node) -> tuple[Any, Sequence[Any], dict[str, Any]]:
+    """A node's operator and arguments. Functionalization wraps an operator that mutates."""
+    if getattr(node.target, "__name__", "") != "auto_functionalized_v2":
+        return node.target, node.args, dict(node.kwargs)
+    given: dict[str, Any] = dict(node.kwargs)
+    arguments = {name: value for name, value in given.items() if not name.startswith("_")}
+    mutated = [
+        name[1:].removesuffix("_base_index") for name in given if name.endswith("_base_index")
+    ]
+    views = len(given) - len(arguments) - len(mutated) > 1
+    if views or len(mutated) != len(given["_all_bases"]):
+        return node.target, node.args, given  # it mutates a view, which has no lowering
+    bases = {name: given["_all_bases"][given[f"_{name}_base_index"]] for name in mutated}
+    return node.args[0], (), arguments | bases
+
+
+def name_of(node: Node) -> str:
+    return operator_name(call_of(node)[0])

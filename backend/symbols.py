@@ -1,6 +1,7 @@
 """Relates PyTorch's symbolic sizes to the plan's inputs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -9,8 +10,19 @@ from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.refusal import Unsupported
-from vkq.backend.sizes import Size, ceil_div, equal, maximum, minimum, product
+from vkq.backend.sizes import (
+    Expression,
+    Shape,
+    Size,
+    at_most,
+    ceil_div,
+    equal,
+    maximum,
+    minimum,
+    product,
+)
 
+_UNBOUNDED = (1 << 31) - 1
 _FUNCTIONS: dict[str, Callable[[list[Size]], Size]] = {
     "Add": lambda sizes: reduce(lambda a, b: a + b, sizes),
     "Mul": product,
@@ -24,7 +36,8 @@ _FUNCTIONS: dict[str, Callable[[list[Size]], Size]] = {
 }
 
 
-def _bounds(size: torch.SymInt, subject: str) -> tuple[int, int]:
+def _bounds(size: torch.SymInt) -> tuple[int, int]:
+    """Within int32, whose limits stand for no bound."""
     known = size.node.shape_env.var_to_range
     # PyTorch traces as if sizes were at least 2, yet lets a program run at 0 and 1.
     ranges = {
@@ -34,11 +47,7 @@ def _bounds(size: torch.SymInt, subject: str) -> tuple[int, int]:
         for symbol in size.node.expr.free_symbols
     }
     bounds: Any = bound_sympy(size.node.expr, ranges)
-    if not -(1 << 31) <= bounds.lower <= bounds.upper < 1 << 31:
-        raise Unsupported(
-            f"{subject} has no upper bound; export it with torch.export.Dim(name, max=...)"
-        )
-    return int(bounds.lower), int(bounds.upper)
+    return int(max(bounds.lower, -_UNBOUNDED)), int(min(bounds.upper, _UNBOUNDED))
 
 
 class Symbols:
@@ -50,19 +59,41 @@ class Symbols:
         """The shape of the input that the plan declares next."""
         sizes: list[Any] = list(shape)
         for dimension, size in enumerate(sizes):
+            if isinstance(size, torch.SymInt) and _bounds(size)[1] == _UNBOUNDED:
+                raise Unsupported(
+                    f"dimension {dimension} of '{name}' has no upper bound; "
+                    "export it with torch.export.Dim(name, max=...)"
+                )
             if self.find(size) is None:
-                low, high = _bounds(size, f"dimension {dimension} of '{name}'")
+                low, high = _bounds(size)
                 self._sizes[size.node.expr] = self._plan.input_size(
                     name, dimension, max(low, 0), high
                 )
         return [self.size(size) for size in sizes]
 
     def input_integer(self, name: str, size: int | torch.SymInt) -> Size:
-        bounds = (size, size) if isinstance(size, int) else _bounds(size, f"'{name}'")
+        bounds = (size, size) if isinstance(size, int) else _bounds(size)
         integer = self._plan.input_integer(name, *bounds)
         if isinstance(size, torch.SymInt) and self.find(size) is None:
             self._sizes[size.node.expr] = integer
         return self.size(size)
+
+    def define(self, traced: torch.SymInt, size: Size) -> Size:
+        """A node's integer result. A symbol that is new, from an input's value, gets its bounds."""
+        if (known := self.find(traced)) is not None:
+            return known
+        if isinstance(size, Expression) and traced.node.expr.is_Symbol:
+            low, high = _bounds(traced)
+            message = f"{{}} is outside its exported bounds of {low} to {high}"
+            self._plan.require(at_most(low, size) * at_most(size, high), message, size)
+            size = self._sizes[traced.node.expr] = replace(size, low=low, high=high)
+        return size
+
+    def shape(self, traced: object) -> Shape | None:
+        if not isinstance(traced, torch.Tensor):
+            return None
+        sizes = tuple(size for each in traced.shape if (size := self.find(each)) is not None)
+        return sizes if len(sizes) == traced.dim() else None
 
     def check_derived_sizes(self) -> None:
         """An input size such as 2 * n may have been declared before the input that gives n."""

@@ -12,6 +12,7 @@ import torch
 from vkq.backend.formats import INT32, Format, Kind, float_bits
 from vkq.backend.sizes import Size
 from vkq.backend.values import Storage, Value
+from vkq.backend.views import unbroadcast
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ Term: TypeAlias = Call | Literal | Computed | Value
 
 # Element i of this storage is i, and it takes no memory.
 COORDINATES = Storage(INT32, 0)
+
+_IN_RANGE = {"to_code", "eq", "lt", "le", "int_eq", "int_lt", "int_le"}
 
 
 def call(function: str, *arguments: Term | float) -> Term:
@@ -94,9 +97,26 @@ def map_loads(term: Term, change: Callable[[Value], Term]) -> Term:
 
 def as_stored(term: Term, stored: Format) -> Term:
     """What would be read back after the term was written in this format."""
-    if stored.bits == 32:
+    if stored.bits == 32 or (isinstance(term, Call) and term.function in _IN_RANGE):
         return term
     if stored.is_integer:
         name = "wrap_signed" if stored.kind == Kind.SIGNED else "wrap_unsigned"
         return call(name, term, 32 - stored.bits)
     return call(f"round_to_{stored.kind.name.lower()}", term)
+
+
+def constant_of(term: Term, rank: int) -> torch.Tensor | None:
+    """A float term that export knows, with 1 for the sizes along which it does not change."""
+    if isinstance(term, Literal) and isinstance(term.word, int):
+        return (
+            torch.tensor(term.word & 0xFFFF_FFFF, dtype=torch.uint32)
+            .view(torch.float32)
+            .view([1] * rank)
+        )
+    if (
+        isinstance(term, Call)
+        and term.function == "to_float"
+        and isinstance(term.arguments[0], Value)
+    ):
+        term = term.arguments[0]
+    return unbroadcast(term).as_tensor() if isinstance(term, Value) else None

@@ -103,14 +103,20 @@ class Value:
 
     def known(self) -> torch.Tensor | None:
         """The values of a constant. The partitioner's dry run sees none."""
+        tensor = self.as_tensor()
+        return None if tensor is None or tensor.is_meta else tensor
+
+    def as_tensor(self) -> torch.Tensor | None:
+        """A constant, in the dtype that it came in. A dry run's is on the meta device."""
         numbers = [n for n in (*self.shape, *self.strides, self.offset) if isinstance(n, int)]
         data = self.storage.data
-        if data is None or data.is_meta or len(numbers) != 2 * self.rank + 1:
+        if data is None or len(numbers) != 2 * self.rank + 1:
             return None
-        if min(numbers) < 0:  # PyTorch has no such view
+        shape, strides, first = numbers[: self.rank], numbers[self.rank : -1], numbers[-1]
+        last = first + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if min(numbers) < 0 or (last >= len(data) and 0 not in shape):  # flipped or padded
             return None
-        offset = int(data.storage_offset()) + numbers[-1]
-        return data.as_strided(numbers[: self.rank], numbers[self.rank : -1], offset)
+        return data.as_strided(shape, strides, int(data.storage_offset()) + first)
 
     def view(self, shape: Sequence[Size], strides: Sequence[Size], skip: Size = 0) -> Value:
         return replace(self, shape=tuple(shape), strides=tuple(strides), offset=self.offset + skip)

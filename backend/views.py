@@ -1,6 +1,7 @@
 """Other views of the same storage. None of these moves an element."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vkq.backend.sizes import Size, exact_quotient, product, upper
 from vkq.backend.values import Value, dense_strides
@@ -54,6 +55,29 @@ def unbroadcast(value: Value) -> Value:
     return value.view([1 if stride == 0 else size for size, stride in value.axes], value.strides)
 
 
+def same_layout(a: Value, b: Value) -> bool:
+    strides = zip(a.shape, a.strides, b.strides, strict=False)
+    alike = all(size == 1 or own == other for size, own, other in strides)
+    return a.shape == b.shape and a.offset == b.offset and alike
+
+
+def same_places(a: Value, b: Value) -> bool:
+    return a.storage is b.storage and same_layout(a, b)
+
+
+def dimension_order(view: Value, result: Value) -> list[int] | None:
+    """The permutation that makes `view` of `result`, if one does."""
+    order: list[int] = []
+    for size, stride in view.axes:
+        alike = (
+            d for d, own in enumerate(result.axes) if own == (size, stride) or own[0] == size == 1
+        )
+        order += [d for d in alike if d not in order][:1]
+    return (
+        order if len(order) == view.rank == result.rank and view.offset == result.offset else None
+    )
+
+
 def merge_axes(values: Sequence[Value]) -> list[Value]:
     """Views of one shape, with dimensions of 1 dropped and neighbours joined where all allow it."""
     shape: list[Size] = []
@@ -93,17 +117,32 @@ def reshaped(value: Value, shape: Sequence[Size]) -> Value | None:
 
 def memory_order(value: Value) -> list[int]:
     """Dimensions from the largest stride to the smallest."""
-    return list(
-        value.dim_order or sorted(range(value.rank), key=lambda d: -upper(value.strides[d]))
-    )
+    if value.dim_order is not None:
+        return list(value.dim_order)
+    # A broadcast dimension says nothing about the order, and keeps its place.
+    places = [d for d, (size, stride) in enumerate(value.axes) if size != 1 and stride != 0]
+    ranked = iter(sorted(places, key=lambda d: -abs(upper(value.strides[d]))))
+    return [next(ranked) if d in places else d for d in range(value.rank)]
 
 
 def see_through(view: Value, result: Value, operands: Sequence[Value]) -> list[Value] | None:
-    """Applies to each operand the permutation, reshape or broadcast that makes `view` of `result`.
+    """Applies to each operand whatever makes `view` of `result`.
 
-    The operands have the shape of `result`. None if `view` leaves elements out, or if an operand's
-    strides cannot follow it.
+    The operands have the shape of `result`. None if an operand's strides cannot follow the view.
     """
+    alike = [same_layout(replace(each, offset=result.offset), result) for each in operands]
+    if not all(a or unbroadcast(each).count == 1 for a, each in zip(alike, operands, strict=True)):
+        return regroup(view, result, operands)
+    return [
+        each.view(view.shape, view.strides, view.offset - result.offset)
+        if follows
+        else each.view(view.shape, [0] * view.rank)
+        for follows, each in zip(alike, operands, strict=True)
+    ]
+
+
+def regroup(view: Value, result: Value, operands: Sequence[Value]) -> list[Value] | None:
+    """As see_through, but only if `view` holds every element of `result`."""
     if view.offset != result.offset:
         return None
     moving = [d for d, (size, stride) in enumerate(view.axes) if size != 1 and stride != 0]

@@ -3,13 +3,13 @@
 import hashlib
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
 from executorch.exir.tensor import scalar_type_enum
 
-from vkq.backend.builder import Argument, Choice, PlanBuilder, Step
+from vkq.backend.builder import Argument, Choice, PlanBuilder, State, Step
 from vkq.backend.container import encode
 from vkq.backend.dispatch import Dispatch
 from vkq.backend.formats import integer_range, pack
@@ -70,6 +70,7 @@ class _Writer:
                 for check in {check.condition: check for check in plan.checks[::-1]}.values()
             ][::-1],
             "steps": [self._step(step) for step in plan.steps],
+            "states": [self._state(state) for state in plan.states],
             "kernels": [self._kernel(kernel) for kernel in self._kernel_index],
             "constants": self._constants,
             "expressions": self._expressions,
@@ -114,6 +115,15 @@ class _Writer:
             "offset": offset,
         }
         return {"name": argument.name, "tensor": tensor}
+
+    def _state(self, state: State) -> Table:
+        storage = state.value.storage
+        arena, offset = self._memory.places[storage]
+        table = {"name": state.name, "arena": arena, "offset": offset, "size": storage.capacity}
+        initial = self._bytes(replace(storage, data=state.initial.flatten()))
+        return (
+            table if initial.count(0) == len(initial) else table | {"initial": self._blob(initial)}
+        )
 
     def _kernel(self, kernel: Kernel) -> Table:
         return {
@@ -171,18 +181,20 @@ class _Writer:
         offset, size = self._each([start + region.offset, region.size] if region else [0, 0])
         return {"memory": memory, "index": index, "offset": offset, "size": size}
 
+    def _bytes(self, storage: Storage) -> bytes:
+        assert storage.data is not None
+        if storage.data.dtype == torch.int64:
+            for extreme in integer_range(storage.data):
+                if not -(1 << 31) <= extreme < 1 << 31:
+                    raise ValueError(
+                        f"{self._node}: an int64 constant holds {extreme}, "
+                        "which does not fit in the device's int32"
+                    )
+        return pack(storage.data, storage.format)[: storage.capacity].ljust(storage.capacity, b"\0")
+
     def _constant(self, storage: Storage) -> int:
         if storage not in self._storage_index:
-            assert storage.data is not None
-            if storage.data.dtype == torch.int64:
-                for extreme in integer_range(storage.data):
-                    if not -(1 << 31) <= extreme < 1 << 31:
-                        raise ValueError(
-                            f"{self._node}: an int64 constant holds {extreme}, "
-                            "which does not fit in the device's int32"
-                        )
-            packed = pack(storage.data, storage.format)[: storage.capacity]
-            blob = self._blob(packed.ljust(storage.capacity, b"\0"))
+            blob = self._blob(self._bytes(storage))
             index = self._key_index.setdefault(blob["key"], len(self._constants))
             if index == len(self._constants):
                 self._constants.append(blob)

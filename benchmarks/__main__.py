@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import vkq
-from benchmarks import conversions, embeddings, formats
+from benchmarks import conversions, embeddings, formats, linear
 from benchmarks.measure import Run
 
 SUITES = {
@@ -21,6 +21,7 @@ SUITES = {
     "formats": formats.kernels,
     "lookups": embeddings.lookups,
     "ranges": embeddings.ranges,
+    "linear": linear.layers,
 }
 
 

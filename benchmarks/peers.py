@@ -1,11 +1,14 @@
 """Lowers one model for vkq and for each peer."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from executorch.exir import to_edge_transform_and_lower
 from executorch.runtime import Runtime
+from torch.export import ExportedProgram
 
 import vkq
 from benchmarks.measure import Run, Timer, wall_clock
@@ -31,12 +34,16 @@ def partitioners(backend: str) -> list[Any]:
         from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
         return [XnnpackPartitioner()]
-    return [vkq.VkqPartitioner()] if backend == "vkq" else []
+    return [vkq.VkqPartitioner()] if backend.startswith("vkq") else []
 
 
-def lower(backend: str, model: torch.nn.Module, args: Sequence[Any]) -> bytes | None:
+def lower(
+    backend: str, model: torch.nn.Module | ExportedProgram, args: Sequence[Any] = ()
+) -> bytes | None:
     """None if the backend takes no node, which would time the CPU kernels under its name."""
-    program = torch.export.export(model, tuple(args))
+    program = (
+        model if isinstance(model, ExportedProgram) else torch.export.export(model, tuple(args))
+    )
     edge = to_edge_transform_and_lower(program, partitioner=partitioners(backend))
     modules = edge.exported_program().graph_module.modules()
     if backend != "CPU kernels" and not any(hasattr(m, "backend_id") for m in modules):
@@ -44,14 +51,15 @@ def lower(backend: str, model: torch.nn.Module, args: Sequence[Any]) -> bytes | 
     return bytes(edge.to_executorch().buffer)
 
 
-def load(pte: bytes) -> Callable[..., list[Any]]:
+def load(pte: bytes, backend: str = "vkq") -> Callable[..., list[Any]]:
     program = Runtime.get().load_program(pte)
-    method = program.load_method("forward")
+    with patch.dict(os.environ, {"VKQ_TUNING": "mobile"} if "mobile" in backend else {}):
+        method = program.load_method("forward")
     return lambda *args, _alive=program: method.execute(list(args))
 
 
-def execute_timer(pte: bytes, args: Sequence[Any]) -> Timer:
-    method = load(pte)
+def execute_timer(pte: bytes, args: Sequence[Any], backend: str = "vkq") -> Timer:
+    method = load(pte, backend)
     return wall_clock(lambda: method(*args))
 
 
@@ -60,4 +68,6 @@ def execute_timers(
 ) -> dict[str, Timer]:
     wanted = [backend for backend in backends if run.in_tree or backend != "in-tree"]
     programs = {backend: lower(backend, model, args) for backend in wanted}
-    return {name: execute_timer(pte, args) for name, pte in programs.items() if pte is not None}
+    return {
+        name: execute_timer(pte, args, name) for name, pte in programs.items() if pte is not None
+    }

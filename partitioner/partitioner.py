@@ -1,9 +1,10 @@
 """Tags the nodes that lower, and keeps a reason for each that does not."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+import torch
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.graph_module import get_control_flow_submodules
 from torch.export import ExportedProgram
@@ -11,13 +12,15 @@ from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
 from vkq.backend.preprocess import VkqBackend
-from vkq.backend.registry import LOWERINGS, operator_name
+from vkq.backend.registry import LOWERINGS, name_of
+from vkq.partitioner.state import Buffers
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.support import Trials
 
 _log = logging.getLogger("vkq")
+_TOO_WIDE = "it reads an int64 constant that does not fit in the device's int32"
 
 
 @dataclass(frozen=True)
@@ -38,36 +41,48 @@ class VkqPartitioner(Partitioner):
     def __init__(self) -> None:
         super().__init__()
         self.refusals: list[Refusal] = []
+        self._buffers = Buffers()
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
+        self._buffers.note(exported_program)
         program = keep_whole(exported_program)
         widen_arguments_for_the_cpu(program)
         return program
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         signature = exported_program.graph_signature
-        mutated = set(signature.buffers_to_mutate.values())
-        names = {
-            spec.arg.name
-            for spec in signature.input_specs
-            if spec.kind != InputKind.USER_INPUT and spec.target not in mutated
+        changing = self._buffers.changing(exported_program)
+        specs = {spec.arg.name: spec for spec in signature.input_specs}
+        placeholders = exported_program.graph.find_nodes(op="placeholder")
+        inputs = {node for node in placeholders if specs[node.name].kind == InputKind.USER_INPUT}
+        constants = {
+            n for n in placeholders if n not in inputs and specs[n.name].target not in changing
         }
-        constants = {node for node in exported_program.graph.nodes if node.name in names}
+        too_wide = {
+            n
+            for n in constants
+            if _exceeds_int32(exported_program.constants.get(specs[n.name].target))
+        }
         tags: dict[str, DelegationSpec] = {}
         for index, module in enumerate(_modules(exported_program.graph_module)):
-            stages = assign_stages(module.graph, self._accept(module, constants), constants)
+            refused = Trials().refusals(module.graph, constants, inputs)
+            wide_readers = (
+                user for node in too_wide for user in node.users if user.graph is module.graph
+            )
+            refused |= {user: _TOO_WIDE for user in wide_readers if user.op == "call_function"}
+            stages = assign_stages(module.graph, self._accept(module, refused), constants)
             for node, stage in stages.items():
                 node.meta["delegation_tag"] = tag = f"vkq_{index}_{stage}"
                 tags[tag] = DelegationSpec(VkqBackend.__name__, [])
         for node in constants:
             _tag_constant(node, tags)
+        self._buffers.tag(exported_program)
         return PartitionResult(exported_program, tags)
 
-    def _accept(self, module: GraphModule, constants: Collection[Node]) -> Collection[Node]:
-        refused = Trials().refusals(module.graph, constants)
+    def _accept(self, module: GraphModule, refused: Mapping[Node, str]) -> Collection[Node]:
         for node, reason in refused.items():
-            name = operator_name(node.target)
-            if name != "executorch_call_delegate":
+            name = name_of(node)
+            if name != "executorch_call_delegate" and not _is_assertion(node):
                 self.refusals.append(Refusal(node.name, name, reason))
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
                 _log.log(logging.WARNING if name in LOWERINGS else logging.INFO, self.refusals[-1])
@@ -77,6 +92,20 @@ class VkqPartitioner(Partitioner):
             if node.op == "call_function" and lowers:
                 accepted.add(node)
         return accepted
+
+
+def _is_assertion(node: Node) -> bool:
+    """ExecuTorch removes these, so they stay nowhere."""
+    asserts = "_assert" in name_of(node) or "sym_constrain_range" in name_of(node)
+    return asserts or (
+        isinstance(node.meta.get("val"), torch.SymBool) and all(map(_is_assertion, node.users))
+    )
+
+
+def _exceeds_int32(constant: object) -> bool:
+    """Only literals and plain tensor attributes have values here."""
+    known = type(constant) is torch.Tensor and constant.dtype == torch.int64
+    return known and isinstance(constant, torch.Tensor) and bool((constant != constant.int()).any())
 
 
 def _tag_constant(node: Node, tags: Collection[str]) -> None:

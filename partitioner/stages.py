@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Collection
 
+from torch import SymInt
 from torch.fx import Graph, Node
 
 
@@ -27,7 +28,11 @@ def assign_stages(
     for node in graph.nodes:
         if node in accepted and is_tuple_part(node):
             stage[node] = stage[node.all_input_nodes[0]]
-    return {node: stage[node] for node in graph.nodes if node in accepted}
+    # Sizes alone are no work for a delegate.
+    useful = {
+        stage[node] for node in accepted if not isinstance(node.meta.get("val"), int | SymInt)
+    }
+    return {node: stage[node] for node in graph.nodes if node in accepted and stage[node] in useful}
 
 
 def is_tuple_part(node: Node) -> bool:

@@ -9,7 +9,7 @@ from torch.fx.node import map_arg
 from vkq.backend.fusion.passes import finish
 from vkq.backend.graph import GraphLowering
 from vkq.backend.refusal import Unsupported
-from vkq.backend.registry import LOWERINGS, operator_name
+from vkq.backend.registry import LOWERINGS, name_of
 from vkq.partitioner.stages import constant_nodes, is_tuple_part
 
 
@@ -21,21 +21,28 @@ class Trials:
 
     def objection(self, node: Node) -> str | None:
         """Why the node does not lower alone, from its arguments' shapes and dtypes."""
-        if operator_name(node.target) not in LOWERINGS:
+        if name_of(node) not in LOWERINGS:
             return "vkq has no lowering for this operator"
-        key = repr([node.target, map_arg((node.args, node.kwargs), _describe), _describe(node)])
+        used = [user.args[1] for user in node.users if is_tuple_part(user) and user.users]
+        key = repr(
+            [node.target, map_arg((node.args, node.kwargs), _describe), _describe(node), used]
+        )
         if key not in self._reasons or self._reasons[key]:  # a reason names its node's arguments
             self._reasons[key] = _objection([node], ())
         return self._reasons[key]
 
-    def refusals(self, graph: Graph, constants: Collection[Node]) -> dict[Node, str]:
+    def refusals(
+        self, graph: Graph, constants: Collection[Node], inputs: Collection[Node]
+    ) -> dict[Node, str]:
         calls = (n for n in graph.nodes if n.op == "call_function" and not is_tuple_part(n))
         refused = {node: reason for node in calls if (reason := self.objection(node))}
+        for node in graph.nodes:
+            if name_of(node) == "aten._local_scalar_dense" and node not in refused:
+                if reason := _objection_to_item(node, inputs, refused):
+                    refused[node] = reason
         # A weight too large to exist as floats can still be read by a fused kernel.
-        derived = constant_nodes(graph, constants, lambda n: operator_name(n.target) in LOWERINGS)
-        for node in [
-            n for n in refused if n not in derived and operator_name(n.target) in LOWERINGS
-        ]:
+        derived = constant_nodes(graph, constants, lambda n: name_of(n) in LOWERINGS)
+        for node in [n for n in refused if n not in derived and name_of(n) in LOWERINGS]:
             group = _with_sources(node, derived)
             calls_in_group = [each for each in group if each.op == "call_function"]
             private = all(set(each.users) <= set(group) for each in calls_in_group[:-1])
@@ -43,6 +50,18 @@ class Trials:
                 for each in calls_in_group:
                     refused.pop(each, None)
         return refused
+
+
+def _objection_to_item(
+    node: Node, inputs: Collection[Node], refused: Collection[Node]
+) -> str | None:
+    """It must be a view of one of the method's own inputs, which the host has at hand."""
+    chain = [node]
+    while len(sources := chain[0].all_input_nodes) == 1 and sources[0].op == "call_function":
+        chain.insert(0, sources[0])
+    if len(sources) != 1 or sources[0] not in inputs or any(each in refused for each in chain):
+        return "its value is computed, and only an input's can be read without waiting"
+    return _objection(chain, ())
 
 
 def _describe(node: Node) -> str:

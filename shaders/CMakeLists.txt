@@ -32,3 +32,4 @@ foreach(source ${sources})
 endforeach()
 
 add_kernel(quantize_bounded quantize.comp -DTENSOR_BOUNDS)
+add_kernel(matmul_dot matmul.comp -DINTEGER_DOT)

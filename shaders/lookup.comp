@@ -75,6 +75,7 @@ vec4 entries_of(uint row, uint start, uvec4 column) {
 
 vec4 scaled(vec4 codes, uint row, uvec4 column) {
   uvec4 block = blocks_of(row, WHOLE_QUADS ? column.xxxx : column, scale_blocks, scales_per_row);
+  if (LAYOUT == PANELS) block = uvec4(panel_index(row, quotient(column.x, scale_blocks.zw), scales_per_row));
   uvec4 scale = SCALE_SOURCE == LITERAL
                     ? uvec4(scale_literal)
                     : scales_fields(SCALE_SOURCE == PER_BLOCK ? scales_offset + block : uvec4(0));
@@ -105,6 +106,9 @@ void main() {
     vec2 affine = row_scale_and_offset(start, row_bits);
     vec4 codes = vec4(ivec4(table_fields(start, column)));
     words = floatBitsToUint(exact_fma(affine.x, codes, vec4(affine.y)));
+  } else if (LAYOUT == PANELS) {
+    uvec4 fields = panel_fields(table_offset / 32u, row, row_bits / (32u * PANEL), quad);
+    words = floatBitsToUint(decode_floats(fields, TABLE_FORMAT));
   } else if (SCALED) {
     vec4 codes = decode_floats(table_fields(start, column), TABLE_FORMAT);
     words = floatBitsToUint(CODE_BIAS == 0 ? codes : codes - float(CODE_BIAS));

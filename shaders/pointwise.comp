@@ -37,7 +37,7 @@ layout(binding = 8) uniform parameters {
   uint index_stride;
   uint index_fault;
   uint arithmetic_fault;
-  uvec4 literals[4];
+  uvec4 literals[8];
   uvec4 axes[48];  // innermost first: the extent as a divisor, then two vectors of strides
 };
 
@@ -86,21 +86,7 @@ OPERAND(3, operand3, OPERAND3_FORMAT, OPERAND3_ACCESS)
 OPERAND(4, operand4, OPERAND4_FORMAT, OPERAND4_ACCESS)
 OPERAND(5, index, INDEX_FORMAT, INDEX_ACCESS)
 OUTPUT(6, target, TARGET_FORMAT)
-
-// Another thread may own the rest of a narrow element's word.
-void store_field(uint element, uint field) {
-  if (BITS(TARGET_FORMAT) == 32u) {
-    target_words[element] = field;
-    return;
-  }
-  uint position = element * BITS(TARGET_FORMAT), shift = position & 31u;
-  uint mask = FIELD_MASK(TARGET_FORMAT) << shift, expected, found = 0u;
-  do {
-    expected = found;
-    found = atomicCompSwap(target_words[position >> 5], expected,
-                           expected & ~mask | field << shift & mask);
-  } while (found != expected);
-}
+SHARED_STORE(target, TARGET_FORMAT)
 
 void locate(uint element, out uvec4 low, out uvec4 high) {
   low = offsets[0];
@@ -152,6 +138,6 @@ void main() {
     return;
   }
   [[unroll]] for (uint lane = 0u; lane < 4u; ++lane) {
-    if (live[lane]) store_field(write_at[lane], fields[lane]);
+    if (live[lane]) target_store_field(write_at[lane], fields[lane]);
   }
 }

@@ -54,6 +54,13 @@ def tuning(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(params=["software", "mobile", "desktop", "mobile-dot"])
+def every_path(request, monkeypatch):
+    """Each tuning, and the integer dot product on a driver that has it."""
+    monkeypatch.setenv("VKQ_TUNING", request.param.removesuffix("-dot"))
+    monkeypatch.setenv("VKQ_SLOW_FEATURES", str(int(request.param.endswith("-dot"))))
+
+
 @pytest.fixture(params=["mapped", "staged"])
 def memory(request, monkeypatch):
     monkeypatch.setenv("VKQ_STAGING", str(int(request.param == "staged")))

@@ -19,6 +19,8 @@ def export(
     """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`."""
     if isinstance(args, torch.Tensor):
         raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
+    if isinstance(model, ExportedProgram) and dynamic_shapes is not None:
+        raise ValueError("an ExportedProgram has its shapes already: pass no dynamic_shapes")
     if not isinstance(model, ExportedProgram):
         model = torch.export.export(
             make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes

@@ -68,8 +68,8 @@ class QuantizedEmbedding(_RowwiseTable):
         quantized._quantize(module, optimized_qparams)
         return quantized
 
-    def forward(self, indices: torch.Tensor) -> torch.Tensor:
-        rows: torch.Tensor = embedding_rowwise(self.weight, indices, self.bits, self.embedding_dim)
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        rows: torch.Tensor = embedding_rowwise(self.weight, input, self.bits, self.embedding_dim)
         return rows
 
 
@@ -105,20 +105,18 @@ class QuantizedEmbeddingBag(_RowwiseTable):
 
     def forward(
         self,
-        indices: torch.Tensor,
+        input: torch.Tensor,
         offsets: torch.Tensor | None = None,
         per_sample_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        if (indices.dim(), None if offsets is None else offsets.dim()) not in [(1, 1), (2, None)]:
+        if (input.dim(), None if offsets is None else offsets.dim()) not in [(1, 1), (2, None)]:
             raise ValueError("bags are 1-D indices with 1-D offsets, or 2-D indices without")
         weights = per_sample_weights
-        if weights is not None and (self.mode != "sum" or weights.shape != indices.shape):
+        if weights is not None and (self.mode != "sum" or weights.shape != input.shape):
             raise ValueError("per_sample_weights need the mode 'sum' and the shape of the indices")
         padding = -1 if self.padding_idx is None else self.padding_idx
         settings = self.bits, self.embedding_dim, self.mode, self.include_last_offset, padding
-        bags: torch.Tensor = embedding_bag_rowwise(
-            self.weight, indices, offsets, weights, *settings
-        )
+        bags: torch.Tensor = embedding_bag_rowwise(self.weight, input, offsets, weights, *settings)
         return bags
 
     def extra_repr(self) -> str:

@@ -31,8 +31,11 @@ class Dataflow:
             if task in self._tasks and isinstance(task.operation, kind):
                 yield task, task.operation
 
+    def task_of(self, value: Value) -> Task | None:
+        return self._producers.get(value.storage)
+
     def producer(self, value: Value, kind: type[_Kind]) -> tuple[Task, _Kind] | None:
-        task = self._producers.get(value.storage)
+        task = self.task_of(value)
         return (task, task.operation) if task and isinstance(task.operation, kind) else None
 
     def readers(self, value: Value) -> list[Task]:

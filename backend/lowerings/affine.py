@@ -119,6 +119,8 @@ def choose_qparams_affine(
 
 def _scale_grid(plan: PlanBuilder, x: Value, scale: Value) -> tuple[Value, Blocks]:
     """A scale broadcasts, or else is a grid of blocks with the tensor's rank."""
+    if scale.count == 1:
+        return scale, Blocks.across(x.shape)
     if scale.rank > x.rank:
         raise Unsupported(f"the scale {describe(scale.shape)} has more dimensions than its tensor")
     grid = (*[1] * (x.rank - scale.rank), *scale.shape)

@@ -1,9 +1,11 @@
-"""Scales and zero points that broadcast against their tensor."""
+"""Broadcasting, of operands and of scales against their tensor."""
 
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.refusal import Unsupported
-from vkq.backend.sizes import describe, equal
+from vkq.backend.sizes import Shape, Size, describe, equal
+from vkq.backend.views import expand
+from collections.abc import Sequence
 from vkq.backend.values import Value
 
 
@@ -26,3 +28,18 @@ def broadcast_blocks(plan: PlanBuilder, x: Value, *parameters: Value) -> tuple[B
         else p
         for p, own in zip(parameters, varying, strict=True)
     ]
+
+
+def broadcast_to(plan: PlanBuilder, value: Value, shape: Sequence[Size]) -> Value:
+    if value.rank > len(shape):
+        raise Unsupported(f"{describe(value.shape)} does not broadcast to {describe(shape)}")
+    for own, size in zip(value.shape[::-1], shape[::-1], strict=False):
+        if own != 1:
+            plan.require(equal(own, size), "a size of {} does not broadcast to {}", own, size)
+    return expand(value, shape)
+
+
+def common_shape(values: Sequence[Value]) -> Shape:
+    rank = max((value.rank for value in values), default=0)
+    sizes = ([v.shape[d] for v in values if v.rank >= -d] for d in range(-rank, 0))
+    return tuple(next((size for size in each if size != 1), 1) for each in sizes)

@@ -6,6 +6,8 @@ import torch
 
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.formats import FLOAT32, format_of
+from vkq.backend.lowerings.broadcast import broadcast_to
+from vkq.backend.views import memory_order
 from vkq.backend.operations.conversion import dtype_bounds
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.registry import lowers
@@ -20,6 +22,8 @@ def converted(term: Term, source: torch.dtype, target: torch.dtype) -> Term:
         return call("xor", is_zero, 1)
     if source.is_floating_point == target.is_floating_point:
         return term
+    if target == torch.int64:
+        return call("require", call("to_int", term), call("lt", call("abs", term), 2.0**31))
     return call("to_float" if target.is_floating_point else "to_int", term)
 
 
@@ -36,7 +40,7 @@ def cast(plan: PlanBuilder, x: Value, dtype: torch.dtype) -> Value:
     """A widening cast is free, since kernels read any format."""
     if x.dtype == dtype or _keeps_every_value(x.dtype, dtype):
         return replace(x, dtype=dtype)
-    result = empty(x.shape, dtype, x.dim_order)
+    result = empty(x.shape, dtype, memory_order(x))
     return plan.compute(Pointwise(converted(x, x.dtype, dtype)), result)
 
 
@@ -44,3 +48,8 @@ def cast(plan: PlanBuilder, x: Value, dtype: torch.dtype) -> Value:
 def to_copy(plan: PlanBuilder, x: Value, dtype: torch.dtype | None, *_: object) -> Value:
     """A new dim order matters only where the result leaves the delegate."""
     return cast(plan, x, dtype or x.dtype)
+
+
+@lowers("aten.copy")
+def copy(plan: PlanBuilder, target: Value, source: Value, *_: object) -> Value:
+    return broadcast_to(plan, cast(plan, source, target.dtype), target.shape)

@@ -13,7 +13,7 @@ from vkq.backend.limits import MAX_LOOP
 from vkq.backend.operation import Operation
 from vkq.backend.operations.lookup import BAD_INDEX, Table, table_windows
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.sizes import ceil_div, upper
+from vkq.backend.sizes import at_most, ceil_div, maximum, upper
 from vkq.backend.tuning import Tuning
 from vkq.backend.values import Value, empty
 
@@ -32,8 +32,10 @@ class Bags(Operation):
 
     def emit(self, plan: PlanBuilder, *results: Value) -> None:
         threads = results[0].shape[0] * ceil_div(self.table.columns, 4)
-        starts = range(0, max(upper(self.indices.count), 1), MAX_LOOP)
-        passes = list(product(starts, table_windows(plan, self.table, {})))
+        longest = self.indices.shape[-1]
+        starts = range(0, max(upper(longest), 1), MAX_LOOP)
+        windows = list(table_windows(plan, self.table, {}))
+        passes = list(product(starts, windows))
         shared: dict[str, Argument] = {
             "MODE": MODES.index(self.mode),
             "target": results[0],
@@ -57,12 +59,12 @@ class Bags(Operation):
                     "first_member": first,
                     "member_limit": first + MAX_LOOP,
                     "continues": i > 0,
-                    "finishes": i == len(passes) - 1,
+                    "finishes": at_most(longest, first + MAX_LOOP) * int(window is windows[-1]),
                 }
                 yield launch(
                     "embedding_bag",
                     shared | window | progress,
-                    threads=threads,
+                    threads=threads * at_most(first, maximum(longest - 1, 0)),
                     workgroup=tuning.workgroup,
                     cost=self.indices.count * self.table.columns // len(passes),
                 )

@@ -8,7 +8,7 @@ from enum import IntEnum
 import torch
 
 from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Dispatch, launch
+from vkq.backend.dispatch import Argument, Dispatch, launch
 from vkq.backend.operation import Operation
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.pointwise import dense, in_order
@@ -50,6 +50,17 @@ class Rule:
     quant_max: int = 0
     fixed_zero: int = 0
     ceiling: float = math.inf  # on the magnitude
+
+    def arguments(self) -> dict[str, Argument]:
+        return {
+            "FORMULA": self.formula,
+            "ceiling": float(self.ceiling),
+            "steps": float(self.steps),
+            "eps": float(self.eps),
+            "quant_min": self.quant_min,
+            "quant_max": self.quant_max,
+            "fixed_zero": self.fixed_zero,
+        }
 
 
 @dataclass(frozen=True)
@@ -127,7 +138,6 @@ def _reduce(
                 "scales": scales,
                 "zeros": zeros,
                 "SOURCE_FORMAT": source.format,
-                "FORMULA": rule.formula,
                 "TEAM": team,
                 "first_segment": first_segment,
                 "segment_count": segments,
@@ -136,12 +146,7 @@ def _reduce(
                 "row_length": length,
                 "first_element": first,
                 "first_result": first_result,
-                "ceiling": float(rule.ceiling),
-                "steps": float(rule.steps),
-                "eps": float(rule.eps),
-                "quant_min": rule.quant_min,
-                "quant_max": rule.quant_max,
-                "fixed_zero": rule.fixed_zero,
+                **rule.arguments(),
             },
             threads=segments * team,
             workgroup=tuning.workgroup,

@@ -15,6 +15,7 @@ from vkq.backend.limits import MAX_BINDING_BYTES
 from vkq.backend.operation import Operation
 from vkq.backend.operations.codebook import BAD_CODE
 from vkq.backend.operations.index_map import divisor
+from vkq.backend.operations.matrix import PANEL
 from vkq.backend.operations.pointwise import in_order, reshape
 from vkq.backend.operations.qparams import Parameter, may_be_extreme, parameter_arguments
 from vkq.backend.refusal import Unsupported
@@ -31,6 +32,7 @@ class Layout(IntEnum):
     PLAIN = 0
     HIGH_NIBBLE_FIRST = 1
     ROWWISE = 2
+    PANELS = 3  # each row of the codes, scales and zero points is a panel
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,11 @@ class Table:
     code_bias: int = 0  # subtracted from each field
     codebooks: Codebooks | None = None
     scaling: Scaling | None = None  # after the codebooks, if there are both
+    panel_rows: int | None = None  # how many rows the panels hold
 
     @property
     def rows(self) -> Size:
-        return self.codes.shape[0]
+        return self.panel_rows or self.codes.shape[0]
 
 
 def table_windows(
@@ -69,7 +72,7 @@ def table_windows(
     """Binds windows of rows. Each grid comes with the number of table rows per row of its own."""
     codes = in_order(plan, table.codes)
     codes = codes if table.fields else compact(codes)
-    grids = {"table": (codes, 1), **grids}
+    grids = {"table": (codes, PANEL if table.panel_rows else 1), **grids}
     length = max(upper(table.rows), 1)
     for grid, served in grids.values():
         fitting = _WINDOW_BITS // max(upper(grid.shape[1]) * grid.format.bits, 1)
@@ -92,7 +95,9 @@ def table_windows(
         }
         for name, (grid, served) in grids.items():
             whole = grid.shape[0] == 1
-            bound = bind(grid if whole else narrow(grid, 0, first // served, count // served))
+            bound = bind(
+                grid if whole else narrow(grid, 0, first // served, ceil_div(count, served))
+            )
             scale = codes.format.bits if name == "table" else 1
             arguments |= {name: bound.region, f"{name}_offset": bound.offset * scale}
         yield arguments
@@ -152,7 +157,9 @@ class Lookup(Operation):
         for name, parameter in [("scale", scaling.scale), ("zero", scaling.zero_point)]:
             grid, described = parameter_arguments(plan, name, parameter)
             arguments |= described | {f"{name}s_offset": 0}
-            if grid is not None:
+            if grid is not None and table.panel_rows:
+                grids[f"{name}s"] = grid, PANEL
+            elif grid is not None:
                 grids[f"{name}s"] = grid.view([table.rows // height, per_row], [per_row, 1]), height
         return arguments
 

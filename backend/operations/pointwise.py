@@ -6,17 +6,34 @@ from enum import IntEnum
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, has_aligned_rows, is_multiple, pieces
+from vkq.backend.binding import (
+    UNUSED,
+    bind,
+    has_aligned_rows,
+    is_multiple,
+    is_part_of_large,
+    pieces,
+)
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import format_of
+from vkq.backend.formats import Format, format_of
 from vkq.backend.linker import MAX_LITERALS, link
 from vkq.backend.operation import Operation
 from vkq.backend.operations.index_map import divisor
-from vkq.backend.sizes import Size, ceil_div
-from vkq.backend.terms import COORDINATES, Call, Literal, Term, loads, nodes
+from vkq.backend.sizes import Shape, Size, ceil_div, round_up, upper
+from vkq.backend.terms import (
+    COORDINATES,
+    Call,
+    Literal,
+    Term,
+    call,
+    coordinate,
+    loads,
+    map_loads,
+    nodes,
+)
 from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, constant, empty
+from vkq.backend.values import Value, constant, empty, empty_rows
 from vkq.backend.views import memory_order, merge_axes, permute, reshaped
 
 MAX_OPERANDS = 5
@@ -46,10 +63,18 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Pointwise(Operation):
-    """Every load in the term has the result's shape."""
+class Elementwise(Operation):
+    """Reads through a formula, into which fusion may move the formulas before it."""
 
     term: Term
+
+    def accepts(self, term: Term) -> bool:
+        return is_small_enough(term)
+
+
+@dataclass(frozen=True)
+class Pointwise(Elementwise):
+    """Every load in the term has the result's shape."""
 
     def emit(self, plan: PlanBuilder, *results: Value) -> None:
         evaluate(plan, self.term, results[0])
@@ -94,9 +119,41 @@ def reshape(plan: PlanBuilder, value: Value, shape: Sequence[Size]) -> Value:
     return view
 
 
-def as_float32(plan: PlanBuilder, value: Value) -> Value:
-    wide = replace(value, dtype=torch.float32)
-    return wide if value.format == format_of(torch.float32) else copy(plan, wide, value.dim_order)
+def padded_term(value: Value, pads: Sequence[tuple[Size, Size]], fill: Term) -> tuple[Term, Shape]:
+    """A formula for the value with (before, after) more elements in each dimension."""
+    shape = tuple(
+        size + before + after for size, (before, after) in zip(value.shape, pads, strict=True)
+    )
+    skipped = sum(
+        (before * stride for stride, (before, _) in zip(value.strides, pads, strict=True)), 0
+    )
+    term: Term = value.view(shape, value.strides, 0 - skipped)
+    for d, (before, after) in enumerate(pads):
+        if upper(before) > 0 or upper(after) > 0:
+            position = coordinate(shape, d, 0 - before)
+            term = call("where", call("unsigned_lt", position, Literal(value.shape[d])), term, fill)
+    return term, shape
+
+
+def in_quads(
+    plan: PlanBuilder, value: Value, multiple: int = 1, stored: Format | None = None
+) -> Value:
+    """With rows that start at whole quads and are padded with zeros to a multiple of `multiple`."""
+    stored = stored or (value.format if value.format.bits >= 8 else format_of(value.dtype))
+    length = value.shape[-1]
+    aligned = has_aligned_rows(value) and value.storage is not COORDINATES
+    if (
+        aligned
+        and value.format == stored
+        and is_multiple(length, multiple)
+        and not is_part_of_large(value)
+    ):
+        return value
+    pads = [*[(0, 0)] * (value.rank - 1), (0, round_up(length, multiple) - length)]
+    term, shape = padded_term(value, pads, Literal(0))
+    shape = (*shape[:-1], round_up(length, multiple))
+    term = map_loads(term, lambda load: load.view(shape, load.strides))
+    return plan.compute(Pointwise(term), empty_rows(shape, value.dtype, stored))
 
 
 def evaluate(

@@ -1,8 +1,5 @@
 #include "constants.h"
 
-#include <algorithm>
-#include <cstring>
-
 #include "error.h"
 
 namespace vkq {
@@ -10,7 +7,6 @@ namespace {
 
 // Constants share allocations because a device may allow only 4,096.
 constexpr uint64_t kBlockSize = 64ULL << 20U;
-constexpr uint64_t kStagingSize = 4ULL << 20U;
 
 std::string cache_key(const schema::Blob& blob, Placement placement) {
   return join(text(blob.key()), "/", blob.size(), "/", blob.checksum(), "/",
@@ -19,7 +15,7 @@ std::string cache_key(const schema::Blob& blob, Placement placement) {
 
 }  // namespace
 
-void Constants::load(Device& device, Commands& commands, const schema::Plan& plan,
+void Constants::load(Device& device, Uploader& uploader, const schema::Plan& plan,
                      const NamedData& data, Placement placement) {
   const auto& blobs = *plan.constants();
   std::vector<uint32_t> missing;
@@ -43,34 +39,12 @@ void Constants::load(Device& device, Commands& commands, const schema::Plan& pla
       const auto constant = std::make_shared<const Constant>(Constant{block, offset});
       constants_[*next] = constant;
       data.read(*blobs[*next], "constant", [&](const uint8_t* bytes, size_t count) {
-        upload(device, commands, *constant, bytes, count);
+        uploader.write(*block, offset, bytes, count);
       });
     }
-    block->publish_to_device();
   }
   for (const uint32_t i : missing) {
     device.constants().insert(cache_key(*blobs[i], placement), constants_[i]);
-  }
-  staging_.reset();
-}
-
-void Constants::upload(const Device& device, Commands& commands, const Constant& constant,
-                       const uint8_t* data, uint64_t size) {
-  if (constant.block->mapped() != nullptr) {
-    std::memcpy(constant.block->mapped() + constant.offset, data, size);
-    return;
-  }
-  if (!staging_) {
-    staging_ = std::make_unique<Buffer>(device, kStagingSize, Placement::Host);
-  }
-  for (uint64_t done = 0; done < size; done += kStagingSize) {
-    const uint64_t piece = std::min(kStagingSize, size - done);
-    std::memcpy(staging_->mapped(), data + done, piece);
-    staging_->publish_to_device();
-    commands.begin();
-    commands.copy(staging_->handle(), 0, constant.block->handle(), constant.offset + done, piece);
-    commands.end();
-    commands.run();
   }
 }
 

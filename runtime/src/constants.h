@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "buffer.h"
-#include "commands.h"
+#include "uploader.h"
 #include "plan.h"
 
 namespace vkq {
@@ -17,16 +17,12 @@ struct Constant {
 
 class Constants {
  public:
-  void load(Device& device, Commands& commands, const schema::Plan& plan, const NamedData& data,
+  void load(Device& device, Uploader& uploader, const schema::Plan& plan, const NamedData& data,
             Placement placement);
   const Constant& operator[](uint32_t index) const { return *constants_[index]; }
 
  private:
-  void upload(const Device& device, Commands& commands, const Constant& constant,
-              const uint8_t* data, uint64_t size);
-
   std::vector<std::shared_ptr<const Constant>> constants_;
-  std::unique_ptr<Buffer> staging_;  // a member so that it outlives an upload that timed out
 };
 
 }  // namespace vkq

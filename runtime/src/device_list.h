@@ -15,6 +15,7 @@ struct DeviceInfo {
   uint32_t queue_family;
   schema::DeviceClass device_class;
   uint32_t features;  // schema::Feature bits
+  uint32_t fast_features;  // those of them that the device accelerates
   std::string description;
 };
 

@@ -8,6 +8,22 @@
 
 namespace vkq {
 
+namespace {
+
+void initialize(const schema::State& state, const NamedData& data,
+                const std::vector<Buffer>& arenas, Uploader& uploader) {
+  const auto write = [&](const uint8_t* bytes, size_t size) {
+    uploader.write(arenas[state.arena()], state.offset(), bytes, size);
+  };
+  if (state.initial() == nullptr) {
+    write(nullptr, state.size());
+  } else {
+    data.read(*state.initial(), "state", write);
+  }
+}
+
+}  // namespace
+
 struct Executor::State {
   State(const void* blob, size_t size, const NamedData& data, const Options& options)
       : plan(blob, size),
@@ -15,7 +31,8 @@ struct Executor::State {
         sizes(*plan),
         schedule(*device, *plan, data, options),
         boundary(*device, *plan, arenas),
-        commands(*device, options.timeout_ms) {}
+        commands(*device, options.timeout_ms),
+        uploader(*device, commands) {}
 
   Plan plan;
   std::shared_ptr<Device> device;
@@ -25,6 +42,7 @@ struct Executor::State {
   Schedule schedule;
   Boundary boundary;
   Commands commands;
+  Uploader uploader;
 };
 
 void Executor::Release::operator()(State* state) const {
@@ -40,10 +58,14 @@ Executor::Executor(const void* blob, size_t size, const NamedData& data, const O
       recorded_expressions_(state_->schedule.recorded_expressions()) {
   State& state = *state_;
   const Placement placement = options.staging ? Placement::Device : Placement::Shared;
-  state.constants.load(*state.device, state.commands, plan(), data, placement);
+  state.constants.load(*state.device, state.uploader, plan(), data, placement);
   for (const uint64_t arena_size : *plan().arenas()) {
     state.arenas.emplace_back(*state.device, arena_size, placement);
   }
+  for (uint32_t i = 0; plan().states() != nullptr && i < plan().states()->size(); ++i) {
+    initialize(*plan().states()->Get(i), data, state.arenas, state.uploader);
+  }
+  state.uploader.release();
 
   auto& watched = recorded_expressions_;
   for (const auto* arguments : {plan().inputs(), plan().outputs()}) {

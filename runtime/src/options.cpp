@@ -14,9 +14,10 @@ struct Known {
   const char* variable;
 };
 
-constexpr std::array<Known, 4> kKnown{{{"device", "VKQ_DEVICE"},
+constexpr std::array<Known, 5> kKnown{{{"device", "VKQ_DEVICE"},
                                        {"tuning", "VKQ_TUNING"},
                                        {"staging", "VKQ_STAGING"},
+{"slow_features", "VKQ_SLOW_FEATURES"},
                                        {"timeout_ms", "VKQ_TIMEOUT_MS"}}};
 
 struct Shared {
@@ -35,7 +36,7 @@ const Known& known(const std::string& key) {
       return option;
     }
   }
-  fail(Cause::BadArgument, "unknown option '", key, "': use device, tuning, staging or timeout_ms");
+  fail(Cause::BadArgument, "unknown option '", key, "': use device, tuning, staging, slow_features or timeout_ms");
 }
 
 [[noreturn]] void reject(const std::string& key, const std::string& value, const char* expected) {
@@ -65,9 +66,10 @@ void apply(Options& options, const std::string& key, const std::string& value) {
     options.device = value;
   } else if (key == "tuning") {
     options.tuning = parse_tuning(value);
-  } else if (key == "staging") {
-    options.staging = value == "1" || value == "true";
-    if (!options.staging && value != "0" && value != "false") {
+  } else if (key == "staging" || key == "slow_features") {
+    bool& flag = key == "staging" ? options.staging : options.slow_features;
+    flag = value == "1" || value == "true";
+    if (!flag && value != "0" && value != "false") {
       reject(key, value, "0 or 1");
     }
   } else {

@@ -16,6 +16,7 @@ struct Options {
   std::string device;
   std::optional<schema::DeviceClass> tuning;  // Any takes each step's unguarded choice
   bool staging = false;
+  bool slow_features = false;  // use optional features even where they are not accelerated
   uint64_t timeout_ms = 60'000;
 };
 

@@ -51,6 +51,9 @@ class Validator {
     for (const auto* each : *plan_.kernels()) {
       kernel(*each);
     }
+    for (uint32_t i = 0; plan_.states() != nullptr && i < plan_.states()->size(); ++i) {
+      state(*plan_.states()->Get(i));
+    }
     for (const auto* step : *plan_.steps()) {
       for (const auto* choice : *step->choices()) {
         expression(choice->condition());
@@ -111,6 +114,15 @@ class Validator {
     expect(tensor->arena() < plan_.arenas()->size(), "arena index");
     expect(tensor->offset() % kAlignment == 0, "tensor offset");
     expect(tensor->offset() <= plan_.arenas()->Get(tensor->arena()), "tensor offset");
+  }
+
+  void state(const schema::State& state) const {
+    expect(state.arena() < plan_.arenas()->size(), "arena index");
+    const uint64_t room = plan_.arenas()->Get(state.arena());
+    expect(state.offset() % kAlignment == 0 && state.offset() <= room, "state offset");
+    expect(state.size() > 0 && state.size() % 4 == 0, "state size");
+    expect(state.size() <= room - state.offset(), "state size");
+    expect(state.initial() == nullptr || state.initial()->size() == state.size(), "state size");
   }
 
   static void kernel(const schema::Kernel& kernel) {

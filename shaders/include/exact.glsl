@@ -55,6 +55,11 @@ float exact_divide(float a, float b) {
   return with_sign((vanishes && overflows) || max(top, bottom) > INFINITY_BITS ? NAN_BITS : bits, a, b);
 }
 
+vec4 exact_divide(vec4 a, vec4 b) {
+  for (int i = 0; i < 4; ++i) a[i] = exact_divide(a[i], b[i]);
+  return a;
+}
+
 float exact_multiply(float a, float b) {
   uint left = magnitude_bits(a), right = magnitude_bits(b);
   int left_exponent, right_exponent;

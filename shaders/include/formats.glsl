@@ -14,7 +14,7 @@ const uint INT32 = KIND_SIGNED * 256 + 32;
 
 #define KIND(format) ((format) >> 8)
 #define BITS(format) ((format) & 255u)
-#define IS_INTEGER(format) (KIND(format) == KIND_SIGNED || KIND(format) == KIND_UNSIGNED)
+#define IS_INTEGER(format) (KIND(format) / 2u == KIND_SIGNED / 2u)  // or KIND_UNSIGNED
 
 // A small float has a sign, then `bits - 1 - fraction` exponent bits, then `fraction` bits.
 uint fraction_bits(uint format) {
@@ -53,7 +53,8 @@ uvec4 encode_small_float(vec4 x, uint format) {
   uvec4 bits = floatBitsToUint(x) & 0x7FFFFFFFu;
   uvec4 smallest_normal = uvec4(rebias + 0x800000u);
   vec4 small = uintBitsToFloat(min(bits, smallest_normal));
-  uvec4 code = mix(min(shift_right_to_even(bits - rebias, 23u - fraction), first_special(format)),
+  uint overflow = first_special(format) - (KIND(format) == KIND_E4M3 ? 1u : 0u);  // it saturates
+  uvec4 code = mix(min(shift_right_to_even(bits - rebias, 23u - fraction), overflow),
                    uvec4(ivec4(roundEven(small * (1.0 / subnormal_step(format))))),
                    lessThan(bits, smallest_normal));
   code = mix(code, uvec4((1u << sign_position) - 1u), greaterThan(bits, uvec4(0x7F800000u)));

@@ -32,6 +32,8 @@
   FLOAT2(sub, rounded_sum(x, -y))                                                           \
   FLOAT2(mul, rounded_product(x, y))                                                        \
   FLOAT2(div, x / y)                                                                        \
+  FLOAT2(floor_div, floored_quotient(x, y))                                                 \
+  FLOAT2(trunc_div, trunc(exact_divide(x, y)))                                              \
   FLOAT2(pow, power(x, y))                                                                  \
   FLOAT2(minimum, keep_nan(keep_nan(min(x, y), x), y))                                      \
   FLOAT2(maximum, keep_nan(keep_nan(max(x, y), x), y))                                      \

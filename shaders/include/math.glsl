@@ -96,3 +96,14 @@ ivec4 floored_quotient(ivec4 a, ivec4 b) {
   ivec4 quotient = truncated_quotient(a, b);
   return quotient - ivec4(notEqual(quotient * b, a)) * ivec4(lessThan(a ^ b, ivec4(0)));
 }
+
+// A quotient that only rounding has made whole is one too high, as its exact remainder shows.
+vec4 floored_quotient(vec4 x, vec4 y) {
+  vec4 q = floor(exact_divide(x, y));
+  vec4 q_high = uintBitsToFloat(floatBitsToUint(q) & ~0xFFFu), q_low = q - q_high;
+  vec4 y_high = uintBitsToFloat(floatBitsToUint(y) & ~0xFFFu), y_low = y - y_high;
+  precise vec4 product = q * y;
+  precise vec4 error = (q_high * y_high - product) + q_high * y_low + q_low * y_high + q_low * y_low;
+  precise vec4 remainder = (x - product) - error;
+  return below(remainder * sign(y), 0.0, q - 1.0, q);
+}

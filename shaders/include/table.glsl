@@ -1,8 +1,11 @@
 // The rows of an embedding table, in binding 0. A row starts at any bit that its format allows.
 
+#include "panels.glsl"
+
 const uint PLAIN = 0;
 const uint HIGH_NIBBLE_FIRST = 1;
 const uint ROWWISE = 2;  // each row ends with a scale and an offset: fp32 for 8 bits, else fp16
+const uint PANELS = 3;   // a linear layer's packed weights (panels.glsl), with rows for its columns
 
 layout(constant_id = 1) const uint TABLE_FORMAT = FLOAT32;
 layout(constant_id = 2) const uint LAYOUT = PLAIN;
@@ -29,6 +32,16 @@ uvec4 table_fields(uint start, uvec4 column) {
                    table_words[word.w]) >> (position & 31u);
   }
   return fields & FIELD_MASK(TABLE_FORMAT);
+}
+
+uvec4 panel_fields(uint offset, uint row, uint words, uint quad) {
+  const uint width = BITS(TABLE_FORMAT);
+  uint first = quad * width / 8u, shift = quad * width % 8u;
+  uint at = offset + panel_index(row, first, words), word = table_words[at];
+  uint next = table_words[at + (first + 1u < words ? PANEL : 0u)];
+  if (width == 32u) return uvec4(word, next, table_words[at + 2u * PANEL], table_words[at + 3u * PANEL]);
+  if (width == 16u) return uvec4(word, word >> 16, next, next >> 16) & 0xFFFFu;
+  return uvec4(JOINED_QUAD(word, next, shift)) >> LANES * 8u & FIELD_MASK(TABLE_FORMAT);
 }
 
 vec2 row_scale_and_offset(uint start, uint row_bits) {

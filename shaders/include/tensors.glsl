@@ -51,5 +51,21 @@
     }                                                                                              \
   }
 
+// Declares name_store_field(element, field), for where another thread may own the rest of a word.
+#define SHARED_STORE(name, format)                                                                 \
+  void name##_store_field(uint element, uint field) {                                              \
+    if (BITS(format) == 32u) {                                                                     \
+      name##_words[element] = field;                                                               \
+      return;                                                                                      \
+    }                                                                                              \
+    uint position = element * BITS(format), shift = position & 31u;                                \
+    uint mask = FIELD_MASK(format) << shift, expected, found = 0u;                                 \
+    do {                                                                                           \
+      expected = found;                                                                            \
+      found = atomicCompSwap(name##_words[position >> 5], expected,                                \
+                             expected & ~mask | field << shift & mask);                            \
+    } while (found != expected);                                                                   \
+  }
+
 #define INPUT(slot, name, format) TENSOR(slot, readonly, name, format)
 #define OUTPUT(slot, name, format) TENSOR(slot, , name, format) STORE(name, format)

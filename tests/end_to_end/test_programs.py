@@ -26,11 +26,11 @@ def test_several_delegates_share_a_constant_with_the_cpu():
     def model(x, scale, zero):
         for _ in range(2):
             q = qd.quantize_per_channel(x, scale, zero, 1, *INT8)
-            x = qd.dequantize_per_channel(q, scale, zero, 1, *INT8).flip(0)
-        return x, scale.flip(0)
+            x = qd.dequantize_per_channel(q, scale, zero, 1, *INT8).topk(4, 0).values
+        return x, scale.topk(4, 0).values
 
     x, buffers = torch.randn(4, 5), {"scale": scales(5), "zero": zeros(5)}
-    edge = lower(model, [x], on_cpu=["aten.flip"] * 3, **buffers)
+    edge = lower(model, [x], on_cpu=["aten.topk"] * 3, **buffers)
     assert len(delegates(edge)) == 2
     assert_same(load(edge)(x), model(x, **buffers))
 
@@ -51,16 +51,20 @@ def test_methods_share_one_copy_of_a_weight():
 
 @pytest.mark.parametrize("vkq_first", [True, False])
 def test_beside_xnnpack(vkq_first):
-    def model(x):
-        scale, zero = qd.choose_qparams_per_token_asymmetric(torch.floor(x * 9), torch.int8)
-        return scale, zero
+    def model(x, y):
+        chosen = qd.choose_qparams_per_token_asymmetric(x, torch.int8)
+        return *chosen, y.floor()  # with no bound on its size, vkq leaves this to XNNPACK
 
-    x, partitioners = torch.rand(1, 3, 4, 16), [VkqPartitioner(), XnnpackPartitioner()]
+    args, partitioners = (
+        [torch.rand(3, 16), torch.randn(9)],
+        [VkqPartitioner(), XnnpackPartitioner()],
+    )
     edge = to_edge_transform_and_lower(
-        export(model, [x]), partitioner=partitioners if vkq_first else partitioners[::-1]
+        export(model, args, [None, {0: torch.export.Dim.AUTO}]),
+        partitioner=partitioners if vkq_first else partitioners[::-1],
     )
     assert {d.backend_id for d in delegates(edge)} == {"VkqBackend", "XnnpackBackend"}
-    assert_same(load(edge)(x), model(x))
+    assert_same(load(edge)(*args), model(*args))
 
 
 def test_the_branches_of_a_cond_are_delegated():
@@ -73,21 +77,6 @@ def test_the_branches_of_a_cond_are_delegated():
     run = load(edge)
     assert_same(run(torch.tensor(True), x), fake_quantize(x))
     assert_same(run(torch.tensor(False), x), fake_quantize(x, 0.5))
-
-
-def test_a_mutated_buffer_is_never_frozen():
-    def model(x, state):
-        before = state.flip(0)
-        state.copy_(fake_quantize(torch.atan2(state, x)))
-        return before, fake_quantize(state, 0.2)
-
-    x = torch.randn(6)
-    eager = Function(model, state=torch.full([6], 7.0))
-    edge = lower(model, [x], on_cpu=["aten.flip", "aten.atan2"], state=torch.full([6], 7.0))
-    config = ExecutorchBackendConfig(passes=[InitializedMutableBufferPass(["state"])])
-    run = load(edge.to_executorch(config).buffer)
-    for _ in range(3):
-        assert_same(run(x), eager(x))
 
 
 def test_inputs_and_outputs_without_planned_memory():

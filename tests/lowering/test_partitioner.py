@@ -20,7 +20,7 @@ def quantize(x):
 @pytest.mark.parametrize(
     ("model", "args", "dynamic", "reason"),
     [
-        (lambda x: x.flip(0), [X], None, "no lowering"),
+        (lambda x: x.atan(), [X], None, "no lowering"),
         (quantize, [X], [{0: Dim.AUTO}], "has no upper bound"),
         (quantize, [X], [{0: Dim("rows", max=2**26)}], "1 GiB"),
         (lambda x: qd.quantize_per_tensor(x, 0.0, 0, *INT8), [X], None, "scale is zero"),

@@ -57,7 +57,7 @@ def test_kernels_are_spirv_1_3_and_need_no_optional_feature():
     assert "quantize" in names
     for kernel in map(load_kernel, names):
         assert kernel.code[4:8] == bytes([0, 3, 1, 0])
-        assert kernel.capabilities == {SHADER_CAPABILITY}
+        assert (kernel.capabilities == {SHADER_CAPABILITY}) != kernel.name.endswith("_dot")
 
 
 def test_access_is_reflected_from_the_spirv():

@@ -13,8 +13,7 @@ from vkq.backend.graph import bind_arguments
 from vkq.backend.operations.pointwise import copy
 from vkq.backend.registry import LOWERINGS, operator_name
 from vkq.backend.sizes import round_up
-from vkq.backend.terms import COORDINATES
-from vkq.backend.values import Region, constant, empty
+from vkq.backend.values import Region, Value, constant, empty
 
 GUARD_BYTES = 1024
 GUARD = 0xA5
@@ -34,6 +33,7 @@ def dim_order(tensor):
 def guarded_run(plan, inputs, results):
     """Runs the plan with each result between guards that lie inside or next to its binding."""
     plan.outputs = [Argument("result", result) for result in results]
+    plan.outputs += plan.inputs  # so that nothing is written in their place, outside the guards
     finish(plan)
     blocks = {
         r.storage: empty([r.storage.capacity + 2 * GUARD_BYTES], torch.uint8) for r in results
@@ -84,6 +84,8 @@ class Batch:
     def value(self, argument):
         if isinstance(argument, Const):
             return constant(argument.tensor, dim_order(argument.tensor))
+        if isinstance(argument, Value):
+            return argument
         if isinstance(argument, list | tuple):
             return [self.value(each) for each in argument]
         if not isinstance(argument, torch.Tensor):
@@ -111,7 +113,7 @@ class Batch:
 
     def _stored(self, result):
         ready = result.format == format_of(result.dtype) and result.storage.data is None
-        return result if ready and result.storage is not COORDINATES else copy(self.plan, result)
+        return result if ready and result.dim_order is not None else copy(self.plan, result)
 
     def check(self, compare=assert_same):
         flat = iter(guarded_run(self.plan, self._inputs, [r for rs in self._results for r in rs]))
@@ -123,3 +125,16 @@ def check(operator, *args, expected=None, **kwargs):
     batch = Batch()
     batch.add(operator, *args, expected=expected, **kwargs)
     batch.check()
+
+
+def both(batch, operator, *args):
+    """A lowered result, with eager's beside it."""
+    eager = [
+        a.tensor if isinstance(a, Const) else a[1] if isinstance(a, tuple) else a for a in args
+    ]
+    lowered = [a[0] if isinstance(a, tuple) else a for a in args]
+    return batch.lower(operator, *lowered), operator(*eager)
+
+
+def used_kernels(batch):
+    return {d.kernel.name for s in batch.plan.steps for c in s.choices for d in c.dispatches}

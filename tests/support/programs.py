@@ -41,6 +41,8 @@ class Each(torch.nn.Module):
 
 
 def export(model, args, dynamic=None, **buffers):
+    if isinstance(model, torch.export.ExportedProgram):
+        return model
     if not isinstance(model, torch.nn.Module):
         model, dynamic = Function(model, **buffers), dynamic and (tuple(dynamic),)
     return torch.export.export(model, tuple(args), dynamic_shapes=dynamic)
@@ -59,8 +61,10 @@ def delegates(edge, method="forward"):
     return [module for module in modules if hasattr(module, "backend_id")]
 
 
-def plans(edge):
-    return [decode(d.processed_bytes) for d in delegates(edge) if d.backend_id == "VkqBackend"]
+def plans(edge, method="forward"):
+    return [
+        decode(d.processed_bytes) for d in delegates(edge, method) if d.backend_id == "VkqBackend"
+    ]
 
 
 def kernels(edge):
@@ -77,7 +81,7 @@ def weight_bytes(edge):
     return sum(blob["size"] for plan in plans(edge) for blob in plan["constants"])
 
 
-def lower(model, args, dynamic=None, *, on_cpu=(), config=None, **buffers):
+def lower(model, args=(), dynamic=None, *, on_cpu=(), config=None, **buffers):
     """Asserts that exactly the operators in `on_cpu` were left undelegated."""
     partitioner = VkqPartitioner()
     edge = to_edge_transform_and_lower(

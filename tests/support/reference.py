@@ -61,3 +61,35 @@ def near_ties(shape, scale, span=140):
 
 def channels_last(x):
     return x.contiguous(memory_format=torch.channels_last)
+
+
+def relative_error(actual, expected):
+    return float(
+        (actual.double() - expected.double()).norm() / expected.double().norm().clamp(min=1e-30)
+    )
+
+
+def assert_close(actual, expected, label=""):
+    """For sums and functions: within 2e-5 of the result's size, after its own dtype's rounding."""
+    for i, (got, wanted) in enumerate(zip(tree_leaves(actual), tree_leaves(expected), strict=True)):
+        if not got.is_floating_point():
+            assert_same(got, wanted, f"{label} result {i}")
+            continue
+        finite = wanted[wanted.isfinite()].double().abs()
+        torch.testing.assert_close(
+            got.double(),
+            wanted.double(),
+            rtol=max(2e-5, torch.finfo(got.dtype).eps),
+            atol=2e-5 * float(finite.median()) + 1e-7 if finite.numel() else 0,
+            equal_nan=True,
+            msg=lambda text, i=i: f"{label} result {i}: {text}",
+        )
+
+
+def assert_within_a_step(actual, expected, label=""):
+    """For codes. Only values next to a tie may differ."""
+    for got, wanted in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        steps = (got.int() - wanted.int()).abs()
+        assert got.shape == wanted.shape, label
+        assert steps.max() <= 1, label
+        assert steps.sum() <= 1 + steps.numel() // 100, label

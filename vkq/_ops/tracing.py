@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import executorch.exir  # noqa: F401  (declares mixed_mm and mixed_linear)
 import torch
 
 _quantized = torch.library.Library("quantized", "IMPL")
@@ -24,3 +25,35 @@ for _bits in (4, 2):
     _name = f"embedding_bag_{_bits}bit_rowwise_offsets"
     if not torch._C._dispatch_has_kernel_for_dispatch_key(f"quantized::{_name}", "Meta"):
         _quantized.impl(_name, partial(_bag_shape, _bits), "Meta")
+
+
+def _mixed_mm(
+    x: torch.Tensor, codes: torch.Tensor, scales: torch.Tensor, zero_points: torch.Tensor | None
+) -> torch.Tensor:
+    weight = codes.float() - (0 if zero_points is None else zero_points[:, None])
+    return ((x * scales).float() @ weight).to(x.dtype)
+
+
+def _mixed_linear(
+    x: torch.Tensor,
+    codes: torch.Tensor,
+    scales: torch.Tensor,
+    zero_points: torch.Tensor | None,
+    dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    def spread(table: torch.Tensor) -> torch.Tensor:
+        groups = table.reshape(len(codes), -1)
+        return groups.repeat_interleave(-(-codes.shape[1] // groups.shape[1]), 1)[
+            :, : codes.shape[1]
+        ]
+
+    weight = (codes.float() - (0 if zero_points is None else spread(zero_points))) * spread(scales)
+    return torch.nn.functional.linear(x.float(), weight).to(dtype or x.dtype)
+
+
+# ExecuTorch declares these two with no kernel at all. One in PyTorch's operators also traces.
+_decomposed = torch.library.Library("quantized_decomposed", "IMPL")
+for _name, _kernel in [("mixed_mm", _mixed_mm), ("mixed_linear", _mixed_linear)]:
+    _key = "CompositeExplicitAutograd"
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(f"quantized_decomposed::{_name}", _key):
+        _decomposed.impl(_name, _kernel, _key)  # type: ignore[arg-type]

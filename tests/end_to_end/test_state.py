@@ -1,0 +1,109 @@
+"""Mutable buffers: on the device where that is safe, and with eager's values either way."""
+
+import pytest
+import torch
+from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes import MemoryPlanningPass
+from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
+from executorch.runtime import Runtime
+from torch.export import Dim
+
+from support.programs import Function, export, kernels, load, lower, plans
+from support.reference import assert_close, assert_same
+from vkq import VkqPartitioner
+
+
+def kept_inside(x, a, b):
+    result = a * x + b
+    saved = a.clone()
+    a.copy_(b.flip(0))
+    b.copy_(saved)
+    b[1:3] = x[:2]
+    return result
+
+
+def read_on_the_cpu(x, a, b):
+    result = torch.atan2(a, x)
+    a.add_(x)
+    return result + b
+
+
+def returned(x, a, b):
+    a.add_(x)
+    b.mul_(2)
+    return a, b + 1
+
+
+@pytest.mark.parametrize(
+    ("model", "on_cpu", "states"),
+    [(kept_inside, [], 2), (read_on_the_cpu, ["aten.atan2"], 0), (returned, [], 1)],
+)
+def test_every_call_gives_eagers_values(model, on_cpu, states, memory):
+    def buffers():
+        return {"a": torch.full([6], 7.0), "b": torch.arange(6.0)}
+
+    x, eager = torch.randn(6), Function(model, **buffers())
+    edge = lower(model, [x], on_cpu=on_cpu, **buffers())
+    assert sum(len(plan["states"]) for plan in plans(edge)) == states
+    pte = edge.to_executorch().buffer
+    run = load(pte)
+    for _ in range(3):
+        assert_close(run(x), eager(x))
+    assert_close(load(pte)(x), model(x, **buffers()))
+
+
+def test_a_buffer_that_methods_share_stays_with_executorch():
+    def write(x, total):
+        total.add_(x)
+        return x * 2
+
+    x, total = torch.randn(4), torch.zeros(4)
+    programs = {
+        "write": export(write, [x], total=total),
+        "read": export(lambda x, total: x + total, [x], total=total),
+    }
+    edge = to_edge_transform_and_lower(programs, partitioner=[VkqPartitioner()])
+    planning = MemoryPlanningPass(share_mutable_buffers=True)
+    config = ExecutorchBackendConfig(memory_planning_pass=planning, emit_mutable_buffer_names=True)
+    program = Runtime.get().load_program(edge.to_executorch(config).buffer)
+    assert_same(program.load_method("write").execute([x]), x * 2)
+    for method in programs:
+        (plan,) = plans(edge, method)
+        assert (len(plan["inputs"]), plan["states"]) == (2, [])
+
+
+@pytest.mark.parametrize("one_operator", [False, True])
+def test_the_cache_operators_of_executorchs_llm_exporter(one_operator):
+    llama = torch.ops.llama
+
+    def model(query, key, value, position, keys, values):
+        start = position[0].item()
+        torch._check(start >= 0)
+        torch._check(start < 40)
+        if one_operator:
+            length = query.shape[1]
+            return llama.sdpa_with_kv_cache(
+                query, key, value, keys, values, start, length, None, 0, True
+            )
+        llama.update_cache(key, keys, start)
+        llama.update_cache(value, values, start)
+        return llama.custom_sdpa(query, keys, values, start, None, 0, True)
+
+    def inputs(start, count):
+        return *(torch.randn(1, count, heads, 8) for heads in (4, 2, 2)), torch.tensor([start])
+
+    def caches():
+        return {name: torch.zeros(1, 40, 2, 8) for name in ("keys", "values")}
+
+    tokens, eager = {1: Dim("tokens", max=39)}, Function(model, **caches())
+    edge = to_edge_transform_and_lower(
+        export(model, inputs(0, 3), [tokens] * 3 + [None], **caches()),
+        partitioner=[VkqPartitioner()],
+    )
+    assert kernels(edge) == ["pointwise", "pointwise", "attention"]
+    run = load(edge)
+    for start, count in [(0, 9), (9, 1), (10, 30)]:
+        args = inputs(start, count)
+        assert_close(run(*args), eager(*args))
+    with pytest.raises(RuntimeError, match="2 tokens at position 39 do not fit"):
+        run(*inputs(39, 2))

@@ -1,0 +1,92 @@
+"""Whole transformers, each in one delegate."""
+
+import collections
+
+import pytest
+import torch
+import transformers
+from torch.export import Dim
+
+from support.programs import delegates, kernels, load, lower, plans, weight_bytes
+from support.reference import relative_error
+from support.transformers import SMALL, assert_agrees, decoder, export_decoder, quantized
+
+
+@pytest.fixture(autouse=True)
+def _no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def generate(run, tokens, lengths):
+    positions = torch.arange(tokens.shape[1]).split(lengths)
+    return torch.cat([run(tokens[:, each], each)[0] for each in positions], 1)
+
+
+@pytest.mark.parametrize(
+    ("family", "scheme"), [("Llama", "8da4w"), ("Llama", "4w"), ("Qwen3", "4w")]
+)
+def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, monkeypatch):
+    floating = decoder(family, head_dim=16)
+    model = quantized(floating, scheme)
+    edge = lower(export_decoder(model))
+    (plan,) = plans(edge)
+    assert (len(plan["inputs"]), len(plan["outputs"]), len(plan["states"])) == (2, 1, 4)
+    counts = collections.Counter(kernels(edge))
+    assert counts["matmul"] == 4 * 2 + 1
+    assert counts.total() <= (12 if family == "Llama" else 13) * 2 + 11, counts
+
+    tokens, pte = torch.randint(96, [1, 31]), edge.to_executorch().buffer
+    for tuning, dot in [("software", "0"), ("mobile", "1")]:
+        monkeypatch.setenv("VKQ_TUNING", tuning)
+        monkeypatch.setenv("VKQ_SLOW_FEATURES", dot)
+        run = load(pte)
+        logits = generate(run, tokens, [19, 1, 1, 9, 1])
+        assert_agrees(logits, model(tokens).logits, floating(tokens).logits, scheme)
+    with pytest.raises(RuntimeError, match="out of range"):
+        run(tokens[:, :2], torch.tensor([31, 32]))
+    assert relative_error(generate(run, tokens[:, :19], [19]), logits[:, :19]) == 0
+
+
+def test_tied_weights_are_stored_once():
+    model = quantized(decoder(vocab_size=4096, num_hidden_layers=1), "8da4w")
+    assert weight_bytes(lower(export_decoder(model))) < 4096 * 64 * 5 / 8 * 1.6
+
+
+@pytest.mark.parametrize("scheme", ["8da4w", "8da8w"])
+def test_bert_with_a_mask_and_dynamic_sizes(scheme):
+    floating = transformers.BertModel(transformers.BertConfig(vocab_size=96, **SMALL)).eval()
+    model, sizes = quantized(floating, scheme), {0: Dim("batch", max=4), 1: Dim("tokens", max=64)}
+    edge = lower(model, [torch.ones(2, 5).long(), torch.ones(2, 5).long()], [sizes, sizes])
+    assert len(delegates(edge)) == 1
+    run = load(edge)
+    for batch, length in [(3, 21), (1, 64)]:
+        args = torch.randint(96, [batch, length]), torch.ones(batch, length).long()
+        args[1][0, 9:] = 0
+        assert_agrees(run(*args)[0], model(*args)[0], floating(*args)[0], scheme)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_vit(dtype):
+    config = transformers.ViTConfig(image_size=24, patch_size=8, **SMALL)
+    floating = transformers.ViTForImageClassification(config).eval().to(dtype)
+    model, image = quantized(floating, "4w"), torch.randn(2, 3, 24, 24).to(dtype)
+    edge = lower(model, [image])
+    assert len(delegates(edge)) == 1
+    (logits,) = load(edge)(image)
+    assert logits.dtype == dtype
+    assert relative_error(logits, model(image).logits) < max(1e-3, 4 * torch.finfo(dtype).eps)
+
+
+def test_an_audio_encoder():
+    sizes = {
+        "d_model": 64,
+        "encoder_layers": 1,
+        "encoder_attention_heads": 2,
+        "encoder_ffn_dim": 96,
+    }
+    config = transformers.WhisperConfig(num_mel_bins=10, max_source_positions=15, **sizes)
+    model = transformers.models.whisper.modeling_whisper.WhisperEncoder(config).eval()
+    features = torch.randn(1, 10, 30)
+    edge = lower(model, [features])
+    assert relative_error(load(edge)(features)[0], model(features)[0]) < 1e-3

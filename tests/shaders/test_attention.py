@@ -1,0 +1,42 @@
+"""attention.comp and mask_range.comp."""
+
+import torch
+
+from support.kernels import Batch
+from support.reference import assert_close
+
+sdpa = torch.ops.aten.scaled_dot_product_attention
+
+
+def heads(tokens, keys, width=16, count=2, key_count=2, batch=2):
+    return [
+        torch.randn(batch, n, length, width)
+        for n, length in [(count, tokens), (key_count, keys), (key_count, keys)]
+    ]
+
+
+def test_sizes_around_every_tile_edge(tuning):
+    batch = Batch()
+    for tokens, keys in [(1, 1), (1, 7), (4, 8), (5, 9), (9, 65), (2, 129), (17, 64)]:
+        batch.add(sdpa, *heads(tokens, keys))
+    for width in (3, 40, 256):
+        batch.add(sdpa, *heads(5, 11, width), scale=0.1)
+    batch.add(sdpa, *heads(9, 9), is_causal=True)
+    batch.add(sdpa, *heads(3, 10, count=6), enable_gqa=True)
+    batch.add(sdpa, *(each.half() for each in heads(3, 10)))
+    batch.add(sdpa, *(each[0] for each in heads(3, 10)))
+    batch.check(assert_close)
+
+
+def test_masks(tuning):
+    batch, tensors = Batch(), heads(9, 150)
+    visible = torch.rand(2, 1, 9, 150) < 0.5
+    visible[..., :20] = visible[..., 140:] = visible[0, 0, 3] = False
+    batch.add(sdpa, *tensors, visible)
+    batch.add(sdpa, *tensors, visible[1, 0, :1])
+    for lowest in (-torch.inf, torch.finfo(torch.float32).min):
+        batch.add(sdpa, *tensors, torch.randn(2, 2, 9, 150).masked_fill(~visible, lowest))
+    batch.add(sdpa, tensors[0] * 30, *tensors[1:], visible)
+    batch.check(
+        lambda got, wanted, label: torch.testing.assert_close(got[0], wanted, rtol=1e-4, atol=1e-4)
+    )

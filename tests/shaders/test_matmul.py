@@ -1,0 +1,161 @@
+"""matmul.comp as a linear layer and a matrix product."""
+
+import pytest
+import torch
+import torchao.prototype.quantization.codebook_coreml  # noqa: F401
+
+from support.kernels import Batch, Const, both, used_kernels
+from support.reference import assert_close, codes, qd, scales
+
+aten, ao = torch.ops.aten, torch.ops.torchao
+INT8 = (-128, 127, torch.int8)
+
+
+def weight(batch, columns, depth, bits=4, group=None, symmetric=True):
+    low, high, block = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1, [1, group or depth]
+    grid = columns, depth // block[1]
+    zeros = None if symmetric else Const(codes(grid, torch.int8, low, high))
+    q = codes([columns, depth], torch.int8, low, high)
+    return both(
+        batch, ao.dequantize_affine, Const(q), block, Const(scales(*grid)), zeros, torch.int8
+    )
+
+
+def dynamic(batch, x):
+    block = [1, x.shape[1]]
+    source = batch.value(x), x
+    chosen = zip(
+        *both(batch, ao.choose_qparams_affine, source, "ASYMMETRIC", block, torch.int8), strict=True
+    )
+    scale, zero = chosen
+    q = both(batch, ao.quantize_affine, source, block, scale, zero, torch.int8)
+    return both(batch, ao.dequantize_affine, q, block, scale, zero, torch.int8)
+
+
+def linear(batch, x, matrix, bias=None):
+    batch.expect(*both(batch, aten.linear, x, matrix, bias), f"{matrix[1].shape}")
+
+
+def test_sizes_around_every_tile_edge(every_path):
+    batch = Batch()
+    for rows, depth, columns in [
+        (1, 32, 1),
+        (2, 96, 33),
+        (3, 544, 31),
+        (9, 64, 32),
+        (17, 64, 129),
+        (33, 32, 68),
+    ]:
+        x = torch.randn(rows, depth)
+        linear(
+            batch,
+            dynamic(batch, x),
+            weight(batch, columns, depth, 4, 32),
+            Const(torch.randn(columns)),
+        )
+        linear(batch, x, weight(batch, columns, depth, 4, 32))
+    batch.check(assert_close)
+    assert used_kernels(batch) <= {"matmul", "matmul_dot", "normalize"}
+
+
+@pytest.mark.parametrize("bits", range(2, 9))
+@pytest.mark.parametrize("dot", ["0", "1"])
+def test_every_width_and_granularity(bits, dot, monkeypatch):
+    monkeypatch.setenv("VKQ_TUNING", "mobile")
+    monkeypatch.setenv("VKQ_SLOW_FEATURES", dot)
+    batch = Batch()
+    for depth, group, symmetric in [(192, 64, True), (36, 12, False), (44, None, False)]:
+        linear(
+            batch,
+            dynamic(batch, torch.randn(2, depth)),
+            weight(batch, 9, depth, bits, group, symmetric),
+        )
+    batch.check(assert_close)
+    assert "dequantize" not in used_kernels(batch)
+
+
+def test_other_weight_formats(tuning):
+    batch, x = Batch(), torch.randn(3, 24)
+    for dtype in (torch.float32, torch.half, torch.bfloat16):
+        matrix = torch.randn(37, 23).to(dtype)
+        batch.add(aten.linear, x[:, :23].to(dtype), Const(matrix), None)
+    for dtype, grid in [(torch.float8_e4m3fn, (10, 1)), (torch.float8_e5m2, (5, 3))]:
+        arguments = Const(torch.randn(10, 24).to(dtype)), Const(scales(*grid))
+        linear(batch, x, both(batch, ao.dequantize_affine_float8_non_decomposed, *arguments))
+    for grid, block in [((1, 1), [-1, -1]), ((5, 4), [2, 6])]:
+        arguments = (
+            Const(codes([10, 24], torch.int32, 0, 7)),
+            Const(torch.randn(*grid, 8, 1)),
+            3,
+            block,
+        )
+        linear(
+            batch, dynamic(batch, x), both(batch, torch.ops.quant.dequantize_codebook, *arguments)
+        )
+    batch.add(qd.mixed_linear, x, Const(codes([5, 24])), Const(scales(5, 2)), None)
+    batch.add(qd.mixed_mm, x, Const(codes([24, 5])), Const(scales(24)), None)
+    batch.check(assert_close)
+    assert not any("dequantize" in name for name in used_kernels(batch))
+
+
+def test_static_and_per_tensor_activations(every_path):
+    batch = Batch()
+    for dtype, zero in [(torch.int8, -7), (torch.uint8, 140)]:
+        q, limits = codes([10, 22], dtype), (torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype)
+        linear(
+            batch,
+            both(batch, qd.dequantize_per_tensor, q, 0.1, zero, *limits),
+            weight(batch, 6, 22, 8),
+        )
+    parameters = scales(1), torch.tensor([140])
+    linear(
+        batch,
+        both(batch, qd.dequantize_per_tensor.tensor, q, *parameters, *limits),
+        weight(batch, 6, 22, 8),
+    )
+    float8 = torch.randn(10, 22).to(torch.float8_e4m3fn), Const(scales(1))
+    linear(
+        batch,
+        both(batch, ao.dequantize_affine_float8_non_decomposed, *float8),
+        weight(batch, 6, 22, 8),
+    )
+    batch.check(assert_close)
+    assert "dequantize" not in used_kernels(batch)
+
+
+def test_field_cases(every_path):
+    batch, positive = Batch(), torch.rand(256, 128) + 0.5
+    positive[7] *= 100
+    for x in (torch.randn(256, 128), positive):
+        result, expected = both(
+            batch, aten.linear, dynamic(batch, x), weight(batch, 128, 128, 4, 32), None
+        )
+        batch.expect(result, expected)
+
+    def row_by_row(actual, expected, label):
+        assert ((actual[0] - expected).norm(dim=1) / expected.norm(dim=1)).max() < 1e-5
+
+    batch.check(row_by_row)
+
+
+def test_operands_that_are_not_constant(tuning):
+    batch = Batch()
+    for count, rows, depth, columns in [(1, 1, 1, 1), (3, 9, 7, 34), (2, 2, 40, 5), (2, 3, 0, 2)]:
+        batch.add(aten.bmm, torch.randn(count, rows, depth), torch.randn(count, columns, depth).mT)
+    batch.add(
+        aten.addmm, torch.randn(5, 6), torch.randn(5, 3), torch.randn(3, 6), beta=0.5, alpha=2
+    )
+    linear(batch, torch.randn(2, 12), weight(batch, 5, 12, 4, 3))
+    batch.check(assert_close)
+
+
+def test_a_very_deep_layer():
+    batch = Batch()
+    x = torch.rand(1, 600_000)
+    matrix = torch.rand(4, 600_000)
+    batch.add(aten.linear, x, Const(matrix), None, expected=x.double() @ matrix.double().T)
+    batch.check(
+        lambda got, wanted, _: torch.testing.assert_close(
+            got[0].double(), wanted, rtol=1e-3, atol=0
+        )
+    )

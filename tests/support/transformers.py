@@ -1,0 +1,49 @@
+"""Small transformers with random weights, quantized as users do."""
+
+import copy
+
+import torch
+import transformers
+from torch.export import Dim
+from transformers.integrations.executorch import TorchExportableModuleForDecoderOnlyLM
+
+from examples.schemes import quantize
+from support.reference import relative_error
+
+SMALL = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+
+
+def quantized(model, scheme):
+    return quantize(copy.deepcopy(model), scheme)
+
+
+def decoder(family="Llama", **settings):
+    sizes = {**SMALL, "vocab_size": 96, "num_key_value_heads": 2, "tie_word_embeddings": True}
+    config = getattr(transformers, f"{family}Config")(**sizes | settings)
+    return getattr(transformers, f"{family}ForCausalLM")(config).eval()
+
+
+def export_decoder(model, capacity=32):
+    model.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": capacity},
+    )
+    tokens = Dim("tokens", max=capacity - 1)
+    return TorchExportableModuleForDecoderOnlyLM(model).export(
+        input_ids=torch.tensor([[1, 2, 3]]),
+        cache_position=torch.arange(3),
+        dynamic_shapes={"input_ids": {1: tokens}, "cache_position": {0: tokens}},
+        strict=True,
+    )
+
+
+def assert_agrees(actual, eager, floating, scheme):
+    """Quantized activations can flip a code, so they are held to the quantization's own error."""
+    limit = 1e-3 if scheme == "4w" else relative_error(eager, floating)
+    assert relative_error(actual, eager) < limit
