@@ -14,7 +14,6 @@ from vkq.backend.sizes import Expression, Shape, Size, at_most, describe, equal
 from vkq.backend.tuning import TUNINGS, Tuning
 from vkq.backend.values import Region, Storage, Value, empty
 
-
 INTEGER_DOT = 1  # from Feature in plan.fbs
 
 

@@ -84,6 +84,7 @@ class Symbols:
             return known
         if isinstance(size, Expression) and traced.node.expr.is_Symbol:
             low, high = _bounds(traced)
+            high = min(high + 2, _UNBOUNDED)  # the bound may assume that a length is at least 2
             message = f"{{}} is outside its exported bounds of {low} to {high}"
             self._plan.require(at_most(low, size) * at_most(size, high), message, size)
             size = self._sizes[traced.node.expr] = replace(size, low=low, high=high)

@@ -14,6 +14,8 @@ class Tile:
     column_lanes: int
     row_lanes: int = 1
     team: int = 1  # threads that share out the depth
+    quads: int = 1  # of columns, per thread
+    depth: int = 4  # that one pass of the innermost loop covers, where the weights allow
 
     @property
     def workgroup(self) -> int:
@@ -43,7 +45,7 @@ SOFTWARE = Tuning(
     team_quads=64,
     row_team=8,
     vector=Tile(1, 8),
-    tile=Tile(8, 8),
+    tile=Tile(8, 8, depth=16),
     vector_rows=2,
     queries=8,
     pixels=4,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
@@ -38,7 +39,7 @@ class Storage:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""
         return round_up(ceil_div(round_up(maximum(count, 1), 4) * self.format.bits, 8), 16)
 
-    @property
+    @cached_property
     def capacity(self) -> int:
         return upper(self.bytes_for(self.count))
 

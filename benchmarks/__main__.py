@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import vkq
-from benchmarks import conversions, embeddings, formats, linear
+from benchmarks import conversions, embeddings, formats, linear, networks, transformers
 from benchmarks.measure import Run
 
 SUITES = {
@@ -22,6 +22,11 @@ SUITES = {
     "lookups": embeddings.lookups,
     "ranges": embeddings.ranges,
     "linear": linear.layers,
+    "minilm": transformers.minilm,
+    "smollm": transformers.smollm,
+    "perplexity": transformers.perplexity,
+    "convolutions": networks.convolutions,
+    "networks": networks.whole,
 }
 
 
@@ -35,6 +40,12 @@ def main() -> int:
         help="a shared library that registers ExecuTorch's in-tree VulkanBackend",
     )
     parser.add_argument("--calls", type=int, default=21, help="timed calls of each contender")
+    parser.add_argument(
+        "--reuse",
+        type=Path,
+        metavar="FOLDER",
+        help="keep whole models' .pte files here, and reuse them",
+    )
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no suite is named {', '.join(sorted(unknown))}")
@@ -49,8 +60,10 @@ def main() -> int:
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
+    # After copying a result, PyTorch's idle threads spin on the cores that a software driver needs.
+    torch.set_num_threads(1)
     torch.manual_seed(0)
-    run = Run(options.calls, in_tree=options.in_tree is not None)
+    run = Run(options.calls, options.in_tree, options.reuse)
     with torch.no_grad():
         for name in options.suites or SUITES:
             SUITES[name](run)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias
 
 # Does the work once and returns the seconds that it took.
@@ -33,8 +34,24 @@ class Run:
     """One run of the benchmarks: its settings, and the targets that it missed."""
 
     calls: int
-    in_tree: bool
+    in_tree: Path | None
+    reuse: Path | None = None
     missed: list[str] = field(default_factory=list)
+
+    def program(self, name: str, build: Callable[[], bytes | None]) -> bytes:
+        """A .pte that is slow to export, from the folder of --reuse if it is there."""
+        path = self.reuse / f"{name}.pte" if self.reuse else None
+        if path and path.exists():
+            return path.read_bytes()
+        pte = build()
+        assert pte is not None, f"the backend took no part of {name}"
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(pte)
+        return pte
+
+    def backends(self, *names: str) -> list[str]:
+        return [name for name in names if self.in_tree or name != "in-tree"]
 
     def table(self, title: str, *columns: str) -> None:
         print(f"\n### {title}\n")

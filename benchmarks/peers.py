@@ -66,8 +66,7 @@ def execute_timer(pte: bytes, args: Sequence[Any], backend: str = "vkq") -> Time
 def execute_timers(
     run: Run, model: torch.nn.Module, args: Sequence[Any], backends: Sequence[str] = BACKENDS
 ) -> dict[str, Timer]:
-    wanted = [backend for backend in backends if run.in_tree or backend != "in-tree"]
-    programs = {backend: lower(backend, model, args) for backend in wanted}
+    programs = {backend: lower(backend, model, args) for backend in run.backends(*backends)}
     return {
         name: execute_timer(pte, args, name) for name, pte in programs.items() if pte is not None
     }

@@ -13,10 +13,10 @@ from torch.fx import GraphModule, Node
 
 from vkq.backend.preprocess import VkqBackend
 from vkq.backend.registry import LOWERINGS, name_of
-from vkq.partitioner.state import Buffers
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
+from vkq.partitioner.state import Buffers
 from vkq.partitioner.support import Trials
 
 _log = logging.getLogger("vkq")

@@ -48,11 +48,20 @@ class Buffers:
     def tag(self, program: ExportedProgram) -> None:
         signature, nodes = program.graph_signature, {n.name: n for n in program.graph.nodes}
         updates = {name: nodes[node] for node, name in signature.buffers_to_mutate.items()}
+        changing, shared, written = self.changing(program), self._shared(), set(updates.values())
+        # ExecuTorch removes a delegate that has no result.
+        calls = (
+            node for node in nodes.values() if node.op == "call_function" and node not in written
+        )
+        useful = {
+            _tag(node) for node in calls if any(_tag(user) != _tag(node) for user in node.users)
+        }
         for placeholder, name in signature.inputs_to_buffers.items():
             node = nodes[placeholder]
-            if name in updates and name not in self._shared() and _is_private(node, updates, name):
-                node.meta["delegation_tag"] = _tag(updates[name])
-            elif name in self.changing(program) and name not in self._zeros:
+            update = None if name in shared else updates.get(name)
+            if update and _tag(update) in useful and _is_private(node, update):
+                node.meta["delegation_tag"] = _tag(update)
+            elif name in changing and name not in self._zeros:
                 node.meta["et_init_buffer"] = True  # or ExecuTorch would drop its initial value
 
 
@@ -72,16 +81,10 @@ def _tag(node: Node) -> str | None:
     return tag
 
 
-def _is_private(buffer: Node, updates: dict[str, Node], name: str) -> bool:
+def _is_private(buffer: Node, update: Node) -> bool:
     """Whether one delegate holds the writer and every reader, and the new value stays inside."""
-    update, output = updates[name], buffer.graph.output_node()
-    tag, results = _tag(update), list(output.args[0])  # type: ignore[arg-type]
+    output = buffer.graph.output_node()
     inside = [*buffer.users, *(user for user in update.users if user is not output)]
-    if tag is None or not buffer.users or any(_tag(node) != tag for node in inside):
+    if _tag(update) is None or not buffer.users or any(_tag(n) != _tag(update) for n in inside):
         return False
-    # ExecuTorch removes a delegate that has no result.
-    others = (n for n in buffer.graph.nodes if _tag(n) == tag and n not in updates.values())
-    has_result = any(
-        _tag(user) != tag for node in others if node.op != "placeholder" for user in node.users
-    )
-    return results.count(update) == 1 and has_result
+    return list(output.args[0]).count(update) == 1  # type: ignore[arg-type]

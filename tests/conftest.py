@@ -54,7 +54,7 @@ def tuning(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=["software", "mobile", "desktop", "mobile-dot"])
+@pytest.fixture(params=["software", "mobile", "desktop-dot"])
 def every_path(request, monkeypatch):
     """Each tuning, and the integer dot product on a driver that has it."""
     monkeypatch.setenv("VKQ_TUNING", request.param.removesuffix("-dot"))

@@ -12,7 +12,7 @@ from vkq.backend.operations.choose import Choose
 from vkq.backend.operations.conversion import Dequantize, Quantize, Rounding, dtype_bounds
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.matrix import Matrix
-from vkq.backend.operations.normalize import MAX_COLUMNS, Normalize, Norm
+from vkq.backend.operations.normalize import MAX_COLUMNS, Norm, Normalize
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import Parameter
 from vkq.backend.operations.reduce import Reduce

@@ -78,7 +78,7 @@ def _inline(flow: Dataflow, task: Task) -> Operation | None:
                 )
     elif isinstance(operation, Elementwise):
         merged = _inlined(flow, task, operation.term, operation.accepts)
-        return merged and replace(operation, term=merged)
+        return merged and operation.with_term(merged)
     elif (term := _formula(task)) and (merged := _inlined(flow, task, term, is_small_enough)):
         return Pointwise(merged)
     return None

@@ -10,6 +10,7 @@ from vkq.backend.fusion.heads import share_key_heads
 from vkq.backend.fusion.in_place import scatter_in_place
 from vkq.backend.fusion.lookups import fuse_lookups
 from vkq.backend.fusion.norms import fuse_rms_norms
+from vkq.backend.fusion.padding import fold_padding
 from vkq.backend.fusion.siblings import join_siblings
 from vkq.backend.fusion.weights import absorb_weights
 from vkq.backend.operation import Origin
@@ -19,6 +20,7 @@ from vkq.backend.views import same_layout
 _PASSES = (
     fuse_rms_norms,
     share_key_heads,
+    fold_padding,
     absorb_weights,
     absorb_activations,
     quantize_rows,

@@ -23,6 +23,10 @@ def weight_behind(flow: Dataflow, value: Value) -> Weight | None:
     if (tensor := value.as_tensor()) is not None:
         return Weight(tensor)
     task = flow.task_of(value)
+    if task and value.rank > task.result.rank and (1, 0) in value.axes:
+        added = value.axes.index((1, 0))
+        inner = weight_behind(flow, select(value, added, 0))
+        return inner and inner.map(lambda table: table.unsqueeze(added))
     order = dimension_order(value, task.result) if task else None
     if task is None or order is None or not all(isinstance(size, int) for size in value.shape):
         return None

@@ -6,11 +6,11 @@ from functools import partial
 import torch
 
 from vkq.backend.builder import PlanBuilder
+from vkq.backend.formats import format_of
 from vkq.backend.lowerings.formulas import Operand, apply, apply_float, promote
 from vkq.backend.refusal import Unsupported
 from vkq.backend.registry import lowers
 from vkq.backend.terms import Literal, Term, as_stored, call, literal
-from vkq.backend.formats import format_of
 from vkq.backend.values import Value
 
 _BOOL_FORMS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}

@@ -1,12 +1,13 @@
 """Broadcasting, of operands and of scales against their tensor."""
 
+from collections.abc import Sequence
+
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.refusal import Unsupported
 from vkq.backend.sizes import Shape, Size, describe, equal
-from vkq.backend.views import expand
-from collections.abc import Sequence
 from vkq.backend.values import Value
+from vkq.backend.views import expand
 
 
 def broadcast_blocks(plan: PlanBuilder, x: Value, *parameters: Value) -> tuple[Blocks, list[Value]]:

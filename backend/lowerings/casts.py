@@ -7,12 +7,12 @@ import torch
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.formats import FLOAT32, format_of
 from vkq.backend.lowerings.broadcast import broadcast_to
-from vkq.backend.views import memory_order
 from vkq.backend.operations.conversion import dtype_bounds
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.registry import lowers
 from vkq.backend.terms import Term, call
 from vkq.backend.values import Value, empty
+from vkq.backend.views import memory_order
 
 
 def converted(term: Term, source: torch.dtype, target: torch.dtype) -> Term:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 
 from vkq.backend import views
+from vkq.backend.binding import is_large
 from vkq.backend.builder import PlanBuilder
+from vkq.backend.formats import FLOAT32, format_of
 from vkq.backend.lowerings.broadcast import broadcast_to, common_shape
 from vkq.backend.lowerings.formulas import Operand, apply, term_of
 from vkq.backend.lowerings.shapes import checked_position, slice_range
@@ -17,8 +19,6 @@ from vkq.backend.registry import lowers
 from vkq.backend.sizes import Size, at_most, equal
 from vkq.backend.terms import COORDINATES, Literal, Term, call
 from vkq.backend.values import Value, dense_strides, empty
-from vkq.backend.binding import is_large
-from vkq.backend.formats import FLOAT32, format_of
 
 
 def _gather(plan: PlanBuilder, source: Value, index: Index) -> Value:

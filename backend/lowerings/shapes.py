@@ -7,7 +7,7 @@ from vkq.backend import views
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.lowerings.broadcast import broadcast_to
 from vkq.backend.lowerings.formulas import promote, result_like, term_of
-from vkq.backend.operations.assembly import Concatenate
+from vkq.backend.operations.assembly import Concatenate, Pad
 from vkq.backend.operations.pointwise import Pointwise, padded_term, reshape
 from vkq.backend.refusal import Unsupported
 from vkq.backend.registry import lowers
@@ -33,6 +33,25 @@ def view(plan: PlanBuilder, x: Value, shape: Sequence[Size]) -> Value:
         product(settled),
     )
     return reshape(plan, x, settled)
+
+
+@lowers("aten.as_strided_copy")
+def as_strided(
+    _plan: PlanBuilder,
+    x: Value,
+    shape: Sequence[Size],
+    strides: Sequence[Size],
+    offset: Size | None,
+) -> Value:
+    """PyTorch uses it to mark a pooled [N, C, 1, 1] as channels-last, which moves nothing."""
+    if (
+        offset not in (0, None)
+        or tuple(shape) != x.shape
+        or x.shape[2:] != (1, 1)
+        or list(strides[:2]) != [x.shape[1], 1]
+    ):
+        raise Unsupported("its result depends on how the CPU lays out memory")
+    return x
 
 
 @lowers("aten.permute_copy")
@@ -152,8 +171,12 @@ def pad(plan: PlanBuilder, x: Value, amounts: Sequence[Size], fill: float) -> Va
     ]
     if sum(pair != (0, 0) for pair in pads) > 4:
         raise Unsupported("at most four dimensions can be padded")
+    if all(pair == (0, 0) for pair in pads):
+        return x
     term, shape = padded_term(x, pads, term_of(plan, fill, (), x.dtype))
     shape = plan.settle(shape)
     term = map_loads(term, lambda load: load.view(shape, load.strides))
     stored = result_like(shape, x.dtype).format
-    return plan.compute(Pointwise(term), empty(shape, x.dtype, views.memory_order(x), stored))
+    return plan.compute(
+        Pad(term, tuple(pads), fill, x), empty(shape, x.dtype, views.memory_order(x), stored)
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.operation import Operation
-from vkq.backend.operations.pointwise import Elementwise, Index, evaluate
+from vkq.backend.operations.pointwise import Elementwise, Index, Pointwise, evaluate
 from vkq.backend.sizes import Size
 from vkq.backend.terms import Term
 from vkq.backend.values import Value
@@ -47,3 +47,15 @@ class Concatenate(Operation):
         for part, length in zip(self.parts, self.lengths, strict=True):
             evaluate(plan, part, narrow(results[0], self.dimension, first, length))
             first = first + length
+
+
+@dataclass(frozen=True)
+class Pad(Pointwise):
+    """The term does the work. The rest tells fusion what it is, for as long as the term is intact."""
+
+    amounts: tuple[tuple[Size, Size], ...]
+    fill: float
+    source: Value
+
+    def with_term(self, term: Term) -> Pointwise:
+        return Pointwise(term)

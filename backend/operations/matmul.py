@@ -174,7 +174,7 @@ class _Launcher:
         groups = matrix.groups if matrix else 1
         group_steps = steps // groups
         longest = 32 // step_depth(self._format.bits)
-        chunk = gcd(group_steps, longest) if isinstance(group_steps, int) else 1
+        self._chunk = chunk = gcd(group_steps, longest) if isinstance(group_steps, int) else 1
         scales = matrix.packed_scales if matrix and groups > 1 else None
         zeros = matrix.packed_zeros if matrix else None
         book = constant(matrix.codebook) if matrix and matrix.codebook is not None else None
@@ -249,6 +249,10 @@ class _Launcher:
         grouped = self._operation.groups > 1
         panel_bytes = max(upper(self._weights.shape[3]) * 4, 1)
         window = max((MAX_BINDING_BYTES - (16 << 10)) // panel_bytes, 1) * PANEL
+        while tile.quads > 1 and (
+            grouped or upper(self._columns) % (4 * tile.quads * tile.column_lanes)
+        ):
+            tile = replace(tile, quads=tile.quads // 2)
         # Lanes that would have no columns take more rows instead.
         while (
             tile.team == 1 < tile.row_lanes
@@ -275,7 +279,7 @@ class _Launcher:
             for v in results
         )
         kernel, finishing = epilogue_arguments(name, self._operation.epilogue, *flat)
-        across = ceil_div(count, 4 * tile.column_lanes)
+        across = ceil_div(count, 4 * tile.quads * tile.column_lanes)
         down = ceil_div(rows, tile.rows * tile.row_lanes)
         packed = bind(weights)
         return launch(
@@ -288,6 +292,8 @@ class _Launcher:
                 "ROWS": tile.rows,
                 "COLUMN_LANES": tile.column_lanes,
                 "TEAM": tile.team,
+                "QUADS": tile.quads,
+                "UNROLL": gcd(self._chunk, max(tile.depth // step_depth(self._format.bits), 1)),
                 "weights": packed.region,
                 "weights_offset": packed.offset,
                 "weights_batch_stride": weights.strides[0],

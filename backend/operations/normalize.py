@@ -22,7 +22,6 @@ from vkq.backend.tuning import Tuning
 from vkq.backend.values import Value
 from vkq.backend.views import expand
 
-
 # One team walks a whole row. Longer rows are left to the reductions, which take several passes.
 MAX_COLUMNS = 1 << 16
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-import torch
-
 from vkq.backend.binding import (
     UNUSED,
     bind,
@@ -70,6 +68,9 @@ class Elementwise(Operation):
 
     def accepts(self, term: Term) -> bool:
         return is_small_enough(term)
+
+    def with_term(self, term: Term) -> "Elementwise":
+        return replace(self, term=term)
 
 
 @dataclass(frozen=True)

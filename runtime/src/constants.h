@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "buffer.h"
-#include "uploader.h"
 #include "plan.h"
+#include "uploader.h"
 
 namespace vkq {
 

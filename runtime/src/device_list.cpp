@@ -63,9 +63,10 @@ Properties query(const vk::raii::PhysicalDevice& physical) {
 uint32_t find_features(const vk::raii::PhysicalDevice& physical, const Extensions& extensions,
                        bool only_fast) {
   // The instructions may be present yet slower than plain arithmetic.
-  const bool dot = offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
-                   (!only_fast || query<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical)
-                                .integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE);
+  const bool dot =
+      offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
+      (!only_fast || query<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical)
+                             .integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE);
   return dot ? static_cast<uint32_t>(schema::Feature::IntegerDot) : 0;
 }
 
@@ -96,7 +97,8 @@ std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
                     properties,
                     static_cast<uint32_t>(compute - families.begin()),
                     classify(properties),
-                    find_features(physical, extensions, false), find_features(physical, extensions, true),
+                    find_features(physical, extensions, false),
+                    find_features(physical, extensions, true),
                     {}};
   device.description = describe(device, extensions);
   return device;

@@ -14,7 +14,7 @@ struct DeviceInfo {
   vk::PhysicalDeviceProperties properties;
   uint32_t queue_family;
   schema::DeviceClass device_class;
-  uint32_t features;  // schema::Feature bits
+  uint32_t features;       // schema::Feature bits
   uint32_t fast_features;  // those of them that the device accelerates
   std::string description;
 };

@@ -17,7 +17,7 @@ struct Known {
 constexpr std::array<Known, 5> kKnown{{{"device", "VKQ_DEVICE"},
                                        {"tuning", "VKQ_TUNING"},
                                        {"staging", "VKQ_STAGING"},
-{"slow_features", "VKQ_SLOW_FEATURES"},
+                                       {"slow_features", "VKQ_SLOW_FEATURES"},
                                        {"timeout_ms", "VKQ_TIMEOUT_MS"}}};
 
 struct Shared {
@@ -36,7 +36,8 @@ const Known& known(const std::string& key) {
       return option;
     }
   }
-  fail(Cause::BadArgument, "unknown option '", key, "': use device, tuning, staging, slow_features or timeout_ms");
+  fail(Cause::BadArgument, "unknown option '", key,
+       "': use device, tuning, staging, slow_features or timeout_ms");
 }
 
 [[noreturn]] void reject(const std::string& key, const std::string& value, const char* expected) {

@@ -12,7 +12,9 @@ bool suits(const schema::Choice& choice, const DeviceInfo& device, const Options
   using schema::DeviceClass;
   const DeviceClass tuning = options.tuning.value_or(device.device_class);
   const bool baseline = tuning == DeviceClass::Any;
-  const uint32_t features = baseline ? 0 : options.slow_features ? device.features : device.fast_features;
+  const uint32_t features = baseline                ? 0
+                            : options.slow_features ? device.features
+                                                    : device.fast_features;
   const uint32_t vendor = baseline ? 0 : device.properties.vendorID;
   return (choice.device_class() == DeviceClass::Any || choice.device_class() == tuning) &&
          (choice.features() & ~features) == 0 &&

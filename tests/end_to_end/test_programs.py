@@ -8,10 +8,9 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
-from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
 import vkq
-from support.programs import Function, cpu_operators, delegates, export, load, lower, run_command
+from support.programs import cpu_operators, delegates, export, load, lower, run_command
 from support.reference import assert_same, codes, qd, scales, zeros
 from vkq import VkqPartitioner
 

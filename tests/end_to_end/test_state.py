@@ -102,7 +102,7 @@ def test_the_cache_operators_of_executorchs_llm_exporter(one_operator):
     )
     assert kernels(edge) == ["pointwise", "pointwise", "attention"]
     run = load(edge)
-    for start, count in [(0, 9), (9, 1), (10, 30)]:
+    for start, count in [(0, 9), (9, 1), (10, 29), (39, 1)]:
         args = inputs(start, count)
         assert_close(run(*args), eager(*args))
     with pytest.raises(RuntimeError, match="2 tokens at position 39 do not fit"):

@@ -9,8 +9,38 @@ from support.kernels import Batch, check
 from support.reference import assert_close, channels_last, codes
 
 aten = torch.ops.aten
-UNARY = """abs neg sign floor ceil trunc round sqrt rsqrt exp expm1 log log1p log2 log10 sigmoid tanh
-erf sin cos sinh cosh reciprocal relu gelu leaky_relu elu hardtanh isnan isinf""".split()
+UNARY = [
+    "abs",
+    "neg",
+    "sign",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
+    "sqrt",
+    "rsqrt",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "sigmoid",
+    "tanh",
+    "erf",
+    "sin",
+    "cos",
+    "sinh",
+    "cosh",
+    "reciprocal",
+    "relu",
+    "gelu",
+    "leaky_relu",
+    "elu",
+    "hardtanh",
+    "isnan",
+    "isinf",
+]
 
 
 def test_functions_of_one_float():
@@ -59,9 +89,22 @@ def test_broadcasting_and_layouts():
 def test_integers_and_truth_values():
     batch = Batch()
     a, b = torch.arange(-20, 20), torch.tensor([-7, -2, 1, 3, 9]).view(5, 1)
-    for (
-        name
-    ) in "add sub mul remainder fmod eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor".split():
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "remainder",
+        "fmod",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+    ]:
         batch.add(getattr(aten, name).Tensor, a, b)
     for mode in ("floor", "trunc"):
         batch.add(aten.div.Tensor_mode, a, b, rounding_mode=mode)

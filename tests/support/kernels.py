@@ -115,8 +115,11 @@ class Batch:
         ready = result.format == format_of(result.dtype) and result.storage.data is None
         return result if ready and result.dim_order is not None else copy(self.plan, result)
 
+    def results(self):
+        return [result for results in self._results for result in results]
+
     def check(self, compare=assert_same):
-        flat = iter(guarded_run(self.plan, self._inputs, [r for rs in self._results for r in rs]))
+        flat = iter(guarded_run(self.plan, self._inputs, self.results()))
         for results, (expected, label) in zip(self._results, self._expected, strict=True):
             compare([next(flat) for _ in results], expected, label)
 

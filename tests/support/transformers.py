@@ -2,11 +2,9 @@
 
 import copy
 
-import torch
 import transformers
-from torch.export import Dim
-from transformers.integrations.executorch import TorchExportableModuleForDecoderOnlyLM
 
+from examples import chat
 from examples.schemes import quantize
 from support.reference import relative_error
 
@@ -28,19 +26,8 @@ def decoder(family="Llama", **settings):
     return getattr(transformers, f"{family}ForCausalLM")(config).eval()
 
 
-def export_decoder(model, capacity=32):
-    model.generation_config = transformers.GenerationConfig(
-        use_cache=True,
-        cache_implementation="static",
-        cache_config={"batch_size": 1, "max_cache_len": capacity},
-    )
-    tokens = Dim("tokens", max=capacity - 1)
-    return TorchExportableModuleForDecoderOnlyLM(model).export(
-        input_ids=torch.tensor([[1, 2, 3]]),
-        cache_position=torch.arange(3),
-        dynamic_shapes={"input_ids": {1: tokens}, "cache_position": {0: tokens}},
-        strict=True,
-    )
+def export_decoder(model):
+    return chat.export_decoder(model, context=32, piece=31)
 
 
 def assert_agrees(actual, eager, floating, scheme):

@@ -1,0 +1,154 @@
+"""MiniLM and SmolLM2, at 8da4w."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from benchmarks import cold_start, in_tree_llm
+from benchmarks.measure import Run, alternate, cells, wall_clock
+from benchmarks.peers import execute_timer, load, lower
+from benchmarks.programs import planned_bytes
+from examples import chat, semantic_search
+from examples.schemes import quantize
+
+# Abraham Lincoln, 1863. It is in the public domain.
+TEXT = Path(__file__).with_name("gettysburg.txt")
+
+_BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree"]
+_COLUMNS = [*_BACKENDS, "Speed-up (at least 2)"]
+
+
+class _PrecomputedMask(torch.nn.Module):
+    """The in-tree backend cannot load BERT's own mask and position code."""
+
+    def __init__(self, bert: Any) -> None:
+        super().__init__()
+        self.bert = bert
+
+    def forward(self, tokens: torch.Tensor, mask: torch.Tensor) -> Any:
+        positions = torch.arange(tokens.shape[1])[None]
+        hidden = self.bert.embeddings(tokens, torch.zeros_like(tokens), positions)
+        return self.bert.encoder(hidden, mask).last_hidden_state
+
+
+def _report(run: Run, name: str, times: dict[str, float]) -> None:
+    run.row(name, *cells(times, _BACKENDS), run.speedup(name, times, 2))
+
+
+def _cold_starts(
+    run: Run, programs: dict[str, bytes], args: dict[str, Any]
+) -> dict[str, tuple[float, float]]:
+    return {
+        b: cold_start.measure(run, programs[b], args[b]) for b in run.backends("vkq", "in-tree")
+    }
+
+
+def minilm(run: Run) -> None:
+    tokens = torch.randint(1000, 20_000, (1, 64))
+    args = {backend: [tokens, torch.ones_like(tokens)] for backend in _BACKENDS}
+    args["in-tree"] = [tokens, torch.zeros(1, 1, 64, 64)]
+
+    def build(backend: str) -> bytes | None:
+        peer = backend == "in-tree"
+        model = AutoModel.from_pretrained(
+            semantic_search.MODEL, attn_implementation="eager" if peer else "sdpa"
+        )
+        quantize(model.eval(), "8da4w", embeddings=not peer)
+        return lower(backend, _PrecomputedMask(model) if peer else model, args[backend])
+
+    programs = {
+        b: run.program(f"minilm {b}", partial(build, b)) for b in run.backends("vkq", "in-tree")
+    }
+    programs[_BACKENDS[1]] = programs["vkq"]
+    run.table("MiniLM, ms", "Work", *_COLUMNS)
+    _report(
+        run,
+        "MiniLM, 64 tokens",
+        alternate({b: execute_timer(p, args[b], b) for b, p in programs.items()}, run.calls),
+    )
+    cold = _cold_starts(run, programs, args)
+    _report(
+        run,
+        "MiniLM, cold load and first call",
+        {backend: each[0] for backend, each in cold.items()},
+    )
+
+
+def _smollm_program(run: Run) -> bytes:
+    return run.program(
+        "smollm vkq",
+        lambda: lower("vkq", chat.export_decoder(quantize(chat.pretrained(), "8da4w"))),
+    )
+
+
+def smollm(run: Run) -> None:
+    programs = dict.fromkeys(_BACKENDS[:2], _smollm_program(run))
+    if run.in_tree:
+        programs["in-tree"] = run.program("smollm in-tree", in_tree_llm.export)
+    methods = {backend: load(pte, backend) for backend, pte in programs.items()}
+
+    def arguments(backend: str, start: int, count: int) -> list[torch.Tensor]:
+        positions = torch.arange(start, start + count)
+        return [positions[None] + 100, positions[:1] if backend == "in-tree" else positions]
+
+    run.table("SmolLM2-135M with a cache of 2,048 tokens, ms", "Work", *_COLUMNS)
+    for name, start, count in [
+        ("32-token prompt", 0, 32),
+        ("token 33", 32, 1),
+        ("token 2,001", 2000, 1),
+    ]:
+        timers = {
+            b: wall_clock(partial(method, *arguments(b, start, count)))
+            for b, method in methods.items()
+        }
+        _report(run, f"SmolLM2, {name}", alternate(timers, run.calls))
+    cold = _cold_starts(run, programs, {backend: arguments(backend, 0, 32) for backend in programs})
+    _report(
+        run,
+        "SmolLM2, cold load and first call",
+        {backend: each[0] for backend, each in cold.items()},
+    )
+
+    sizes = {backend: len(pte) / 1e6 for backend, pte in programs.items()}
+    planned = planned_bytes(programs["vkq"]) / 1e6
+    run.table("SmolLM2's size, MB", "", "vkq", "in-tree", "Of the limit (at most 1)")
+    run.row(
+        "File (limit: 95)",
+        *cells(sizes, ["vkq", "in-tree"]),
+        run.at_most("SmolLM2's file", sizes["vkq"] / 95, 1),
+    )
+    peaks = {backend: each[1] for backend, each in cold.items()}
+    share = run.at_most("SmolLM2's load peak", peaks["vkq"] / (1.3 * sizes["vkq"] + planned), 1)
+    run.row(
+        f"Load peak (limit: 1.3 x file + {planned:.0f} planned)",
+        *cells(peaks, ["vkq", "in-tree"]),
+        share,
+    )
+
+
+def perplexity(run: Run) -> None:
+    tokenizer: Any = AutoTokenizer.from_pretrained(chat.MODEL)
+    tokens = tokenizer(TEXT.read_text(), return_tensors="pt").input_ids
+    method, model = load(_smollm_program(run)), chat.pretrained()
+
+    def on_device() -> torch.Tensor:
+        pieces = torch.arange(tokens.shape[1]).split(chat.PIECE)
+        return torch.cat([method(tokens[:, positions], positions)[0] for positions in pieces], 1)
+
+    contenders: dict[str, Callable[[], torch.Tensor]] = {
+        "Float eager": lambda: model(tokens).logits,
+        "8da4w eager": lambda: quantize(model, "8da4w")(tokens).logits,
+        "8da4w on vkq": on_device,
+    }
+    run.table(
+        f"SmolLM2's perplexity on the Gettysburg Address, {tokens.shape[1]} tokens", *contenders
+    )
+    losses = (
+        torch.nn.functional.cross_entropy(f()[0, :-1], tokens[0, 1:]) for f in contenders.values()
+    )
+    run.row(*(f"{math.exp(loss):.2f}" for loss in losses))
