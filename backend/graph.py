@@ -97,10 +97,11 @@ class GraphLowering:
         if not isinstance(result, tuple):
             self._add_output(node.name, result, traced)
             return
-        for index in sorted({user.args[1] for user in node.users if user.users}):  # type: ignore[type-var]
-            if result[index] is None:  # type: ignore[call-overload]
+        used: set[Any] = {user.args[1] for user in node.users if user.users}
+        for index in sorted(used):
+            if result[index] is None:
                 raise Unsupported(f"its result {index} is used, which vkq does not compute")
-            self._add_output(node.name, result[index], traced[index])  # type: ignore[call-overload]
+            self._add_output(node.name, result[index], traced[index])
 
     def _add_output(self, name: str, result: Any, traced: Any) -> None:
         if not isinstance(result, Value):

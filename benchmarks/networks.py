@@ -21,12 +21,12 @@ def _compare(
 ) -> bytes:
     floating = cache(build)
     model = cache(lambda: quantize(floating(), [x]))
-    programs = {
-        backend: run.program(
-            f"{name} {backend}", lambda backend=backend: lower(backend, model(), [x])
-        )  # type: ignore[misc]
-        for backend in run.backends("vkq", "in-tree", "XNNPACK")
-    }
+
+    def export(backend: str) -> bytes | None:
+        return lower(backend, model(), [x])
+
+    backends = run.backends("vkq", "in-tree", "XNNPACK")
+    programs = {b: run.program(f"{name} {b}", partial(export, b)) for b in backends}
     programs[_BACKENDS[1]] = programs["vkq"]
     timers = {backend: execute_timer(pte, [x], backend) for backend, pte in programs.items()}
     if name.endswith("56x56"):

@@ -10,10 +10,12 @@ from torchao.quantization import (
 )
 from torchao.utils import unwrap_tensor_subclass
 
+_INT4: torch.dtype = vars(torch)["int4"]  # PyTorch's type stubs lack it
+
 SCHEMES = {
-    "4w": IntxWeightOnlyConfig(torch.int4, granularity=PerGroup(32)),
+    "4w": IntxWeightOnlyConfig(_INT4, granularity=PerGroup(32)),
     "8w": IntxWeightOnlyConfig(torch.int8, granularity=PerAxis(0)),
-    "8da4w": Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32)),
+    "8da4w": Int8DynamicActivationIntxWeightConfig(_INT4, weight_granularity=PerGroup(32)),
     "8da8w": Int8DynamicActivationIntxWeightConfig(torch.int8, weight_granularity=PerAxis(0)),
 }
 

@@ -36,7 +36,7 @@ class Buffers:
                 self._holders[buffers[node.name]] += 1
                 written |= {buffers[node.name]} if _is_written(node) else set()
         self._written |= written
-        self._zeros |= {name for name in written if not tensors[name].any()}  # type: ignore[union-attr]
+        self._zeros |= {name for name in written if not tensors[name].any()}
 
     def changing(self, program: ExportedProgram) -> set[str]:
         self._complete = True

@@ -37,9 +37,9 @@ class Trials:
         calls = (n for n in graph.nodes if n.op == "call_function" and not is_tuple_part(n))
         refused = {node: reason for node in calls if (reason := self.objection(node))}
         for node in graph.nodes:
-            if name_of(node) == "aten._local_scalar_dense" and node not in refused:
-                if reason := _objection_to_item(node, inputs, refused):
-                    refused[node] = reason
+            is_item = name_of(node) == "aten._local_scalar_dense" and node not in refused
+            if is_item and (reason := _objection_to_item(node, inputs, refused)):
+                refused[node] = reason
         # A weight too large to exist as floats can still be read by a fused kernel.
         derived = constant_nodes(graph, constants, lambda n: name_of(n) in LOWERINGS)
         for node in [n for n in refused if n not in derived and name_of(n) in LOWERINGS]:

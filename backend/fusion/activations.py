@@ -74,8 +74,8 @@ def absorb_activations(flow: Dataflow) -> None:
             if all(p.strides[2] == 0 or p.shape[2] == 1 for p in varying):
                 scale, zero = (select(p, 2, 0) if isinstance(p, Value) else p for p in parameters)
                 flow.replace(task, replace(matmul, source=codes, scaling=(scale, zero)))
-    operation: Window | Reduce
-    for task, operation in [*flow.each(Window), *flow.each(Reduce)]:
+    readers: list[tuple[Task, Window | Reduce]] = [*flow.each(Window), *flow.each(Reduce)]
+    for task, operation in readers:
         if (found := _codes_behind(flow, operation.source)) and found[0].format.is_integer:
             codes, scale, zero = found
             if not isinstance(scale, Value) and not isinstance(zero, Value) and scale > 0:

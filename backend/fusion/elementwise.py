@@ -46,7 +46,7 @@ def _inlined(
     operands = loads(term)
     for operand in operands:
         producer = flow.task_of(operand)
-        inner = producer and _formula(producer)
+        inner = _formula(producer) if producer else None
         if producer is None or inner is None:
             continue
         views, sources = [v for v in operands if v.storage is operand.storage], loads(inner)
@@ -78,7 +78,7 @@ def _inline(flow: Dataflow, task: Task) -> Operation | None:
                 )
     elif isinstance(operation, Elementwise):
         merged = _inlined(flow, task, operation.term, operation.accepts)
-        return merged and operation.with_term(merged)
+        return operation.with_term(merged) if merged else None
     elif (term := _formula(task)) and (merged := _inlined(flow, task, term, is_small_enough)):
         return Pointwise(merged)
     return None

@@ -1,4 +1,4 @@
-"""Lets a lookup read a table's codes, or the packed weights of a linear layer that it is tied to."""
+"""Lets a lookup read a table's codes, or the packed weights of a tied linear layer."""
 
 from dataclasses import replace
 

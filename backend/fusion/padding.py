@@ -19,7 +19,7 @@ _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 def _round_trip(flow: Dataflow, x: Value) -> list[tuple[Task, Conversion]]:
     """The quantize and dequantize that give x, if they keep a zero and nothing else reads them."""
     back = flow.producer(x, Dequantize)
-    there = back and flow.producer(back[1].source, Quantize)
+    there = flow.producer(back[1].source, Quantize) if back else None
     if not back or not there or not (flow.only_reader(x) and flow.only_reader(back[1].source)):
         return []
     zero, (low, high) = there[1].zero_point, there[1].bounds
@@ -35,8 +35,8 @@ def _round_trip(flow: Dataflow, x: Value) -> list[tuple[Task, Conversion]]:
 
 
 def fold_padding(flow: Dataflow) -> None:
-    operation: Matmul | Window
-    for task, operation in [*flow.each(Matmul), *flow.each(Window)]:
+    readers: list[tuple[Task, Matmul | Window]] = [*flow.each(Matmul), *flow.each(Window)]
+    for task, operation in readers:
         geometry = operation.geometry
         pooling = isinstance(operation, Window) and operation.mode != Mode.DEPTHWISE
         if geometry is None or geometry.transposed or pooling:

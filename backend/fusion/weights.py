@@ -108,7 +108,7 @@ def _matrix(weight: Weight) -> Matrix | None:
 def linear_matrix(flow: Dataflow, value: Value) -> Matrix | None:
     """From [columns, depth]."""
     weight = weight_behind(flow, value)
-    return weight and _matrix(weight.map(lambda table: table.unsqueeze(1)))
+    return _matrix(weight.map(lambda table: table.unsqueeze(1))) if weight else None
 
 
 def _per_channel(flow: Dataflow, value: Value, axis: int) -> Weight | None:
@@ -129,7 +129,7 @@ def _convolution_matrix(
     weight = weight.map(lambda table: table.transpose(0, 1) if transposed else table).per_row()
 
     def arrange(table: torch.Tensor) -> torch.Tensor:
-        """To [groups, columns, channels, height, width], with whole quads of columns in each group."""
+        """To [columns, taps, channels], with whole quads of columns in each group."""
         if transposed:
             parts = table.expand(-1, max(table.shape[1], groups), -1, -1).unflatten(1, (groups, -1))
             parts = parts.transpose(0, 1)

@@ -78,7 +78,7 @@ def power(plan: PlanBuilder, x: Operand, exponent: Operand) -> Value:
     def build(base: Term, given: Term) -> Term:
         if exponent in (1, 2, 3, 4):
             result = base
-            for _ in range(int(exponent) - 1):  # type: ignore[arg-type]
+            for _ in range(int(exponent) - 1):
                 result = typed("mul", dtype, result, base)
             return result
         if not dtype.is_floating_point:

@@ -20,10 +20,11 @@ from vkq.backend.values import Value
 from vkq.backend.views import permute, select, unsqueeze
 
 
-def _pair(values: Sequence[int]) -> tuple[int, ...]:
-    if not all(isinstance(value, int) for value in values):
+def _pair(values: Sequence[Size]) -> tuple[int, ...]:
+    numbers = [value for value in values if isinstance(value, int)]
+    if len(numbers) < len(values):
         raise Unsupported("a window must have a static size, stride, padding and dilation")
-    return (*values, *values)[:2]
+    return (*numbers, *numbers)[:2]
 
 
 def _channels_last(x: Value) -> Value:
@@ -69,7 +70,7 @@ def convolution(
         raise Unsupported("convolutions must be 1-D or 2-D, with a static weight")
     settings = [
         _pair(each)[:rank] for each in (weight.shape[2:], stride, padding, dilation, output_padding)
-    ]  # type: ignore[arg-type]
+    ]
     size = _settled(
         plan,
         [

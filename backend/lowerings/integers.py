@@ -40,7 +40,7 @@ def size_of(_plan: PlanBuilder, x: Value, dimension: int) -> Size:
 def item(plan: PlanBuilder, x: Value) -> Size:
     """The host can read an integer input, such as a position, without waiting for the device."""
     for index, argument in enumerate(plan.inputs):
-        if isinstance(argument.value, Value) and argument.value.storage is x.storage:
-            if x.format == INT32 and isinstance(x.offset, int):
-                return plan.input_element(index, x.offset, -(1 << 31), (1 << 31) - 1)
+        given = isinstance(argument.value, Value) and argument.value.storage is x.storage
+        if given and x.format == INT32 and isinstance(x.offset, int):
+            return plan.input_element(index, x.offset, -(1 << 31), (1 << 31) - 1)
     raise Unsupported("only an element of an int32 or int64 input can be read as a number")

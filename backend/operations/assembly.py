@@ -51,7 +51,7 @@ class Concatenate(Operation):
 
 @dataclass(frozen=True)
 class Pad(Pointwise):
-    """The term does the work. The rest tells fusion what it is, for as long as the term is intact."""
+    """The term does the work. The other fields tell fusion what that work is."""
 
     amounts: tuple[tuple[Size, Size], ...]
     fill: float

@@ -68,7 +68,7 @@ class Attention(Operation):
         ranges = expand(
             self._ranges(plan) if self.mask else UNUSED.view([], []), [batch, heads, tokens, 2]
         )
-        # With the heads split as [key heads, group], all views can be cut by batch, key head or token.
+        # With the heads split as [key heads, group], all views can be cut alike.
         by_query = {"query": query, "mask": mask, "ranges": ranges, "target": results[0]}
         views = {name: split(view, 1, key_heads, group) for name, view in by_query.items()}
         views |= {

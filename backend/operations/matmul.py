@@ -109,10 +109,7 @@ class _Launcher:
 
     def _pack(self) -> Value:
         """[batch, 1, panels, words]. A weight that is not constant is packed on every call."""
-        if self._matrix:
-            packed = unsqueeze(self._matrix.packed, 0)
-        else:
-            packed = self._pack_on_device()
+        packed = unsqueeze(self._matrix.packed, 0) if self._matrix else self._pack_on_device()
         return expand(unsqueeze(packed, 1), [*self._source.shape[:2], *packed.shape[1:]])
 
     def _pack_on_device(self) -> Value:

@@ -23,7 +23,7 @@ def step_depth(bits: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Weight:
-    """(codebook[code] - zero) * scale. Each table is a grid of blocks with the rank of the codes."""
+    """(codebook[code] - zero) * scale. Each table is a grid of blocks of the codes' rank."""
 
     codes: torch.Tensor
     scales: torch.Tensor | None = None
@@ -162,7 +162,7 @@ class Matrix:
 def panels(table: torch.Tensor) -> torch.Tensor:
     """From [columns, words] to [panels, words * PANEL]."""
     padded = torch.cat([table, table.new_zeros(-len(table) % PANEL, table.shape[1])])
-    return padded.unflatten(0, (-1, PANEL)).transpose(1, 2).flatten(1)
+    return torch.unflatten(padded, 0, (-1, PANEL)).transpose(1, 2).flatten(1)
 
 
 def _narrowed(scales: torch.Tensor) -> torch.Tensor:

@@ -36,7 +36,7 @@ class Norm(IntEnum):
 
 @dataclass(frozen=True)
 class Normalize(Elementwise):
-    """Views are [rows, columns]. The results are floats, or codes and [rows, 2] parameters, or all."""
+    """Of [rows, columns]. The results are floats, or codes and [rows, 2] parameters, or all."""
 
     norm: Norm
     eps: float = 0.0

@@ -44,8 +44,15 @@ def network(family, **settings):
     return getattr(transformers, f"{family}ForImageClassification")(config)
 
 
-ONE_OF_EACH = {"in_channels": [32, 16], "out_channels": [16, 24], "kernel_sizes": [3, 5], "strides": [1, 2],
-               "num_block_repeats": [1, 2], "expand_ratios": [1, 6], "depthwise_padding": []}  # fmt: skip
+ONE_OF_EACH = {
+    "in_channels": [32, 16],
+    "out_channels": [16, 24],
+    "kernel_sizes": [3, 5],
+    "strides": [1, 2],
+    "num_block_repeats": [1, 2],
+    "expand_ratios": [1, 6],
+    "depthwise_padding": [],
+}
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,4 @@ _decomposed = torch.library.Library("quantized_decomposed", "IMPL")
 for _name, _kernel in [("mixed_mm", _mixed_mm), ("mixed_linear", _mixed_linear)]:
     _key = "CompositeExplicitAutograd"
     if not torch._C._dispatch_has_kernel_for_dispatch_key(f"quantized_decomposed::{_name}", _key):
-        _decomposed.impl(_name, _kernel, _key)  # type: ignore[arg-type]
+        _decomposed.impl(_name, _kernel, _key)
