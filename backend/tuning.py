@@ -32,6 +32,7 @@ class Tuning:
     row_team: int  # threads that share one row of a norm, a softmax or an attention
     vector: Tile
     tile: Tile
+    tall: Tile  # where there are always many rows
     vector_rows: int  # up to this many rows take the matrix-vector kernel
     queries: int  # that one workgroup attends with
     pixels: int  # per thread, in a depthwise convolution
@@ -46,8 +47,9 @@ SOFTWARE = Tuning(
     row_team=8,
     vector=Tile(1, 8),
     tile=Tile(8, 8, depth=16),
+    tall=Tile(16, 8, depth=8),
     vector_rows=2,
-    queries=8,
+    queries=4,
     pixels=4,
 )
 DESKTOP = Tuning(
@@ -59,6 +61,7 @@ DESKTOP = Tuning(
     row_team=128,
     vector=Tile(1, 8, team=16),
     tile=Tile(8, 32, row_lanes=4),
+    tall=Tile(8, 16, row_lanes=8, quads=2),
     vector_rows=8,
     queries=8,
     pixels=4,
@@ -72,6 +75,7 @@ MOBILE = Tuning(
     row_team=64,
     vector=Tile(1, 8, team=8),
     tile=Tile(4, 16, row_lanes=4),
+    tall=Tile(4, 16, row_lanes=4),
     vector_rows=4,
     queries=4,
     pixels=4,

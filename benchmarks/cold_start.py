@@ -13,12 +13,12 @@ import psutil
 import torch
 from executorch.runtime import Runtime
 
-import vkq  # noqa: F401
 from benchmarks.measure import Run
+from benchmarks.plans import copy_plan
 
 
-def measure(run: Run, pte: bytes, args: Sequence[torch.Tensor]) -> tuple[float, float]:
-    """Milliseconds for the load and the call, and the megabytes that the load adds at its peak."""
+def measure(run: Run, pte: bytes, args: Sequence[torch.Tensor], purpose: str = "time") -> float:
+    """Milliseconds for the load and the call, or for "memory" the megabytes of the load's peak."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.pte").write_bytes(pte)
         torch.save(list(args), f"{folder}/args.pt")
@@ -26,13 +26,13 @@ def measure(run: Run, pte: bytes, args: Sequence[torch.Tensor]) -> tuple[float, 
             sys.executable,
             "-m",
             __name__,
+            purpose,
             folder,
             *([str(run.in_tree)] if run.in_tree else []),
         ]
         env = {**os.environ, "MESA_SHADER_CACHE_DISABLE": "true"}
         output = subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
-    milliseconds, megabytes = map(float, output.splitlines()[-1].split())
-    return milliseconds, megabytes
+    return float(output.splitlines()[-1])
 
 
 def _peak_bytes() -> int:
@@ -40,18 +40,20 @@ def _peak_bytes() -> int:
     return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
-def _main(folder: str, *libraries: str) -> None:
+def _main(purpose: str, folder: str, *libraries: str) -> None:
     for library in libraries:
         ctypes.CDLL(str(Path(library).resolve()))
     torch.set_num_threads(1)
     args, runtime = torch.load(f"{folder}/args.pt"), Runtime.get()
-    pte = Path(folder, "model.pte").read_bytes()
-    before, start = psutil.Process().memory_info().rss, time.perf_counter()
-    program = runtime.load_program(pte)
+    start = time.perf_counter()
+    if purpose == "memory":
+        copy_plan(torch.zeros(4))  # starts the driver, whose own code is not the model's
+    before = psutil.Process().memory_info().rss
+    program = runtime.load_program(Path(folder, "model.pte"))
     method = program.load_method("forward")
     peak = _peak_bytes()
     method.execute(args)
-    print(1e3 * (time.perf_counter() - start), (peak - before) / 1e6)
+    print((peak - before) / 1e6 if purpose == "memory" else 1e3 * (time.perf_counter() - start))
 
 
 if __name__ == "__main__":

@@ -41,11 +41,10 @@ def _report(run: Run, name: str, times: dict[str, float]) -> None:
 
 
 def _cold_starts(
-    run: Run, programs: dict[str, bytes], args: dict[str, Any]
-) -> dict[str, tuple[float, float]]:
-    return {
-        b: cold_start.measure(run, programs[b], args[b]) for b in run.backends("vkq", "in-tree")
-    }
+    run: Run, programs: dict[str, bytes], args: dict[str, Any], purpose: str = "time"
+) -> dict[str, float]:
+    backends = run.backends("vkq", "in-tree")
+    return {b: cold_start.measure(run, programs[b], args[b], purpose) for b in backends}
 
 
 def minilm(run: Run) -> None:
@@ -75,7 +74,7 @@ def minilm(run: Run) -> None:
     _report(
         run,
         "MiniLM, cold load and first call",
-        {backend: each[0] for backend, each in cold.items()},
+        cold,
     )
 
 
@@ -107,11 +106,12 @@ def smollm(run: Run) -> None:
             for b, method in methods.items()
         }
         _report(run, f"SmolLM2, {name}", alternate(timers, run.calls))
-    cold = _cold_starts(run, programs, {backend: arguments(backend, 0, 32) for backend in programs})
+    prompts = {backend: arguments(backend, 0, 32) for backend in programs}
+    cold = _cold_starts(run, programs, prompts)
     _report(
         run,
         "SmolLM2, cold load and first call",
-        {backend: each[0] for backend, each in cold.items()},
+        cold,
     )
 
     sizes = {backend: len(pte) / 1e6 for backend, pte in programs.items()}
@@ -122,7 +122,7 @@ def smollm(run: Run) -> None:
         *cells(sizes, ["vkq", "in-tree"]),
         run.at_most("SmolLM2's file", sizes["vkq"] / 95, 1),
     )
-    peaks = {backend: each[1] for backend, each in cold.items()}
+    peaks = _cold_starts(run, programs, prompts, "memory")
     share = run.at_most("SmolLM2's load peak", peaks["vkq"] / (1.3 * sizes["vkq"] + planned), 1)
     run.row(
         f"Load peak (limit: 1.3 x file + {planned:.0f} planned)",

@@ -9,6 +9,7 @@ if(NOT executorch_FOUND)
   find_package(executorch CONFIG REQUIRED PATHS ${executorch_wheel} PATH_SUFFIXES share/cmake)
 endif()
 
+find_package(Threads REQUIRED)
 find_path(VKQ_VULKAN_INCLUDE_DIR vulkan/vulkan_raii.hpp HINTS $ENV{VULKAN_SDK}/include)
 find_path(VKQ_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
 # The generated code must come from the flatc that belongs to those headers.
@@ -36,7 +37,7 @@ target_include_directories(vkq SYSTEM PRIVATE ${generated} ${VKQ_VULKAN_INCLUDE_
 target_link_libraries(
   vkq
   PUBLIC executorch::runtime
-  PRIVATE ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(vkq PRIVATE ${warnings} -ffunction-sections -fdata-sections)
 target_precompile_headers(vkq PRIVATE src/vulkan.h)
 set_target_properties(vkq PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

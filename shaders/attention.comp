@@ -96,11 +96,13 @@ void main() {
     }
     EACH_SLOT {
       float score = scores[s / 4u][s % 4u] * scale;
-      bool visible = lane < tile_keys && own_key < queries[s].z + horizon;
+      bool visible = own_key < queries[s].z + horizon;
+      visible = visible && lane < tile_keys;
       if (MASK_FORMAT != 0u) {
         uint field = mask_field(address(mask_view, queries[s]) + own_key * mask_key_stride);
         float penalty = IS_INTEGER(MASK_FORMAT) ? 0.0 : decode_floats(uvec4(field), MASK_FORMAT).x;
-        visible = visible && (IS_INTEGER(MASK_FORMAT) ? field != 0u : floatBitsToUint(penalty) != 0xFF800000u);
+        bool shown = IS_INTEGER(MASK_FORMAT) ? field != 0u : floatBitsToUint(penalty) != 0xFF800000u;
+        visible = visible && shown;
         score += penalty;
       }
       scores[s / 4u][s % 4u] = visible ? score : LOWEST;
@@ -149,7 +151,7 @@ void main() {
     }
     uint quad = o * VALUE_LANES + lane % VALUE_LANES;
     if (key_team == 0u && quad < value_width && first_slot + s < slot_count) {
-      target_quads[address(target_view, queries[s]) / 4u + quad] = total == 0.0 ? vec4(0.0) : sum / total;
+      target_quads[address(target_view, queries[s]) / 4u + quad] = sum * (1.0 / max(total, 1e-30));
     }
   }
 }

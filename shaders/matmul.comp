@@ -27,11 +27,10 @@ layout(constant_id = 13) const uint CODEBOOK_FORMAT = 0;  // a codebook takes th
 layout(constant_id = 14) const bool ROWS_ARE_SCALED = false;
 layout(constant_id = 15) const bool WINDOWED = false;
 layout(constant_id = 16) const bool TRANSPOSED = false;
-layout(constant_id = 17) const bool SEGMENTED = false;
 // A grouped convolution: each group of columns stands for a batch of the source and the result.
 layout(constant_id = 18) const bool GROUPED = false;
 layout(constant_id = 19) const uint QUADS = 1;
-layout(constant_id = 20) const uint UNROLL = 1;  // steps
+layout(constant_id = 17) const uint UNROLL = 1;  // steps
 
 const uint WEIGHT_BITS = BITS(WEIGHT_FORMAT);
 const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT;
@@ -88,12 +87,26 @@ const uint MAX_QUADS = 4;
 
 Sum sums[MAX_ROWS][MAX_QUADS];
 uint starts[MAX_ROWS];  // of each row in the source, in quads
-bool inside[MAX_ROWS];  // false in a convolution's padding
+// In a convolution's padding, no bit of the source is kept. Masks cost less than branches here.
+uint kept[MAX_ROWS], filling[MAX_ROWS];
+uint first_word[MAX_QUADS];  // of each quad of columns, in quads
 uvec4 words[MAX_QUADS][7];  // of the current step
 vec4 zeros[MAX_QUADS];
 uvec4 books[MAX_QUADS];  // each column's first codebook
 
 #include "products.glsl"
+
+void add_steps(uint first, uint tap_steps) {
+  [[unroll]] for (uint n = 0u; n < UNROLL; ++n) {
+    uint word = (tap_steps + first + n) * STEP_WORDS(WEIGHT_BITS);
+    EACH_QUAD [[unroll]] for (uint i = 0u; i < STEP_WORDS(WEIGHT_BITS); ++i) {
+      words[c][i] = weight_quads[first_word[c] + (word + i) * (PANEL / 4u)];
+    }
+    [[unroll]] for (uint quad = 0u; quad < STEP_QUADS(WEIGHT_BITS); ++quad) {
+      add_products(quad, (first + n) * STEP_QUADS(WEIGHT_BITS) + quad);
+    }
+  }
+}
 
 shared vec4 team_sums[gl_WorkGroupSize.x];
 
@@ -108,13 +121,16 @@ vec4 team_total(vec4 sum, uint member) {
   return sum;
 }
 
-void store(vec4 total, uvec3 position, uint table_column) {
+uvec4 view_for(uint column) {
   uvec4 view = target_view;
-  [[unroll]] for (uint i = 0u; i < (SEGMENTED ? 4u : 0u); ++i) {
-    if (position.z >= segment_starts[i]) view.yw = uvec2(segment_widths[i], segment_offsets[i] - segment_starts[i]);
+  EACH_LANE {
+    uvec2 segment = uvec2(segment_widths[i], segment_offsets[i] - segment_starts[i]);
+    view.yw = mix(view.yw, segment, bvec2(column >= segment_starts[i]));
   }
-  uint terms = table_column / 4u * 3u;
-  vec4 weight_sums = column_terms[terms + 2u];
+  return view;
+}
+
+void store(vec4 total, uvec3 position, uvec4 view, vec4 factors, vec4 biases, vec4 weight_sums) {
 #ifdef INTEGER_DOT
   total /= float(WEIGHT_GAIN);
   if (KIND(SOURCE_FORMAT) == KIND_UNSIGNED) total += 128.0 * weight_sums;
@@ -123,7 +139,7 @@ void store(vec4 total, uvec3 position, uint table_column) {
     vec2 row = scale_and_zero[address(row_scales_view, uvec3(position.xy, 0u)) / 2u];
     total = (total - row.y * weight_sums) * row.x;
   }
-  finish(floatBitsToUint(total * column_terms[terms] + column_terms[terms + 1u]), position, view);
+  finish(floatBitsToUint(total * factors + biases), position, view);
 }
 
 void main() {
@@ -138,7 +154,7 @@ void main() {
   // Threads past an edge repeat the last work there, and store nothing.
   bool stores = member == 0u && batch < batch_count;
   batch = min(batch, batch_count - 1u);
-  uint matrix_column[MAX_QUADS], column[MAX_QUADS], first_word[MAX_QUADS];
+  uint matrix_column[MAX_QUADS], column[MAX_QUADS];
   EACH_QUAD {
     column[c] = matrix_column[c] = min(own_column + c * COLUMN_LANES * 4u, (matrix_columns - 1u) & ~3u);
     first_word[c] = (weights_offset + batch * weights_batch_stride + panel_index(column[c], 0u, column_words)) / 4u;
@@ -165,8 +181,9 @@ void main() {
   for (uint tap = 0u; tap < (WINDOWED ? taps.z : 1u); ++tap) {
     [[unroll]] for (uint r = 0u; r < (WINDOWED ? ROWS : 0u); ++r) {
       uvec2 at = TRANSPOSED ? SPREAD_FROM(pixels[r].xy, tap) : READ_AT(pixels[r].xy, tap);
-      inside[r] = all(lessThan(at, input_size));
-      uint within = inside[r] ? at.x * pixel_strides.x + at.y * pixel_strides.y : 0u;
+      kept[r] = 0u - (uint(at.x < input_size.x) & uint(at.y < input_size.y));
+      filling[r] = padding_word & ~kept[r];
+      uint within = at.x * pixel_strides.x + at.y * pixel_strides.y & kept[r];
       starts[r] = (address(source_view, uvec3(batch, pixels[r].z, 0u)) + within) / 4u;
     }
     for (uint chunk = member; chunk < chunks; chunk += TEAM) {
@@ -175,16 +192,11 @@ void main() {
         group_quad[c] = panel_index(first_column + matrix_column[c], quotient(chunk, group_chunks), scale_groups) / 4u;
         if (ZERO_FORMAT != 0u) zeros[c] = decode_floats(table_quad(group_quad[c]), ZERO_FORMAT);
       }
-      [[dont_unroll]] for (uint part = 0u; part < CHUNK; part += UNROLL)
-      [[unroll]] for (uint repeat = 0u; repeat < UNROLL; ++repeat) {
-        uint step = chunk * CHUNK + part + repeat;
-        uint word = (tap * chunks * CHUNK + step) * STEP_WORDS(WEIGHT_BITS);
-        EACH_QUAD [[unroll]] for (uint i = 0u; i < STEP_WORDS(WEIGHT_BITS); ++i) {
-          words[c][i] = weight_quads[first_word[c] + (word + i) * (PANEL / 4u)];
-        }
-        [[unroll]] for (uint quad = 0u; quad < STEP_QUADS(WEIGHT_BITS); ++quad) {
-          add_products(quad, step * STEP_QUADS(WEIGHT_BITS) + quad);
-        }
+      uint first_step = chunk * CHUNK, tap_steps = tap * chunks * CHUNK;
+      if (CHUNK == UNROLL) {
+        add_steps(first_step, tap_steps);
+      } else {
+        [[dont_unroll]] for (uint part = 0u; part < CHUNK; part += UNROLL) add_steps(first_step + part, tap_steps);
       }
       [[unroll]] for (uint c = 0u; c < (SCALE_FORMAT != 0u ? QUADS : 0u); ++c) {
         vec4 scale = decode_floats(scales_quad(group_quad[c]), SCALE_FORMAT);
@@ -197,9 +209,15 @@ void main() {
   }
 
   EACH_ROW EACH_QUAD totals[r][c] = team_total(SCALE_FORMAT != 0u ? totals[r][c] : vec4(sums[r][c]), member);
-  EACH_QUAD EACH_ROW {
-    if (stores && first_row + r < row_count && own_column + c * COLUMN_LANES * 4u < matrix_columns) {
-      store(totals[r][c], uvec3(batch, first_row + r, column[c]), first_column + matrix_column[c]);
+  EACH_QUAD {
+    uint terms = (first_column + matrix_column[c]) / 4u * 3u;
+    vec4 factors = column_terms[terms], biases = column_terms[terms + 1u];
+    vec4 weight_sums = column_terms[terms + 2u];
+    uvec4 view = view_for(column[c]);
+    if (!stores || own_column + c * COLUMN_LANES * 4u >= matrix_columns) return;
+    EACH_ROW {
+      uvec3 position = uvec3(batch, first_row + r, column[c]);
+      if (position.y < row_count) store(totals[r][c], position, view, factors, biases, weight_sums);
     }
   }
 }

@@ -157,7 +157,7 @@ void main() {
     precise vec4 scaled = normalized(quad) * inverse;
     precise vec4 code = ZERO_BEFORE_ROUNDING ? roundEven(scaled + zero) : roundEven(scaled) + zero;
     code = clamp(mix(code, vec4(0.0), is_nan(code)), float(quant_min), float(quant_max));
-    uvec4 bytes = (uvec4(ivec4(code)) & 0xFFu) << LANES * 8u;
+    uvec4 bytes = (uvec4(small_int(code)) & 0xFFu) << LANES * 8u;
     code_words[quad_in(codes_rows, quad)] = bytes.x | bytes.y | bytes.z | bytes.w;
   }
 }

@@ -18,13 +18,24 @@ from vkq.backend.operations.index_map import divisor
 from vkq.backend.operations.matrix import PANEL, Matrix, step_depth
 from vkq.backend.operations.pointwise import Pointwise, evaluate, in_quads, padded_term
 from vkq.backend.operations.qparams import Parameter
-from vkq.backend.sizes import Size, at_most, ceil_div, round_up, upper
+from vkq.backend.sizes import Size, at_most, ceil_div, lower, product, round_up, upper
 from vkq.backend.terms import Literal, Term, call, literal, map_loads
 from vkq.backend.tuning import Tile, Tuning
 from vkq.backend.values import Storage, Value, constant, empty, windows
-from vkq.backend.views import expand, move, narrow, permute, select, split, unbroadcast, unsqueeze
+from vkq.backend.views import (
+    expand,
+    move,
+    narrow,
+    permute,
+    reshaped,
+    select,
+    split,
+    unbroadcast,
+    unsqueeze,
+)
 
 MAX_SEGMENTS = 4
+_MANY_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -43,8 +54,19 @@ class Matmul(Weighted):
     scaling: tuple[Parameter, Parameter] | None = None
 
     def emit(self, plan: PlanBuilder, *results: Value) -> None:
-        launcher = _Launcher(plan, self, results)
-        plan.tuned_choices(launcher.choices)
+        plan.tuned_choices(_Launcher(plan, self._simplified(), results).choices)
+
+    def _simplified(self) -> "Matmul":
+        """A pointwise convolution is a linear layer over pixels, which spares it the addressing."""
+        source = self.source
+        if (
+            self.geometry != Geometry(source.shape[1:3])
+            or self.groups > 1
+            or isinstance(self.weight, Value)
+        ):
+            return self
+        rows = reshaped(source, [1, product(source.shape[:3]), source.shape[3]])
+        return replace(self, source=rows, geometry=None) if rows else self
 
 
 class _Launcher:
@@ -91,11 +113,9 @@ class _Launcher:
         widths = [upper(result.shape[1]) for result in results]
         sizes = [-(-result.storage.capacity // ALIGNMENT) * ALIGNMENT for result in results]
         offsets = [0, *accumulate(sizes)]
+        starts = [0, *accumulate(widths)][:-1] if len(results) > 1 else []
         self._arguments |= {
-            "SEGMENTED": len(results) > 1,
-            "segment_starts": [*[0, *accumulate(widths)][:-1], *[1 << 31] * MAX_SEGMENTS][
-                :MAX_SEGMENTS
-            ],
+            "segment_starts": (starts + [1 << 31] * MAX_SEGMENTS)[:MAX_SEGMENTS],
             "segment_widths": widths,
             "segment_offsets": [offset // 4 for offset in offsets[:-1]],
         }
@@ -167,11 +187,9 @@ class _Launcher:
 
     def _describe_tables(self) -> None:
         matrix = self._matrix
-        steps = self._source.shape[-1] // step_depth(self._format.bits)
+        self._steps = self._source.shape[-1] // step_depth(self._format.bits)
         groups = matrix.groups if matrix else 1
-        group_steps = steps // groups
-        longest = 32 // step_depth(self._format.bits)
-        self._chunk = chunk = gcd(group_steps, longest) if isinstance(group_steps, int) else 1
+        self._group_steps = self._steps // groups
         scales = matrix.packed_scales if matrix and groups > 1 else None
         zeros = matrix.packed_zeros if matrix else None
         book = constant(matrix.codebook) if matrix and matrix.codebook is not None else None
@@ -181,7 +199,6 @@ class _Launcher:
         zero = (self._operation.scaling or (0, 0))[1]
         self._arguments |= {
             **self._geometry.arguments(self._source),
-            "CHUNK": chunk,
             "SOURCE_FORMAT": self._source.format,
             "WEIGHT_FORMAT": self._format,
             "SCALE_FORMAT": scales.format if scales else 0,
@@ -193,8 +210,6 @@ class _Launcher:
             "scales": scales or UNUSED,
             "table": zeros or book or UNUSED,
             "columns": self._column_terms(scales is not None),
-            "chunks": steps // chunk,
-            "group_chunks": divisor(group_steps // chunk),
             "group_columns": divisor(round_up(self._target.shape[3], 4)),
             "scale_groups": groups,
             "column_words": self._weights.shape[3] // PANEL,
@@ -231,6 +246,7 @@ class _Launcher:
     def choices(self, tuning: Tuning) -> Iterator[Choice]:
         rows = self._target.shape[1] * self._target.shape[2]
         few = at_most(rows, tuning.vector_rows)
+        tile = tuning.tall if lower(rows) >= _MANY_ROWS else tuning.tile
         matrix = self._matrix
         integers = self._source.format.is_integer and self._format.kind == Kind.SIGNED
         has_dot = (
@@ -240,7 +256,7 @@ class _Launcher:
             if few != 0:
                 yield Choice(list(self._dispatches(kernel, tuning.vector)), few, features=features)
             if few != 1:
-                yield Choice(list(self._dispatches(kernel, tuning.tile)), features=features)
+                yield Choice(list(self._dispatches(kernel, tile)), features=features)
 
     def _dispatches(self, name: str, tile: Tile) -> Iterator[Dispatch]:
         grouped = self._operation.groups > 1
@@ -278,7 +294,11 @@ class _Launcher:
         kernel, finishing = epilogue_arguments(name, self._operation.epilogue, *flat)
         across = ceil_div(count, 4 * tile.quads * tile.column_lanes)
         down = ceil_div(rows, tile.rows * tile.row_lanes)
-        packed = bind(weights)
+        packed, step = bind(weights), step_depth(self._format.bits)
+        steps = self._group_steps if isinstance(self._group_steps, int) else 1
+        unroll = gcd(steps, max(tile.depth // step, 1))
+        # Scales are applied once for each chunk, so a chunk is longer where there are any.
+        chunk = unroll if self._steps == self._group_steps else gcd(steps, 32 // step)
         return launch(
             kernel,
             {
@@ -290,7 +310,10 @@ class _Launcher:
                 "COLUMN_LANES": tile.column_lanes,
                 "TEAM": tile.team,
                 "QUADS": tile.quads,
-                "UNROLL": gcd(self._chunk, max(tile.depth // step_depth(self._format.bits), 1)),
+                "UNROLL": unroll,
+                "CHUNK": chunk,
+                "chunks": self._steps // chunk,
+                "group_chunks": divisor(self._group_steps // chunk),
                 "weights": packed.region,
                 "weights_offset": packed.offset,
                 "weights_batch_stride": weights.strides[0],

@@ -1,5 +1,10 @@
 #include "pipeline.h"
 
+#include <algorithm>
+#include <future>
+#include <map>
+#include <thread>
+
 #include "error.h"
 
 namespace vkq {
@@ -45,6 +50,39 @@ vk::raii::Pipeline compile(const Device& device, const std::vector<uint32_t>& co
   return {device.handle(), nullptr, vk::ComputePipelineCreateInfo({}, stage, layout)};
 }
 
+std::string key_of(const schema::Kernel& kernel, const schema::Dispatch& dispatch) {
+  std::string key = join(text(kernel.code()->key()), "/", kernel.code()->checksum(), "/",
+                         kernel.push_words(), "/");
+  for (const auto* slot : *kernel.slots()) {
+    key += join(static_cast<int>(slot->kind()));
+  }
+  for (const uint32_t value : *dispatch.specialization()) {
+    key += join("/", value);
+  }
+  return key;
+}
+
+// Compiling is most of a cold load. The first failure is thrown once every thread has ended.
+void in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  constexpr size_t kMaxThreads = 4;
+  const size_t threads =
+      std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    for (size_t n = next++; n < count; n = next++) {
+      work(n);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (size_t i = 1; i < threads; ++i) {
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, drain));
+  }
+  drain();
+  for (auto& helper : helpers) {
+    helper.get();
+  }
+}
+
 }  // namespace
 
 vk::DescriptorType descriptor_type(const schema::Slot& slot) {
@@ -52,25 +90,35 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot) {
                                                            : vk::DescriptorType::eStorageBuffer;
 }
 
-std::shared_ptr<const Pipeline> Pipeline::get(Device& device, const schema::Kernel& kernel,
-                                              const std::vector<uint32_t>& code,
-                                              const schema::Dispatch& dispatch) {
-  const std::vector<uint32_t> specialization(dispatch.specialization()->begin(),
-                                             dispatch.specialization()->end());
-  std::string key = join(text(kernel.code()->key()), "/", kernel.code()->checksum(), "/",
-                         kernel.push_words(), "/");
-  for (const auto* slot : *kernel.slots()) {
-    key += join(static_cast<int>(slot->kind()));
+std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
+    Device& device, const schema::Plan& plan, const std::vector<std::vector<uint32_t>>& code,
+    const std::vector<const schema::Dispatch*>& dispatches) {
+  std::vector<std::shared_ptr<const Pipeline>> pipelines(dispatches.size());
+  std::map<std::string, size_t> first_with_key;
+  std::vector<size_t> firsts;
+  std::vector<std::pair<std::string, size_t>> missing;
+  for (size_t i = 0; i < dispatches.size(); ++i) {
+    const std::string key = key_of(*plan.kernels()->Get(dispatches[i]->kernel()), *dispatches[i]);
+    const auto [entry, is_new] = first_with_key.emplace(key, i);
+    firsts.push_back(entry->second);
+    pipelines[i] = is_new ? device.pipelines().find(key) : nullptr;
+    if (is_new && !pipelines[i]) {
+      missing.emplace_back(key, i);
+    }
   }
-  for (const uint32_t value : specialization) {
-    key += join("/", value);
+  in_parallel(missing.size(), [&](size_t n) {
+    const auto& [key, i] = missing[n];
+    const uint32_t kernel = dispatches[i]->kernel();
+    const auto& values = *dispatches[i]->specialization();
+    pipelines[i] =
+        std::make_shared<const Pipeline>(device, *plan.kernels()->Get(kernel), code[kernel],
+                                         std::vector<uint32_t>(values.begin(), values.end()));
+    device.pipelines().insert(key, pipelines[i]);
+  });
+  for (size_t i = 0; i < dispatches.size(); ++i) {
+    pipelines[i] = pipelines[firsts[i]];
   }
-  auto pipeline = device.pipelines().find(key);
-  if (!pipeline) {
-    pipeline = std::make_shared<const Pipeline>(device, kernel, code, specialization);
-    device.pipelines().insert(key, pipeline);
-  }
-  return pipeline;
+  return pipelines;
 }
 
 Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel,

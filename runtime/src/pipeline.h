@@ -14,9 +14,9 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot);
 class Pipeline {
  public:
   // Shares the pipeline of any loaded method that has the same one.
-  static std::shared_ptr<const Pipeline> get(Device& device, const schema::Kernel& kernel,
-                                             const std::vector<uint32_t>& code,
-                                             const schema::Dispatch& dispatch);
+  static std::vector<std::shared_ptr<const Pipeline>> get_all(
+      Device& device, const schema::Plan& plan, const std::vector<std::vector<uint32_t>>& code,
+      const std::vector<const schema::Dispatch*>& dispatches);
   Pipeline(const Device& device, const schema::Kernel& kernel, const std::vector<uint32_t>& code,
            const std::vector<uint32_t>& specialization);
 

@@ -42,6 +42,7 @@ Schedule::Schedule(Device& device, const schema::Plan& plan, const NamedData& da
                    const Options& options)
     : device_(device), plan_(plan) {
   const auto code = read_kernels(plan, data);
+  std::vector<const schema::Dispatch*> dispatches;
   uint64_t mailbox_size = kAlignment;
   for (const auto* step : *plan.steps()) {
     std::vector<Choice>& choices = steps_.emplace_back();
@@ -51,9 +52,8 @@ Schedule::Schedule(Device& device, const schema::Plan& plan, const NamedData& da
       }
       const size_t first = launches_.size();
       for (const auto* dispatch : *choice->dispatches()) {
-        const uint32_t index = dispatch->kernel();
-        auto pipeline = Pipeline::get(device, *plan.kernels()->Get(index), code[index], *dispatch);
-        launches_.push_back({dispatch, std::move(pipeline), mailbox_size, {}});
+        dispatches.push_back(dispatch);
+        launches_.push_back({dispatch, nullptr, mailbox_size, {}});
         mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
       }
       choices.push_back({choice->condition(), first, launches_.size()});
@@ -64,6 +64,10 @@ Schedule::Schedule(Device& device, const schema::Plan& plan, const NamedData& da
     if (choices.empty() || !always_holds(plan, choices.back().condition)) {
       fail(Cause::BadProgram, "the plan has no way to run ", text(step->node()), " on this device");
     }
+  }
+  auto pipelines = Pipeline::get_all(device, plan, code, dispatches);
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    launches_[i].pipeline = std::move(pipelines[i]);
   }
   mailbox_ = std::make_unique<Buffer>(device, mailbox_size, Placement::Host);
   allocate_descriptors();

@@ -42,9 +42,11 @@ float exact_divide(float a, float b) {
 
   // Two float estimates of floor(n * 2^24 / d), each checked by its exact remainder.
   float inverse = 1.0 / float(int(d));
-  int quotient = int(float(int(n)) * inverse * 16777216.0);
+  // The first is from 1 to 2, where a float's bits count in steps of 2^-23.
+  int quotient = (floatBitsToInt(clamp(float(int(n)) * inverse, 1.0, 2.0)) - 0x3F000000) * 2;
   int remainder = int((n << 24) - uint(quotient) * d);
-  int correction = int(roundEven(float(remainder) * inverse));
+  precise float shifted = float(remainder) * inverse + 12582912.0;
+  int correction = floatBitsToInt(shifted) - 0x4B400000;
   remainder -= correction * int(d);
   quotient += correction - (remainder < 0 ? 1 : 0);
 

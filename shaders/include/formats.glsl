@@ -32,6 +32,12 @@ float subnormal_step(uint format) {
   return uintBitsToFloat((128u - exponent_bias(format) - fraction_bits(format)) << 23);
 }
 
+// For a float below 2^22 in size; it rounds to even. Lavapipe runs int() one lane at a time.
+ivec4 small_int(vec4 x) {
+  precise vec4 shifted = x + 12582912.0;
+  return floatBitsToInt(shifted) - 0x4B400000;
+}
+
 vec4 decode_small_float(uvec4 fields, uint format) {
   uint fraction = fraction_bits(format), sign_position = BITS(format) - 1u;
   uvec4 code = fields & ((1u << sign_position) - 1u);
@@ -55,7 +61,7 @@ uvec4 encode_small_float(vec4 x, uint format) {
   vec4 small = uintBitsToFloat(min(bits, smallest_normal));
   uint overflow = first_special(format) - (KIND(format) == KIND_E4M3 ? 1u : 0u);  // it saturates
   uvec4 code = mix(min(shift_right_to_even(bits - rebias, 23u - fraction), overflow),
-                   uvec4(ivec4(roundEven(small * (1.0 / subnormal_step(format))))),
+                   uvec4(small_int(small * (1.0 / subnormal_step(format)))),
                    lessThan(bits, smallest_normal));
   code = mix(code, uvec4((1u << sign_position) - 1u), greaterThan(bits, uvec4(0x7F800000u)));
   return code | (floatBitsToUint(x) >> 31) << sign_position;
@@ -77,7 +83,7 @@ vec4 decode_floats(uvec4 fields, uint format) {
 uvec4 encode_floats(vec4 x, uint format) {
   uvec4 bits = floatBitsToUint(x);
   if (format == FLOAT32) return bits;
-  if (IS_INTEGER(format)) return uvec4(ivec4(x));
+  if (IS_INTEGER(format)) return uvec4(BITS(format) == 32u ? ivec4(x) : small_int(trunc(x)));
   if (KIND(format) == KIND_BFLOAT) {
     bvec4 nan = greaterThan(bits & 0x7FFFFFFFu, uvec4(0x7F800000u));
     return mix(shift_right_to_even(bits, 16u), uvec4(0x7FC0u), nan);

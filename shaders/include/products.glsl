@@ -13,7 +13,7 @@ uvec4 quad_bytes(uint c, uint quad, out uint shift) {
 
 uint source_bytes(uint r, uint position) {
   uint bytes = source_words[starts[r] + position];
-  return WINDOWED && !inside[r] ? padding_word : bytes;
+  return WINDOWED ? bytes & kept[r] | filling[r] : bytes;
 }
 
 #ifdef INTEGER_DOT
@@ -59,8 +59,8 @@ vec4 weights_at(uint c, uint quad, uint i, uint position) {
 
 vec4 source_values(uint r, uint position) {
   if (SOURCE_FORMAT == FLOAT32) {
-    vec4 x = uintBitsToFloat(source_quads[starts[r] + position]);
-    return WINDOWED && !inside[r] ? vec4(0.0) : x;
+    uvec4 bits = source_quads[starts[r] + position];
+    return uintBitsToFloat(WINDOWED ? bits & kept[r] : bits);
   }
   uint bytes = source_bytes(r, position);
   return decode_floats(uvec4(bytes, bytes >> 8, bytes >> 16, bytes >> 24) & 0xFFu, SOURCE_FORMAT);

@@ -2,14 +2,15 @@
 
 import pytest
 import torch
-import torchao.prototype.quantization.codebook_coreml  # noqa: F401
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from executorch.exir import to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torch.export import Dim
+from torchao.prototype.quantization.codebook_coreml import CodebookWeightOnlyConfig
+from torchao.quantization import Float8WeightOnlyConfig, quantize_
 
 import vkq
-from support.programs import Function, cpu_operators, export, kernels, load, lower
-from support.reference import assert_same
+from support.programs import Function, cpu_operators, export, kernels, load, lower, weight_bytes
+from support.reference import assert_close, assert_same
 
 ao = torch.ops.torchao
 
@@ -69,3 +70,31 @@ def test_a_refused_operator_with_no_cpu_kernel_is_explained():
     args = torch.zeros(4, dtype=torch.float8_e4m3fn), torch.ones(())
     with pytest.raises(RuntimeError, match=r"no CPU kernel for:\n.*has no upper bound"):
         vkq.export(model, args, (({0: Dim.AUTO}, None),))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [Float8WeightOnlyConfig(), CodebookWeightOnlyConfig(torch.uint3, [8, -1])],
+    ids=["float8", "codebook"],
+)
+def test_weight_only_configs_are_one_fused_linear(config):
+    model, x = torch.nn.Sequential(torch.nn.Linear(64, 32)), torch.randn(1, 4, 64)
+    quantize_(model, config)
+    edge = lower(model, [x], config=EdgeCompileConfig(_check_ir_validity=False))
+    assert kernels(edge) == ["matmul"]
+    assert weight_bytes(edge) < 1.25 * 64 * 32
+    assert_close(load(edge)(x), model(x).detach())
+
+
+def test_a_lookup_keeps_the_rounding_of_a_half_precision_table():
+    def model(indices, weight, scale):
+        table = ao.dequantize_affine(
+            weight, [1, 8], scale, None, torch.int8, None, None, torch.bfloat16
+        )
+        return torch.nn.functional.embedding(indices, table.float())
+
+    indices, buffers = (
+        torch.arange(5),
+        {"weight": torch.arange(40).char().view(5, 8), "scale": torch.rand(5)},
+    )
+    assert_same(load(lower(model, [indices], **buffers))(indices), model(indices, **buffers))

@@ -30,6 +30,17 @@ def conversions():
     return edge, [(args, model(*args, **buffers)) for args in calls]
 
 
+def state():
+    def model(x, weight, total):
+        total.add_(torch.nn.functional.linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8)))
+        return total.relu()
+
+    weight, total = codes([5, 8], low=-8, high=7), torch.arange(5.0)
+    edge = lower(model, [torch.zeros(8)], weight=weight, total=total.clone())
+    calls = [[codes([8]).float()] for _ in range(3)]  # whole numbers, so that every sum is exact
+    return edge, [(args, model(*args, weight, total)) for args in calls]
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     edge, calls = globals()[sys.argv[1]]()
