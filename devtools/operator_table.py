@@ -1,4 +1,4 @@
-"""python -m devtools.operator_table: lists the ATen operators that have a lowering, for the docs."""
+"""python -m devtools.operator_table: the ATen operators that have a lowering, for the docs."""
 
 import textwrap
 

@@ -16,11 +16,11 @@ from vkq.backend.registry import LOWERINGS, name_of
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
-from vkq.partitioner.state import Buffers
+from vkq.partitioner.state import Buffers, clone_copied_buffers
 from vkq.partitioner.support import Trials
+from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
 
 _log = logging.getLogger("vkq")
-_TOO_WIDE = "it reads an int64 constant that does not fit in the device's int32"
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class VkqPartitioner(Partitioner):
         self._buffers.note(exported_program)
         program = keep_whole(exported_program)
         widen_arguments_for_the_cpu(program)
+        clone_copied_buffers(program)
         return program
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
@@ -61,15 +62,12 @@ class VkqPartitioner(Partitioner):
         too_wide = {
             n
             for n in constants
-            if _exceeds_int32(exported_program.constants.get(specs[n.name].target))
+            if exceeds_int32(exported_program.constants.get(specs[n.name].target))
         }
         tags: dict[str, DelegationSpec] = {}
         for index, module in enumerate(_modules(exported_program.graph_module)):
             refused = Trials().refusals(module.graph, constants, inputs)
-            wide_readers = (
-                user for node in too_wide for user in node.users if user.graph is module.graph
-            )
-            refused |= {user: _TOO_WIDE for user in wide_readers if user.op == "call_function"}
+            refused |= readers_of_wide(module.graph, too_wide, refused)
             stages = assign_stages(module.graph, self._accept(module, refused), constants)
             for node, stage in stages.items():
                 node.meta["delegation_tag"] = tag = f"vkq_{index}_{stage}"
@@ -100,12 +98,6 @@ def _is_assertion(node: Node) -> bool:
     return asserts or (
         isinstance(node.meta.get("val"), torch.SymBool) and all(map(_is_assertion, node.users))
     )
-
-
-def _exceeds_int32(constant: object) -> bool:
-    """Only literals and plain tensor attributes have values here."""
-    known = type(constant) is torch.Tensor and constant.dtype == torch.int64
-    return known and isinstance(constant, torch.Tensor) and bool((constant != constant.int()).any())
 
 
 def _tag_constant(node: Node, tags: Collection[str]) -> None:

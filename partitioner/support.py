@@ -94,4 +94,6 @@ def _objection(nodes: Sequence[Node], constants: Collection[Node]) -> str | None
         finish(lowering.plan)
     except Unsupported as reason:
         return str(reason)
+    except Exception as error:  # a case that the lowering has not foreseen must not stop an export
+        return f"vkq failed to lower it, which is a bug: {type(error).__name__}: {error}"
     return None

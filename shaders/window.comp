@@ -68,7 +68,10 @@ vec4 adaptive_average(uvec3 pixel) {
 
 vec4 resampled(uvec3 pixel) {
   vec2 from = vec2(input_size - aligns_corners), to = vec2(max(output_size.xz - aligns_corners, 1u));
-  vec2 ratio = zoom.x != 0.0 ? zoom : vec2(exact_divide(from.x, to.x), exact_divide(from.y, to.y));
+  vec2 ratio = vec2(exact_divide(from.x, to.x), exact_divide(from.y, to.y));
+  // Eager ignores a scale factor that leaves the size alone, or for NEAREST just doubles it.
+  vec2 stated = mix(zoom, ratio, equal(to, from));
+  if (zoom.x != 0.0) ratio = MODE == NEAREST ? mix(stated, ratio, equal(to, from * 2.0)) : stated;
   precise vec2 position = vec2(pixel.xy) * ratio;
   if (MODE == BILINEAR && aligns_corners == 0u) position = max((vec2(pixel.xy) + 0.5) * ratio - 0.5, 0.0);
   uvec2 low = min(uvec2(position), input_size - 1u), high = min(low + 1u, input_size - 1u);

@@ -1,5 +1,6 @@
 """Changes of dtype and of dim order."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -23,7 +24,9 @@ def converted(term: Term, source: torch.dtype, target: torch.dtype) -> Term:
     if source.is_floating_point == target.is_floating_point:
         return term
     if target == torch.int64:
-        return call("require", call("to_int", term), call("lt", call("abs", term), 2.0**31))
+        # Eager leaves infinity and NaN undefined, and models compute them only to discard them.
+        finite = call("where", call("lt", call("abs", term), math.inf), term, 0.0)
+        return call("require", call("to_int", finite), call("lt", call("abs", finite), 2.0**31))
     return call("to_float" if target.is_floating_point else "to_int", term)
 
 

@@ -9,7 +9,7 @@ from vkq.backend.builder import PlanBuilder
 from vkq.backend.lowerings.casts import converted
 from vkq.backend.lowerings.formulas import Operand, apply, dtype_of, promote, result_like
 from vkq.backend.operations.pointwise import Pointwise
-from vkq.backend.refusal import Unsupported
+from vkq.backend.refusal import TOO_WIDE, Unsupported
 from vkq.backend.registry import lowers
 from vkq.backend.sizes import Expression, Size, ceil_div, lower, maximum, upper
 from vkq.backend.terms import call, coordinate
@@ -25,7 +25,7 @@ def full(
     if isinstance(fill, Value | Expression):
         return expand(apply(plan, lambda term: term, fill, compute=dtype, result=dtype), shape)
     if dtype == torch.int64 and not -(1 << 31) <= fill < 1 << 31:
-        raise Unsupported(f"the number {fill} does not fit in the device's int32")
+        raise Unsupported(f"the number {fill} {TOO_WIDE}")
     return expand(constant(torch.tensor(fill, dtype=torch.float64).to(dtype)), shape)
 
 

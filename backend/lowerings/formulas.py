@@ -10,7 +10,7 @@ from vkq.backend.formats import FLOAT32, format_of
 from vkq.backend.lowerings.broadcast import broadcast_to, common_shape
 from vkq.backend.lowerings.casts import converted
 from vkq.backend.operations.pointwise import Pointwise
-from vkq.backend.refusal import Unsupported
+from vkq.backend.refusal import TOO_WIDE, Unsupported
 from vkq.backend.sizes import Expression, Shape
 from vkq.backend.terms import Literal, Term, literal
 from vkq.backend.values import Value, empty
@@ -66,7 +66,7 @@ def term_of(plan: PlanBuilder, operand: Operand, shape: Shape, dtype: torch.dtyp
     if dtype.is_floating_point:
         return literal(float(operand))
     if dtype != torch.bool and not -(1 << 31) <= operand < 1 << 31:
-        raise Unsupported(f"the number {operand} does not fit in the device's int32")
+        raise Unsupported(f"the number {operand} {TOO_WIDE}")
     return literal(bool(operand) if dtype == torch.bool else int(operand))
 
 

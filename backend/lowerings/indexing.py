@@ -61,6 +61,8 @@ def index_select(plan: PlanBuilder, x: Value, dimension: int, positions: Value) 
 def _advanced(plan: PlanBuilder, x: Value, indices: Sequence[Value | None]) -> tuple[Value, Index]:
     """NumPy's advanced indexing, as a view and one index."""
     given = {d: each for d, each in enumerate(indices) if each is not None}
+    if any(each.dtype == torch.bool for each in given.values()):
+        raise Unsupported("a bool mask picks a varying number of elements: use torch.where")
     check_indices(*given.values())
     if not 0 < len(given) <= 5:
         raise Unsupported("one to five index tensors are supported")

@@ -159,3 +159,11 @@ def test_a_refused_node_gets_the_dtypes_that_its_cpu_kernel_needs():
     on_cpu = ["quantized_decomposed.quantize_per_channel"]
     edge = lower(model, [x], [{0: torch.export.Dim.AUTO}], on_cpu=on_cpu, **buffers)
     assert_same(load(edge)(x), model(x, **buffers))
+
+
+def test_readers_of_a_wide_literal_stay_on_the_cpu():
+    def model(x):
+        return x.masked_fill(x < 2, torch.iinfo(torch.int64).min).amin()
+
+    x, on_cpu = torch.arange(4), ["aten.scalar_tensor", "aten.where.self", "aten.amin"]
+    assert load(lower(model, [x], on_cpu=on_cpu))(x)[0] == model(x)

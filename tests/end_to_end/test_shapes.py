@@ -126,3 +126,16 @@ def test_a_constant_zero_point_broadcasts_over_a_dynamic_dimension():
 
     args, zero, batch = [codes([4, 6, 8]), scales(4, 6, 1)], zeros(6, 1), {0: Dim("batch", max=9)}
     assert_same(load(lower(model, args, [batch, batch], zero=zero))(*args), model(*args, zero))
+
+
+def test_a_product_whose_weight_or_result_is_over_128_mib():
+    def model(x, y, wide, deep):
+        return torch.nn.functional.linear(x, wide).relu(), torch.nn.functional.linear(y, deep)
+
+    # Whole numbers, so that every sum is exact.
+    args = [codes([700, 8]).float(), codes([1, 1024], low=-8, high=7).float()]
+    buffers = {"wide": codes([49_152, 8]).float(), "deep": codes([33_001, 1024]).float()}
+    run = load(lower(model, args, [{0: Dim("rows", max=700)}, None], **buffers))
+    for rows in (700, 3):
+        results, expected = run(args[0][:rows], args[1]), model(args[0][:rows], args[1], **buffers)
+        assert all(map(torch.equal, results, expected))

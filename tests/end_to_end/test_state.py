@@ -15,10 +15,8 @@ from vkq import VkqPartitioner
 
 def kept_inside(x, a, b):
     result = a * x + b
-    saved = a.clone()
-    a.copy_(b.flip(0))
-    b.copy_(saved)
-    b[1:3] = x[:2]
+    b.copy_(a)
+    a[1:3] = x[:2] + result[4:]
     return result
 
 

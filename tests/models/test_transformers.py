@@ -90,3 +90,9 @@ def test_an_audio_encoder():
     features = torch.randn(1, 10, 30)
     edge = lower(model, [features])
     assert relative_error(load(edge)(features)[0], model(features)[0]) < 1e-3
+
+
+def test_relative_position_buckets_take_the_logarithm_of_zero():
+    config = transformers.MPNetConfig(vocab_size=96, **SMALL | {"num_hidden_layers": 1})
+    model, tokens = transformers.MPNetModel(config).eval(), torch.randint(2, 96, [1, 12])
+    assert relative_error(load(lower(model, [tokens]))(tokens)[0], model(tokens)[0]) < 1e-3

@@ -93,6 +93,7 @@ WINDOWS = [
     (aten.avg_pool2d, [2], [1], [0], False, True, 3),
     (aten._adaptive_avg_pool2d, [3, 5]),
     (aten.upsample_nearest2d.vec, None, [2.0, 1.5]),
+    (aten.upsample_nearest2d.vec, None, [1.1, 2.1]),
     (aten.upsample_nearest2d.vec, [5, 19], None),
     (aten.upsample_bilinear2d.vec, None, False, [2.0, 1.7]),
     (aten.upsample_bilinear2d.vec, [13, 4], True, None),
