@@ -61,7 +61,7 @@ DESKTOP = Tuning(
     row_team=128,
     vector=Tile(1, 8, team=16),
     tile=Tile(8, 32, row_lanes=4),
-    tall=Tile(8, 16, row_lanes=8, quads=2),
+    tall=Tile(8, 16, row_lanes=8),
     vector_rows=8,
     queries=8,
     pixels=4,
