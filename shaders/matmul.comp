@@ -214,10 +214,10 @@ void main() {
     vec4 factors = column_terms[terms], biases = column_terms[terms + 1u];
     vec4 weight_sums = column_terms[terms + 2u];
     uvec4 view = view_for(column[c]);
-    uint end_row = stores && own_column + c * COLUMN_LANES * 4u < matrix_columns ? row_count : 0u;
+    if (!stores || own_column + c * COLUMN_LANES * 4u >= matrix_columns) return;
     EACH_ROW {
       uvec3 position = uvec3(batch, first_row + r, column[c]);
-      if (position.y < end_row) store(totals[r][c], position, view, factors, biases, weight_sums);
+      if (position.y < row_count) store(totals[r][c], position, view, factors, biases, weight_sums);
     }
   }
 }

@@ -15,6 +15,7 @@ from support.programs import run_command
 from support.reference import codes, qd, scales, zeros
 from vkq._files import built_file
 from vkq.backend.builder import Argument
+from vkq.backend.container import encode
 from vkq.backend.fusion.passes import finish
 from vkq.backend.writer import write_plan
 
@@ -26,11 +27,12 @@ LOAD = """
 import ctypes, pickle, sys
 ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
 library = ctypes.CDLL(sys.argv[2])
-blob, named = pickle.load(open(sys.argv[3], "rb"))
+blobs, named = pickle.load(open(sys.argv[3], "rb"))
 class Entry(ctypes.Structure):
     _fields_ = [("key", ctypes.c_char_p), ("data", ctypes.c_char_p), ("size", ctypes.c_size_t)]
 entries = (Entry * len(named))(*(Entry(k.encode(), v, len(v)) for k, v in named.items()))
-library.vkq_private_load(blob, ctypes.c_size_t(len(blob)), entries, ctypes.c_size_t(len(named)))
+for blob in blobs:
+    library.vkq_private_load(blob, ctypes.c_size_t(len(blob)), entries, ctypes.c_size_t(len(named)))
 """
 
 
@@ -129,11 +131,25 @@ def everything_else(batch):
     batch.expect(*int8_convolution(batch, 64))
 
 
+def single_dispatches(document, tuning):
+    """A plan for each, since pipelines compile in parallel and RADV's reports would interleave."""
+    always = document["expressions"].index({"operation": "Constant", "a": 1, "b": 0})
+    for step in document["steps"]:
+        classes = [choice["device_class"] for choice in step["choices"]]
+        own = tuning.title() if tuning.title() in classes else "Any"
+        for choice in step["choices"]:
+            for dispatch in choice["dispatches"] if choice["device_class"] == own else ():
+                alone = choice | {"condition": always, "dispatches": [dispatch]}
+                yield encode(document | {"steps": [step | {"choices": [alone]}]})
+
+
 def compiled(batch, tuning, folder):
     """RADV's report on each pipeline."""
     batch.plan.outputs = [Argument("result", each, each.dim_order) for each in batch.results()]
     plan = write_plan(finish(batch.plan))
-    (folder / "plan").write_bytes(pickle.dumps((plan.blob(), plan.named_data)))
+    (folder / "plan").write_bytes(
+        pickle.dumps((list(single_dispatches(plan.document, tuning)), plan.named_data))
+    )
     drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("radeon_icd*.json"))
     assert drivers, "RADV is missing: install mesa-vulkan-drivers"
     runtime = Path(next(iter(executorch.__path__)), "lib", "libexecutorch.so")
