@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from vkq.backend.builder import PlanBuilder
 from vkq.backend.fusion.passes import finish
 from vkq.backend.graph import GraphLowering
+from vkq.backend.registry import is_assertion
 from vkq.backend.writer import write_plan
 
 
@@ -27,7 +28,7 @@ def build_plan(program: ExportedProgram) -> PlanBuilder:
             lowering.add_input(node)
     lowering.symbols.check_derived_sizes()
     for node in program.graph.nodes:
-        if node.op == "call_function":
+        if node.op == "call_function" and not is_assertion(node):
             lowering.lower(node)
     for node in program.graph.output_node().args[0]:
         if node.name in mutated:

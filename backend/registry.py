@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from torch import SymBool
 from torch.fx import Node
 
 Lowering: TypeAlias = Callable[..., Any]
@@ -58,3 +59,10 @@ def call_of(node: Node) -> tuple[Any, Sequence[Any], dict[str, Any]]:
 
 def name_of(node: Node) -> str:
     return operator_name(call_of(node)[0])
+
+
+def is_assertion(node: Node) -> bool:
+    """An assertion on sizes, or a comparison that only such assertions read."""
+    if isinstance(node.meta.get("val"), SymBool):
+        return all(name_of(user) == "aten._assert_scalar" for user in node.users)
+    return name_of(node).startswith(("aten._assert_scalar", "aten.sym_constrain_range"))

@@ -36,7 +36,7 @@ class SentenceEncoder(torch.nn.Module):
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("query", nargs="?", default="How do I fix my bicycle?")
+    parser.add_argument("query", nargs="?", default="repairing a bicycle puncture")
     parser.add_argument("--scheme", choices=SCHEMES, default="8da4w")
     options = parser.parse_args()
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)

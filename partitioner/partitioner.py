@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-import torch
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.graph_module import get_control_flow_submodules
 from torch.export import ExportedProgram
@@ -12,7 +11,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
 from vkq.backend.preprocess import VkqBackend
-from vkq.backend.registry import LOWERINGS, name_of
+from vkq.backend.registry import LOWERINGS, is_assertion, name_of
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
@@ -80,24 +79,19 @@ class VkqPartitioner(Partitioner):
     def _accept(self, module: GraphModule, refused: Mapping[Node, str]) -> Collection[Node]:
         for node, reason in refused.items():
             name = name_of(node)
-            if name != "executorch_call_delegate" and not _is_assertion(node):
+            if name != "executorch_call_delegate" and not is_assertion(node):
                 self.refusals.append(Refusal(node.name, name, reason))
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
                 _log.log(logging.WARNING if name in LOWERINGS else logging.INFO, self.refusals[-1])
         accepted: set[Node] = set()
         for node in module.graph.nodes:
             lowers = node.args[0] in accepted if is_tuple_part(node) else node not in refused
+            if is_assertion(node):
+                # ExecuTorch drops it, but first traces the delegate again, and needs its bounds.
+                lowers = bool(node.all_input_nodes) and accepted.issuperset(node.all_input_nodes)
             if node.op == "call_function" and lowers:
                 accepted.add(node)
         return accepted
-
-
-def _is_assertion(node: Node) -> bool:
-    """ExecuTorch removes these, so they stay nowhere."""
-    asserts = "_assert" in name_of(node) or "sym_constrain_range" in name_of(node)
-    return asserts or (
-        isinstance(node.meta.get("val"), torch.SymBool) and all(map(_is_assertion, node.users))
-    )
 
 
 def _tag_constant(node: Node, tags: Collection[str]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from torch import SymInt
 from torch.fx import Graph, Node
 
+from vkq.backend.registry import is_assertion
+
 
 def assign_stages(
     graph: Graph, accepted: Collection[Node], constants: Collection[Node]
@@ -29,9 +31,8 @@ def assign_stages(
         if node in accepted and is_tuple_part(node):
             stage[node] = stage[node.all_input_nodes[0]]
     # Sizes alone are no work for a delegate.
-    useful = {
-        stage[node] for node in accepted if not isinstance(node.meta.get("val"), int | SymInt)
-    }
+    work = (node for node in accepted if not is_assertion(node))
+    useful = {stage[node] for node in work if not isinstance(node.meta.get("val"), int | SymInt)}
     return {node: stage[node] for node in graph.nodes if node in accepted and stage[node] in useful}
 
 

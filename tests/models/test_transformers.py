@@ -5,11 +5,13 @@ import collections
 import pytest
 import torch
 import transformers
+from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
 from support.programs import delegates, kernels, load, lower, plans, weight_bytes
 from support.reference import relative_error
 from support.transformers import SMALL, assert_agrees, decoder, export_decoder, quantized
+from vkq import VkqPartitioner
 
 
 @pytest.fixture(autouse=True)
@@ -96,3 +98,30 @@ def test_relative_position_buckets_take_the_logarithm_of_zero():
     config = transformers.MPNetConfig(vocab_size=96, **SMALL | {"num_hidden_layers": 1})
     model, tokens = transformers.MPNetModel(config).eval(), torch.randint(2, 96, [1, 12])
     assert relative_error(load(lower(model, [tokens]))(tokens)[0], model(tokens)[0]) < 1e-3
+
+
+def test_a_model_from_executorchs_llm_exporter():
+    from executorch.examples.models.llama.llama_transformer import construct_transformer
+    from executorch.examples.models.llama.model_args import ModelArgs
+    from executorch.examples.models.llama.source_transformation import custom_kv_cache, sdpa
+
+    sizes = {"dim": 64, "n_layers": 1, "n_heads": 4, "n_kv_heads": 2, "vocab_size": 96}
+    settings = {"max_seq_len": 16, "max_context_len": 16, "max_batch_size": 1, "use_kv_cache": True}
+    model = construct_transformer(ModelArgs(**sizes, **settings, enable_dynamic_shape=True)).eval()
+    model = sdpa.replace_sdpa_with_custom_op(
+        custom_kv_cache.replace_kv_cache_with_custom_kv_cache(model)
+    )
+    tokens, dynamic = torch.randint(96, [1, 6]), ({1: Dim("tokens", max=15)}, {"input_pos": None})
+    program = torch.export.export(
+        model,
+        (tokens[:, :3], {"input_pos": torch.tensor([0])}),
+        dynamic_shapes=dynamic,
+        strict=True,
+    )
+    edge = to_edge_transform_and_lower(program, partitioner=[VkqPartitioner()])
+    (plan,) = plans(edge)
+    assert (len(plan["states"]), kernels(edge).count("attention")) == (2, 1)
+    run = load(edge)
+    for start, end in [(0, 5), (5, 6)]:
+        part, position = tokens[:, start:end], torch.tensor([start])
+        assert relative_error(run(part, position)[0], model(part, {"input_pos": position})) < 1e-3
