@@ -5,6 +5,7 @@ project(
   LANGUAGES CXX)
 
 option(VKQ_BUILD_RUNNER "Build vkq-run" ${PROJECT_IS_TOP_LEVEL})
+option(VKQ_BUILD_TESTS "Build the sanitized programs of tests/native, with Clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -116,10 +116,15 @@ Array read_array(const std::string& path, ScalarType type, const Shape& raw_shap
 
 void write_array(const std::string& path, const Array& array) {
   const std::string header = is_npy(path) ? npy_header(array.type, array.shape) : "";
+  write_file(path,
+             {header, {reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size()}});
+}
+
+void write_file(const std::string& path, const std::vector<std::string_view>& parts) {
   std::ofstream file(path, std::ios::binary);
-  file << header;
-  file.write(reinterpret_cast<const char*>(array.bytes.data()),
-             static_cast<std::streamsize>(array.bytes.size()));
+  for (const std::string_view part : parts) {
+    file << part;
+  }
   file.close();
   if (!file) {
     throw std::runtime_error(path + ": cannot be written");

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace vkq::runner {
@@ -30,5 +31,6 @@ Array from_dim_order(ScalarType type, const Shape& shape, const DimOrder& order,
 // A .npy file carries its shape. Any other file is raw, and must have `raw_shape`.
 Array read_array(const std::string& path, ScalarType type, const Shape& raw_shape);
 void write_array(const std::string& path, const Array& array);
+void write_file(const std::string& path, const std::vector<std::string_view>& parts);
 
 }  // namespace vkq::runner

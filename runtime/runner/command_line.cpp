@@ -10,16 +10,23 @@ const char* const kUsage = R"(usage: vkq-run MODEL.pte [options]
 
 Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
 
-  --input FILE     the next input: a .npy file, a raw file, or a scalar's value
-  --output FILE    write the next output, as .npy or raw
-  --expect FILE    compare the next output with this file
-  --atol X         absolute tolerance of --expect (default 0)
-  --rtol X         relative tolerance of --expect (default 0)
-  --repeat N       time N more calls
-  --method NAME    the method to run (default forward)
-  --device DEVICE  an index or part of a name (default $VKQ_DEVICE, then the best GPU)
-  --list-devices   list the Vulkan devices and exit
-  --help           show this text and exit
+  --input FILE        the next input: a .npy file, a raw file, or a scalar's value
+  --fill-inputs       make up the other inputs, at their largest shapes: random floats, zero integers
+  --output FILE       write the next output, as .npy or raw
+  --expect FILE       compare the next output with this file
+  --atol X            absolute tolerance of --expect (default 0)
+  --rtol X            relative tolerance of --expect (default 0)
+  --repeat N          time N more calls
+  --trace FILE        write each dispatch's time in a trace that Perfetto opens
+  --etdump FILE       write the same events for ExecuTorch's Inspector
+  --json              report as JSON
+  --method NAME       the method to run (default forward)
+  --data FILE         the program's .ptd file, if its weights are in one
+  --device DEVICE     an index or part of a name (default $VKQ_DEVICE, then the best GPU)
+  --option KEY=VALUE  a runtime option, such as tuning=mobile or pipeline_cache=FOLDER
+  --list-devices      list the Vulkan devices and exit
+  --describe-devices  list them with the fast paths that each gets, and exit
+  --help              show this text and exit
 
 Exit status: 0 on success, 1 if an output differs, 2 on any other error.
 )";
@@ -48,7 +55,19 @@ void set_option(CommandLine& line, const std::string& flag, const std::string* g
   } else if (flag == "--method") {
     line.method = value();
   } else if (flag == "--device") {
-    line.device = value();
+    line.options["device"] = value();
+  } else if (flag == "--option") {
+    const size_t equals = value().find('=');
+    if (equals == std::string::npos) {
+      throw std::runtime_error("--option needs KEY=VALUE, not '" + value() + "'");
+    }
+    line.options[value().substr(0, equals)] = value().substr(equals + 1);
+  } else if (flag == "--data") {
+    line.data = value();
+  } else if (flag == "--trace") {
+    line.trace = value();
+  } else if (flag == "--etdump") {
+    line.etdump = value();
   } else {
     throw std::runtime_error("unknown option " + flag + "; see --help");
   }
@@ -85,6 +104,12 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       line.help = true;
     } else if (word == "--list-devices") {
       line.list_devices = true;
+    } else if (word == "--describe-devices") {
+      line.describe_devices = true;
+    } else if (word == "--fill-inputs") {
+      line.fill_inputs = true;
+    } else if (word == "--json") {
+      line.json = true;
     } else if (word.rfind('-', 0) != 0) {
       if (!line.program.empty()) {
         throw std::runtime_error("unexpected argument " + word + "; see --help");
@@ -98,7 +123,7 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       set_option(line, word, i < words.size() ? &words[i] : nullptr);
     }
   }
-  if (line.program.empty() && !line.help && !line.list_devices) {
+  if (line.program.empty() && !line.help && !line.list_devices && !line.describe_devices) {
     throw std::runtime_error("no .pte file given; see --help");
   }
   return line;

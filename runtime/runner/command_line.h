@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,14 +12,20 @@ extern const char* const kUsage;
 struct CommandLine {
   std::string program;
   std::string method = "forward";
-  std::string device;
+  std::string data;
+  std::string trace;
+  std::string etdump;
+  std::map<std::string, std::string> options;  // the backend's
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> expected;
   double atol = 0;
   double rtol = 0;
   int64_t repeat = 0;
+  bool fill_inputs = false;
+  bool json = false;
   bool list_devices = false;
+  bool describe_devices = false;
   bool help = false;
 };
 

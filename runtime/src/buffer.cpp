@@ -19,8 +19,8 @@ struct MemoryType {
   bool coherent;
 };
 
-MemoryType choose_memory(const Device& device, uint32_t allowed, Placement placement) {
-  const auto memory = device.info().physical.getMemoryProperties();
+MemoryType choose_memory(const DeviceInfo& device, uint32_t allowed, Placement placement) {
+  const auto memory = device.physical.getMemoryProperties();
   const auto find = [&](vk::MemoryPropertyFlags wanted) -> std::optional<MemoryType> {
     for (uint32_t i = 0; i < memory.memoryTypeCount; ++i) {
       const vk::MemoryPropertyFlags flags = memory.memoryTypes[i].propertyFlags;
@@ -51,10 +51,14 @@ MemoryType choose_memory(const Device& device, uint32_t allowed, Placement place
 
 }  // namespace
 
+bool maps_device_memory(const DeviceInfo& device) {
+  return choose_memory(device, ~0U, Placement::Shared).mapped;
+}
+
 Buffer::Buffer(const Device& device, uint64_t size, Placement placement)
     : device_(&device), buffer_(device.handle(), vk::BufferCreateInfo({}, size, kUsage)) {
   const vk::MemoryRequirements needs = buffer_.getMemoryRequirements();
-  const MemoryType type = choose_memory(device, needs.memoryTypeBits, placement);
+  const MemoryType type = choose_memory(device.info(), needs.memoryTypeBits, placement);
   memory_ = vk::raii::DeviceMemory(device.handle(), vk::MemoryAllocateInfo(needs.size, type.index));
   buffer_.bindMemory(*memory_, 0);
   if (type.mapped) {

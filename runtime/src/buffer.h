@@ -13,6 +13,9 @@ enum class Placement : std::uint8_t {
   Host,    // always mapped
 };
 
+// Whether Placement::Shared is mapped, so that inputs and outputs need no staging copy.
+bool maps_device_memory(const DeviceInfo& device);
+
 class Buffer {
  public:
   Buffer(const Device& device, uint64_t size, Placement placement);

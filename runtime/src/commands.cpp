@@ -67,12 +67,16 @@ const vk::raii::CommandBuffer& Commands::next(const std::vector<Access>& accesse
   }
   cost_ += cost;
   if (needs_barrier(accesses)) {
-    // Also for a write after a read: some Adreno drivers ignore execution-only barriers.
-    current().pipelineBarrier(kStages, kStages, {}, vk::MemoryBarrier(kWrites, kAccesses), {}, {});
-    since_barrier_.clear();
+    barrier();
   }
   since_barrier_.insert(since_barrier_.end(), accesses.begin(), accesses.end());
   return current();
+}
+
+void Commands::barrier() {
+  // Also for a write after a read: some Adreno drivers ignore execution-only barriers.
+  current().pipelineBarrier(kStages, kStages, {}, vk::MemoryBarrier(kWrites, kAccesses), {}, {});
+  since_barrier_.clear();
 }
 
 void Commands::copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target,
@@ -109,9 +113,7 @@ void Commands::finish() {
   submitted_ = 0;
 }
 
-bool Commands::settle() noexcept {
-  // However short the caller's limit, slow work is worth waiting for before memory is given up.
-  const uint64_t patience_ms = std::max<uint64_t>(timeout_ms_, 10'000);
+bool Commands::settle(uint64_t patience_ms) noexcept {
   try {
     for (size_t i = 0; i < submitted_; ++i) {
       if (!device_.wait(*submissions_[i].fence, patience_ms)) {
@@ -120,7 +122,7 @@ bool Commands::settle() noexcept {
     }
     return true;
   } catch (...) {
-    return true;  // a lost device runs nothing
+    return device_.lost();  // a lost device runs nothing
   }
 }
 

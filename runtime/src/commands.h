@@ -25,13 +25,15 @@ class Commands {
   const vk::raii::CommandBuffer& next(const std::vector<Access>& accesses, uint64_t cost);
   void copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target, uint64_t target_offset,
             uint64_t size);
+  // Makes what follows wait for everything before it.
+  void barrier();
   void end();
 
   void run();
   // Waits for work that an earlier run() gave up on, and fails if it is still going.
   void finish();
   // False if the device may still use the recorded resources, which must then be kept.
-  [[nodiscard]] bool settle() noexcept;
+  [[nodiscard]] bool settle(uint64_t patience_ms) noexcept;
 
  private:
   struct Submission {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "error.h"
+#include "events.h"
 #include "layout.h"
 
 namespace vkq {
@@ -82,7 +83,7 @@ Delegate::Delegate(const void* blob, size_t size, const NamedData& data, const O
     : executor_(blob, size, data, options),
       spares_(executor_.plan().inputs()->size() + executor_.plan().outputs()->size()) {}
 
-void Delegate::call(et::Span<et::EValue*> values) {
+void Delegate::call(et::Span<et::EValue*> values, et::EventTracer* tracer) {
   const auto& inputs = *executor_.plan().inputs();
   const auto& outputs = *executor_.plan().outputs();
   if (values.size() != spares_.size()) {
@@ -109,7 +110,13 @@ void Delegate::call(et::Span<et::EValue*> values) {
              spares_[inputs.size() + i], false);
     }
   }
-  executor_.run();
+  if (tracer == nullptr) {
+    executor_.run();
+  } else {
+    const et_timestamp_t start = et::pal_current_ticks();
+    executor_.run(true);
+    log_events(executor_, start, *tracer);
+  }
   for (uint32_t i = 0; i < outputs.size(); ++i) {
     if (const schema::Tensor* declared = outputs[i]->tensor()) {
       deliver(executor_.output(i), *declared, values[inputs.size() + i]->toTensor());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <executorch/runtime/core/evalue.h>
+#include <executorch/runtime/core/event_tracer.h>
 #include <executorch/runtime/core/span.h>
 
 #include <vector>
@@ -13,8 +14,9 @@ namespace vkq {
 class Delegate {
  public:
   Delegate(const void* blob, size_t size, const NamedData& data, const Options& options);
-  // The inputs, then the outputs.
-  void call(executorch::runtime::Span<executorch::runtime::EValue*> values);
+  // The inputs, then the outputs. With a tracer, the call is profiled.
+  void call(executorch::runtime::Span<executorch::runtime::EValue*> values,
+            executorch::runtime::EventTracer* tracer);
 
  private:
   Executor executor_;

@@ -39,20 +39,14 @@ Device::Device(const DeviceInfo& info)
     : info_(info), device_(create_device(info)), queue_(device_, info.queue_family, 0) {}
 
 void Device::submit(vk::CommandBuffer commands, vk::Fence fence) {
-  try {
-    const std::scoped_lock lock(queue_mutex_);
-    queue_.submit(vk::SubmitInfo().setCommandBuffers(commands), fence);
-  } catch (const vk::DeviceLostError&) {
-    report_loss();
-  }
+  const std::scoped_lock lock(queue_mutex_);
+  watch_for_loss([&] { queue_.submit(vk::SubmitInfo().setCommandBuffers(commands), fence); });
 }
 
 bool Device::wait(vk::Fence fence, uint64_t timeout_ms) {
-  try {
+  return watch_for_loss([&] {
     return device_.waitForFences(fence, VK_TRUE, timeout_ms * 1'000'000) == vk::Result::eSuccess;
-  } catch (const vk::DeviceLostError&) {
-    report_loss();
-  }
+  });
 }
 
 void Device::report_loss() {

@@ -28,6 +28,17 @@ class Device {
   void submit(vk::CommandBuffer commands, vk::Fence fence);
   // Returns false if the time ran out.
   [[nodiscard]] bool wait(vk::Fence fence, uint64_t timeout_ms);
+  [[nodiscard]] bool lost() const { return lost_; }
+
+  // For the few Vulkan calls that can report a lost device.
+  template <typename Call>
+  auto watch_for_loss(const Call& call) {
+    try {
+      return call();
+    } catch (const vk::DeviceLostError&) {
+      report_loss();
+    }
+  }
 
  private:
   [[noreturn]] void report_loss();

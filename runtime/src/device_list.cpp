@@ -1,13 +1,12 @@
 #include "device_list.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cctype>
 #include <memory>
 #include <optional>
 
 #include "error.h"
+#include "loader.h"
 
 namespace vkq {
 namespace {
@@ -19,12 +18,8 @@ constexpr const char* kAdvice =
     "Install your GPU's Vulkan driver, or Mesa's lavapipe to run on the CPU";
 
 PFN_vkGetInstanceProcAddr open_loader() {
-  for (const char* name : {"libvulkan.so.1", "libvulkan.so"}) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
-      if (void* entry = dlsym(library, "vkGetInstanceProcAddr")) {
-        return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
-      }
-    }
+  if (const PFN_vkGetInstanceProcAddr entry = vulkan_entry_point()) {
+    return entry;
   }
   fail(Cause::NoDevice, "no Vulkan driver: the loader libvulkan.so.1 is missing. ", kAdvice);
 }
@@ -70,13 +65,17 @@ uint32_t find_features(const vk::raii::PhysicalDevice& physical, const Extension
   return dot ? static_cast<uint32_t>(schema::Feature::IntegerDot) : 0;
 }
 
-std::string describe(const DeviceInfo& device, const Extensions& extensions) {
-  std::string text = device.properties.deviceName.data();
-  if (offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
-    const auto driver = query<vk::PhysicalDeviceDriverProperties>(device.physical);
-    const std::string_view version = driver.driverInfo.data();
-    text += join(", ", version.empty() ? driver.driverName.data() : version);
+std::string driver_of(const vk::raii::PhysicalDevice& physical, const Extensions& extensions) {
+  if (!offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
+    return "";
   }
+  const auto driver = query<vk::PhysicalDeviceDriverProperties>(physical);
+  return driver.driverInfo[0] == '\0' ? driver.driverName.data() : driver.driverInfo.data();
+}
+
+std::string describe(const DeviceInfo& device) {
+  const std::string text =
+      join(device.properties.deviceName.data(), device.driver.empty() ? "" : ", ", device.driver);
   if (device.device_class == DeviceClass::Software) {
     return text + " [software driver on the CPU, not a GPU]";
   }
@@ -99,8 +98,11 @@ std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
                     classify(properties),
                     find_features(physical, extensions, false),
                     find_features(physical, extensions, true),
+                    // Some Mali drivers report a period of zero.
+                    properties.limits.timestampPeriod > 0 ? compute->timestampValidBits : 0,
+                    driver_of(physical, extensions),
                     {}};
-  device.description = describe(device, extensions);
+  device.description = describe(device);
   return device;
 }
 

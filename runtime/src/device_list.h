@@ -14,8 +14,10 @@ struct DeviceInfo {
   vk::PhysicalDeviceProperties properties;
   uint32_t queue_family;
   schema::DeviceClass device_class;
-  uint32_t features;       // schema::Feature bits
-  uint32_t fast_features;  // those of them that the device accelerates
+  uint32_t features;        // schema::Feature bits
+  uint32_t fast_features;   // those of them that the device accelerates
+  uint32_t timestamp_bits;  // zero if it cannot time dispatches
+  std::string driver;
   std::string description;
 };
 

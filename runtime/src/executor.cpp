@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 
 #include "boundary.h"
 #include "schedule.h"
@@ -22,17 +23,26 @@ void initialize(const schema::State& state, const NamedData& data,
   }
 }
 
+std::shared_ptr<Device> open_device(const Options& options) {
+  free_retired();
+  auto device = Device::open(select_device(options.device));
+  watch_for_exit();
+  return device;
+}
+
 }  // namespace
 
-struct Executor::State {
+struct Executor::State final : Resources {
   State(const void* blob, size_t size, const NamedData& data, const Options& options)
       : plan(blob, size),
-        device(Device::open(select_device(options.device))),
+        device(open_device(options)),
         sizes(*plan),
-        schedule(*device, *plan, data, options),
+        schedule(*device, plan, data, options),
         boundary(*device, *plan, arenas),
         commands(*device, options.timeout_ms),
         uploader(*device, commands) {}
+
+  Commands& recorded() override { return commands; }
 
   Plan plan;
   std::shared_ptr<Device> device;
@@ -41,15 +51,10 @@ struct Executor::State {
   Constants constants;
   Schedule schedule;
   Boundary boundary;
+  std::optional<Timestamps> timestamps;
   Commands commands;
   Uploader uploader;
 };
-
-void Executor::Release::operator()(State* state) const {
-  if (state->commands.settle()) {
-    delete state;
-  }
-}
 
 Executor::Executor(const void* blob, size_t size, const NamedData& data, const Options& options)
     : state_(new State(blob, size, data, options)),
@@ -99,8 +104,10 @@ void Executor::prepare() {
   }
 }
 
-void Executor::record_if_sizes_changed() {
+void Executor::record_if_changed(bool profile) {
   State& state = *state_;
+  recorded_ = recorded_ && profiled_ == profile;
+  profiled_ = profile;
   for (size_t i = 0; i < recorded_expressions_.size(); ++i) {
     const int64_t value = state.sizes[recorded_expressions_[i]];
     recorded_ = recorded_ && recorded_values_[i] == value;
@@ -109,25 +116,40 @@ void Executor::record_if_sizes_changed() {
   if (recorded_) {
     return;
   }
+  if (profile && !state.timestamps) {
+    state.timestamps.emplace(*state.device, 2 * state.schedule.launch_count());
+  }
   state.commands.begin();
+  if (profile) {
+    state.timestamps->reset(state.commands);
+  }
   state.boundary.record_inputs(state.commands, state.sizes);
-  state.schedule.record(state.commands, state.sizes, state.arenas, state.constants);
+  state.schedule.record(state.commands, state.sizes, state.arenas, state.constants,
+                        profile ? &*state.timestamps : nullptr);
   state.boundary.record_outputs(state.commands, state.sizes);
   state.commands.end();
   recorded_ = true;
 }
 
-void Executor::run() {
+void Executor::run(bool profile) {
+  using Clock = std::chrono::steady_clock;
+  const auto called = Clock::now();
   State& state = *state_;
+  dispatch_times_.clear();
   state.commands.finish();
-  record_if_sizes_changed();
+  record_if_changed(profile && state.device->info().timestamp_bits > 0);
   state.boundary.write_inputs(inputs_.data(), state.sizes);
   state.schedule.before_run(state.sizes);
-  const auto start = std::chrono::steady_clock::now();
+  const auto submitted = Clock::now();
   state.commands.run();
-  device_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  device_seconds_ = std::chrono::duration<double>(Clock::now() - submitted).count();
   state.schedule.after_run();
   state.boundary.read_outputs(outputs_.data(), state.sizes);
+  if (profiled_) {
+    // The two clocks share no origin, so the first dispatch is placed at the submission.
+    const std::chrono::nanoseconds offset = submitted - called;
+    dispatch_times_ = state.schedule.times(state.timestamps->read(), offset.count());
+  }
 }
 
 }  // namespace vkq

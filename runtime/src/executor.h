@@ -7,6 +7,8 @@
 #include "argument.h"
 #include "options.h"
 #include "plan.h"
+#include "retirement.h"
+#include "timestamps.h"
 
 namespace vkq {
 
@@ -24,27 +26,28 @@ class Executor {
   Argument& output(size_t index) { return outputs_[index]; }
   // Checks the inputs and sets the outputs' shapes and integers.
   void prepare();
-  void run();
+  // Profiling times each dispatch, at some cost to the call's own time.
+  void run(bool profile = false);
 
   // How long the latest run took from submission to completion.
   [[nodiscard]] double device_seconds() const { return device_seconds_; }
+  // Empty unless the latest run was profiled, on a device that has timestamps.
+  [[nodiscard]] const std::vector<DispatchTime>& dispatch_times() const { return dispatch_times_; }
 
  private:
   struct State;
-  // Keeps the state if the device still runs work that uses it.
-  struct Release {
-    void operator()(State* state) const;
-  };
 
-  void record_if_sizes_changed();
+  void record_if_changed(bool profile);
 
-  std::unique_ptr<State, Release> state_;
+  std::unique_ptr<State, Retire> state_;
   std::vector<Argument> inputs_;
   std::vector<Argument> outputs_;
   std::vector<uint32_t> recorded_expressions_;
   std::vector<int64_t> recorded_values_;
   bool recorded_ = false;
+  bool profiled_ = false;
   double device_seconds_ = 0;
+  std::vector<DispatchTime> dispatch_times_;
 };
 
 }  // namespace vkq

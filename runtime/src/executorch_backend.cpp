@@ -89,9 +89,9 @@ class VkqBackend final : public et::BackendInterface {
     return handle;
   }
 
-  et::Error execute(et::BackendExecutionContext& /*context*/, et::DelegateHandle* handle,
+  et::Error execute(et::BackendExecutionContext& context, et::DelegateHandle* handle,
                     et::Span<et::EValue*> values) const override {
-    return guarded([&] { static_cast<Delegate*>(handle)->call(values); });
+    return guarded([&] { static_cast<Delegate*>(handle)->call(values, context.event_tracer()); });
   }
 
   et::Error set_option(et::BackendOptionContext& /*context*/,

@@ -14,11 +14,13 @@ struct Known {
   const char* variable;
 };
 
-constexpr std::array<Known, 5> kKnown{{{"device", "VKQ_DEVICE"},
+constexpr std::array<Known, 7> kKnown{{{"device", "VKQ_DEVICE"},
                                        {"tuning", "VKQ_TUNING"},
                                        {"staging", "VKQ_STAGING"},
+                                       {"features", "VKQ_FEATURES"},
                                        {"slow_features", "VKQ_SLOW_FEATURES"},
-                                       {"timeout_ms", "VKQ_TIMEOUT_MS"}}};
+                                       {"timeout_ms", "VKQ_TIMEOUT_MS"},
+                                       {"pipeline_cache", "VKQ_PIPELINE_CACHE"}}};
 
 struct Shared {
   std::mutex mutex;
@@ -37,7 +39,7 @@ const Known& known(const std::string& key) {
     }
   }
   fail(Cause::BadArgument, "unknown option '", key,
-       "': use device, tuning, staging, slow_features or timeout_ms");
+       "': use device, tuning, staging, features, slow_features, timeout_ms or pipeline_cache");
 }
 
 [[noreturn]] void reject(const std::string& key, const std::string& value, const char* expected) {
@@ -65,10 +67,14 @@ void apply(Options& options, const std::string& key, const std::string& value) {
   }
   if (key == "device") {
     options.device = value;
+  } else if (key == "pipeline_cache") {
+    options.pipeline_cache = value;
   } else if (key == "tuning") {
     options.tuning = parse_tuning(value);
-  } else if (key == "staging" || key == "slow_features") {
-    bool& flag = key == "staging" ? options.staging : options.slow_features;
+  } else if (key == "staging" || key == "features" || key == "slow_features") {
+    bool& flag = key == "staging"    ? options.staging
+                 : key == "features" ? options.features
+                                     : options.slow_features;
     flag = value == "1" || value == "true";
     if (!flag && value != "0" && value != "false") {
       reject(key, value, "0 or 1");

@@ -16,8 +16,10 @@ struct Options {
   std::string device;
   std::optional<schema::DeviceClass> tuning;  // Any takes each step's unguarded choice
   bool staging = false;
+  bool features = true;        // use optional features at all
   bool slow_features = false;  // use optional features even where they are not accelerated
   uint64_t timeout_ms = 60'000;
+  std::string pipeline_cache;  // a folder
 };
 
 // Sets process-wide options, all or none. An empty value goes back to the default.

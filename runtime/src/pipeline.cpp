@@ -6,11 +6,14 @@
 #include <thread>
 
 #include "error.h"
+#include "pipeline_cache.h"
+#include "specialize.h"
 
 namespace vkq {
 namespace {
 
 constexpr vk::ShaderStageFlagBits kCompute = vk::ShaderStageFlagBits::eCompute;
+constexpr uint32_t kGoogle = 0x1AE0;
 
 vk::raii::DescriptorSetLayout create_set_layout(const Device& device,
                                                 const schema::Kernel& kernel) {
@@ -37,8 +40,11 @@ vk::raii::PipelineLayout create_layout(const Device& device, const schema::Kerne
 }
 
 vk::raii::Pipeline compile(const Device& device, const std::vector<uint32_t>& code,
-                           const std::vector<uint32_t>& values, vk::PipelineLayout layout) {
-  const vk::raii::ShaderModule module(device.handle(), vk::ShaderModuleCreateInfo({}, code));
+                           const std::vector<uint32_t>& values, vk::PipelineLayout layout,
+                           const vk::raii::PipelineCache& cache) {
+  const bool swiftshader = device.info().properties.vendorID == kGoogle;
+  const std::vector<uint32_t> words = swiftshader ? specialize(code, values) : code;
+  const vk::raii::ShaderModule module(device.handle(), vk::ShaderModuleCreateInfo({}, words));
   std::vector<vk::SpecializationMapEntry> entries;
   entries.reserve(values.size());
   for (uint32_t id = 0; id < values.size(); ++id) {
@@ -47,7 +53,7 @@ vk::raii::Pipeline compile(const Device& device, const std::vector<uint32_t>& co
   const vk::SpecializationInfo specialization(static_cast<uint32_t>(entries.size()), entries.data(),
                                               values.size() * 4, values.data());
   const vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main", &specialization);
-  return {device.handle(), nullptr, vk::ComputePipelineCreateInfo({}, stage, layout)};
+  return {device.handle(), cache, vk::ComputePipelineCreateInfo({}, stage, layout)};
 }
 
 std::string key_of(const schema::Kernel& kernel, const schema::Dispatch& dispatch) {
@@ -91,14 +97,14 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot) {
 }
 
 std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
-    Device& device, const schema::Plan& plan, const std::vector<std::vector<uint32_t>>& code,
-    const std::vector<const schema::Dispatch*>& dispatches) {
+    Device& device, const Plan& plan, const std::vector<std::vector<uint32_t>>& code,
+    const std::vector<const schema::Dispatch*>& dispatches, const std::string& cache_folder) {
   std::vector<std::shared_ptr<const Pipeline>> pipelines(dispatches.size());
   std::map<std::string, size_t> first_with_key;
   std::vector<size_t> firsts;
   std::vector<std::pair<std::string, size_t>> missing;
   for (size_t i = 0; i < dispatches.size(); ++i) {
-    const std::string key = key_of(*plan.kernels()->Get(dispatches[i]->kernel()), *dispatches[i]);
+    const std::string key = key_of(*plan->kernels()->Get(dispatches[i]->kernel()), *dispatches[i]);
     const auto [entry, is_new] = first_with_key.emplace(key, i);
     firsts.push_back(entry->second);
     pipelines[i] = is_new ? device.pipelines().find(key) : nullptr;
@@ -106,15 +112,17 @@ std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
       missing.emplace_back(key, i);
     }
   }
+  const PipelineCache cache(device, missing.empty() ? "" : cache_folder, plan.checksum());
   in_parallel(missing.size(), [&](size_t n) {
     const auto& [key, i] = missing[n];
     const uint32_t kernel = dispatches[i]->kernel();
     const auto& values = *dispatches[i]->specialization();
-    pipelines[i] =
-        std::make_shared<const Pipeline>(device, *plan.kernels()->Get(kernel), code[kernel],
-                                         std::vector<uint32_t>(values.begin(), values.end()));
+    pipelines[i] = std::make_shared<const Pipeline>(
+        device, *plan->kernels()->Get(kernel), code[kernel],
+        std::vector<uint32_t>(values.begin(), values.end()), cache.handle());
     device.pipelines().insert(key, pipelines[i]);
   });
+  cache.save();
   for (size_t i = 0; i < dispatches.size(); ++i) {
     pipelines[i] = pipelines[firsts[i]];
   }
@@ -122,9 +130,10 @@ std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
 }
 
 Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel,
-                   const std::vector<uint32_t>& code, const std::vector<uint32_t>& specialization)
+                   const std::vector<uint32_t>& code, const std::vector<uint32_t>& specialization,
+                   const vk::raii::PipelineCache& cache)
     : set_layout_(create_set_layout(device, kernel)),
       layout_(create_layout(device, kernel, *set_layout_)),
-      pipeline_(compile(device, code, specialization, *layout_)) {}
+      pipeline_(compile(device, code, specialization, *layout_, cache)) {}
 
 }  // namespace vkq

@@ -15,10 +15,10 @@ class Pipeline {
  public:
   // Shares the pipeline of any loaded method that has the same one.
   static std::vector<std::shared_ptr<const Pipeline>> get_all(
-      Device& device, const schema::Plan& plan, const std::vector<std::vector<uint32_t>>& code,
-      const std::vector<const schema::Dispatch*>& dispatches);
+      Device& device, const Plan& plan, const std::vector<std::vector<uint32_t>>& code,
+      const std::vector<const schema::Dispatch*>& dispatches, const std::string& cache_folder);
   Pipeline(const Device& device, const schema::Kernel& kernel, const std::vector<uint32_t>& code,
-           const std::vector<uint32_t>& specialization);
+           const std::vector<uint32_t>& specialization, const vk::raii::PipelineCache& cache);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return *set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return *layout_; }

@@ -1,4 +1,4 @@
-// Reads a delegate's blob and proves that every index in it is in range.
+// Reads a delegate's blob and its named data, and refuses any that is damaged.
 #pragma once
 
 #include <cstddef>
@@ -8,12 +8,11 @@
 #include <vector>
 
 #include "plan_generated.h"
+#include "plan_limits.h"
 
 namespace vkq {
 
 constexpr uint32_t kFormatVersion = 1;
-constexpr size_t kMaxRank = 16;
-constexpr size_t kMaxPushWords = 32;
 // The largest offset alignment that Vulkan lets a device ask for.
 constexpr uint64_t kAlignment = 256;
 
@@ -30,9 +29,11 @@ class Plan {
   Plan(const void* blob, size_t size);
   const schema::Plan& operator*() const { return *schema::GetPlan(words_.data()); }
   const schema::Plan* operator->() const { return &**this; }
+  [[nodiscard]] uint32_t checksum() const { return checksum_; }
 
  private:
   std::vector<uint64_t> words_;  // an aligned copy
+  uint32_t checksum_ = 0;
 };
 
 using BytesReader = std::function<void(const uint8_t* data, size_t size)>;

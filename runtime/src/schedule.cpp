@@ -12,9 +12,9 @@ bool suits(const schema::Choice& choice, const DeviceInfo& device, const Options
   using schema::DeviceClass;
   const DeviceClass tuning = options.tuning.value_or(device.device_class);
   const bool baseline = tuning == DeviceClass::Any;
-  const uint32_t features = baseline                ? 0
-                            : options.slow_features ? device.features
-                                                    : device.fast_features;
+  const uint32_t features = baseline || !options.features ? 0
+                            : options.slow_features       ? device.features
+                                                          : device.fast_features;
   const uint32_t vendor = baseline ? 0 : device.properties.vendorID;
   return (choice.device_class() == DeviceClass::Any || choice.device_class() == tuning) &&
          (choice.features() & ~features) == 0 &&
@@ -38,34 +38,35 @@ std::vector<std::vector<uint32_t>> read_kernels(const schema::Plan& plan, const 
 
 }  // namespace
 
-Schedule::Schedule(Device& device, const schema::Plan& plan, const NamedData& data,
-                   const Options& options)
-    : device_(device), plan_(plan) {
-  const auto code = read_kernels(plan, data);
+Schedule::Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options)
+    : device_(device), plan_(*plan) {
+  const auto code = read_kernels(plan_, data);
   std::vector<const schema::Dispatch*> dispatches;
   uint64_t mailbox_size = kAlignment;
-  for (const auto* step : *plan.steps()) {
+  for (const auto* step : *plan_.steps()) {
+    const auto step_index = static_cast<uint32_t>(steps_.size());
     std::vector<Choice>& choices = steps_.emplace_back();
-    for (const auto* choice : *step->choices()) {
+    for (uint32_t index = 0; index < step->choices()->size(); ++index) {
+      const schema::Choice* choice = step->choices()->Get(index);
       if (!suits(*choice, device.info(), options)) {
         continue;
       }
       const size_t first = launches_.size();
       for (const auto* dispatch : *choice->dispatches()) {
         dispatches.push_back(dispatch);
-        launches_.push_back({dispatch, nullptr, mailbox_size, {}});
+        launches_.push_back({dispatch, step_index, index, nullptr, mailbox_size, {}});
         mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
       }
       choices.push_back({choice->condition(), first, launches_.size()});
-      if (always_holds(plan, choice->condition())) {
+      if (always_holds(plan_, choice->condition())) {
         break;
       }
     }
-    if (choices.empty() || !always_holds(plan, choices.back().condition)) {
+    if (choices.empty() || !always_holds(plan_, choices.back().condition)) {
       fail(Cause::BadProgram, "the plan has no way to run ", text(step->node()), " on this device");
     }
   }
-  auto pipelines = Pipeline::get_all(device, plan, code, dispatches);
+  auto pipelines = Pipeline::get_all(device, plan, code, dispatches, options.pipeline_cache);
   for (size_t i = 0; i < launches_.size(); ++i) {
     launches_[i].pipeline = std::move(pipelines[i]);
   }
@@ -116,7 +117,7 @@ std::vector<uint32_t> Schedule::recorded_expressions() const {
 }
 
 void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
-                      const Constants& constants) {
+                      const Constants& constants, Timestamps* timestamps) {
   recorded_.clear();
   std::vector<Access> accesses;
   for (const auto& choices : steps_) {
@@ -133,7 +134,7 @@ void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<
       for (uint32_t slot = 0; slot < launch.dispatch->bindings()->size(); ++slot) {
         accesses.push_back(locate(launch, slot, sizes, arenas, constants));
       }
-      record_launch(commands, launch, sizes, accesses);
+      record_launch(commands, launch, sizes, accesses, timestamps);
       recorded_.push_back(&launch);
     }
   }
@@ -169,7 +170,7 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
 }
 
 void Schedule::record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
-                             const std::vector<Access>& accesses) const {
+                             const std::vector<Access>& accesses, Timestamps* timestamps) const {
   const schema::Dispatch& dispatch = *launch.dispatch;
   for (uint32_t slot = 0; slot < accesses.size(); ++slot) {
     const Access& access = accesses[slot];
@@ -197,7 +198,25 @@ void Schedule::record_launch(Commands& commands, const Launch& launch, const Siz
     buffer.pushConstants<uint32_t>(layout, vk::ShaderStageFlagBits::eCompute, 0,
                                    {words, push.data()});
   }
+  if (timestamps != nullptr) {
+    timestamps->mark(buffer);
+  }
   buffer.dispatch(groups[0], groups[1], groups[2]);
+  if (timestamps != nullptr) {
+    timestamps->mark(buffer);
+    commands.barrier();
+  }
+}
+
+std::vector<DispatchTime> Schedule::times(const std::vector<uint64_t>& marks_ns,
+                                          uint64_t offset_ns) const {
+  std::vector<DispatchTime> result;
+  for (size_t i = 0; i < marks_ns.size() / 2; ++i) {
+    const Launch& launch = *recorded_[i];
+    result.push_back({launch.step, launch.choice, text(kernel(launch).name()),
+                      offset_ns + marks_ns[2 * i], offset_ns + marks_ns[(2 * i) + 1]});
+  }
+  return result;
 }
 
 void Schedule::before_run(const Sizes& sizes) const {

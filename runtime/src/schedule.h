@@ -10,17 +10,23 @@
 #include "options.h"
 #include "pipeline.h"
 #include "sizes.h"
+#include "timestamps.h"
 
 namespace vkq {
 
 class Schedule {
  public:
-  Schedule(Device& device, const schema::Plan& plan, const NamedData& data, const Options& options);
+  Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options);
 
   // The expressions whose values a recording fixes. Kernels read the rest from parameter blocks.
   [[nodiscard]] std::vector<uint32_t> recorded_expressions() const;
+  // With `timestamps`, each dispatch runs alone between two marks.
   void record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
-              const Constants& constants);
+              const Constants& constants, Timestamps* timestamps);
+  [[nodiscard]] uint32_t launch_count() const { return static_cast<uint32_t>(launches_.size()); }
+  // Pairs the recorded dispatches with their marks.
+  [[nodiscard]] std::vector<DispatchTime> times(const std::vector<uint64_t>& marks_ns,
+                                                uint64_t offset_ns) const;
 
   // Writes the parameter blocks and clears the status word.
   void before_run(const Sizes& sizes) const;
@@ -30,6 +36,8 @@ class Schedule {
  private:
   struct Launch {
     const schema::Dispatch* dispatch;
+    uint32_t step;
+    uint32_t choice;
     std::shared_ptr<const Pipeline> pipeline;
     uint64_t parameter_offset;
     vk::DescriptorSet descriptors;
@@ -45,7 +53,7 @@ class Schedule {
   [[nodiscard]] Access locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
                               const std::vector<Buffer>& arenas, const Constants& constants) const;
   void record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
-                     const std::vector<Access>& accesses) const;
+                     const std::vector<Access>& accesses, Timestamps* timestamps) const;
 
   const Device& device_;
   const schema::Plan& plan_;

@@ -45,6 +45,23 @@ def test_missing_and_short_named_data(program):
             load_blob(blob, {**named, key: data[:-4]})
 
 
+def test_a_flipped_bit_anywhere_in_a_kernel_or_a_weight(program):
+    _, blob, named, _ = program
+    stepless = encode(decode(blob) | {"steps": []})  # so that no load compiles a pipeline
+    for key, data in named.items():
+        for at in [*range(0, len(data), 1 + len(data) // 1500), len(data) - 1]:
+            flipped = data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :]
+            with pytest.raises(RuntimeError, match=f"{key} is damaged"):
+                load_blob(stepless, {**named, key: flipped})
+
+
+def test_a_pte_cut_anywhere(program):
+    pte = program[0]
+    for length in [*range(64), *range(64, len(pte), 97), len(pte) - 1]:
+        with pytest.raises(RuntimeError):
+            load(pte[:length])
+
+
 def test_damage_inside_a_pte(program):
     pte, blob, named, weight = program
     intact = load(pte)  # its copy on the device must not hide the damage
@@ -90,4 +107,38 @@ def test_a_wrong_plan_with_a_right_checksum(program, table, field, value):
     plan = decode(blob)
     table(plan)[field] = value
     with pytest.raises(RuntimeError, match="the plan is damaged: invalid"):
+        load_blob(encode(plan), named)
+
+
+def _deep(plan):
+    first = len(plan["expressions"]) - 1
+    plan["expressions"] += [{"operation": "Add", "a": first + i, "b": 0} for i in range(4096)]
+
+
+def _wordy(plan):
+    dispatch = _dispatch(plan) | {"parameter_words": 4096}
+    plan["steps"][0]["choices"][0]["dispatches"] = [dispatch] * 8192
+
+
+@pytest.mark.parametrize(
+    ("change", "subject"),
+    [
+        (_deep, "levels in an expression"),
+        (_wordy, "listed words"),
+        (lambda plan: plan.update(arenas=[256] * 1025), "arenas"),
+        (lambda plan: plan.update(arenas=[1 << 30] * 257), "bytes of memory"),
+        (lambda plan: plan.update(kernels=plan["kernels"][:1] * 16385), "kernels"),
+        (lambda plan: plan["kernels"][0]["code"].update(size=1 << 25), "bytes in a kernel"),
+        (lambda plan: plan["constants"][0].update(key="k" * 257), "bytes in a key"),
+        (lambda plan: _dispatch(plan).update(specialization=[1] * 257), "specialization"),
+    ],
+)
+def test_a_plan_past_a_limit_is_refused_before_any_device_is_opened(
+    program, change, subject, monkeypatch
+):
+    monkeypatch.setenv("VKQ_DEVICE", "abacus")
+    _, blob, named, _ = program
+    plan = decode(blob)
+    change(plan)
+    with pytest.raises(RuntimeError, match=rf"the plan exceeds a limit: \d+ {subject}"):
         load_blob(encode(plan), named)

@@ -1,0 +1,60 @@
+#include "profile.h"
+
+#ifdef VKQ_HAS_ETDUMP
+#include <executorch/devtools/etdump/etdump_flatcc.h>
+#endif
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <stdexcept>
+
+#include "trace.h"
+
+namespace vkq::runner {
+namespace {
+
+void call_repeatedly(LoadedMethod& method, const Inputs& inputs, const CommandLine& line) {
+  constexpr int64_t kMaxProfiledCalls = 10;
+  for (int64_t i = 0; i < std::clamp<int64_t>(line.repeat, 1, kMaxProfiledCalls); ++i) {
+    method.call(inputs.values());
+  }
+}
+
+void write_trace(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
+                 const std::string& device) {
+  Trace trace;
+  LoadedMethod method(file, line.method, &trace);
+  method.call(inputs.values());  // it records commands and touches fresh memory
+  trace.clear();
+  call_repeatedly(method, inputs, line);
+  write_file(line.trace, {trace.to_json(device)});
+}
+
+void write_etdump([[maybe_unused]] const ProgramFile& file, [[maybe_unused]] const Inputs& inputs,
+                  [[maybe_unused]] const CommandLine& line) {
+#ifdef VKQ_HAS_ETDUMP
+  executorch::etdump::ETDumpGen dump;
+  LoadedMethod method(file, line.method, &dump);
+  call_repeatedly(method, inputs, line);
+  const auto [data, size] = dump.get_etdump_data();
+  const std::unique_ptr<void, void (*)(void*)> owner(data, std::free);
+  write_file(line.etdump, {{static_cast<const char*>(data), size}});
+#else
+  throw std::runtime_error("--etdump needs an ExecuTorch that is built with its developer tools");
+#endif
+}
+
+}  // namespace
+
+void write_profiles(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
+                    const std::string& device) {
+  if (!line.trace.empty()) {
+    write_trace(file, inputs, line, device);
+  }
+  if (!line.etdump.empty()) {
+    write_etdump(file, inputs, line);
+  }
+}
+
+}  // namespace vkq::runner

@@ -1,0 +1,90 @@
+// Loads and calls a plan on the fake driver. The input is a byte of choices, then the FlatBuffer,
+// which gets a right header and checksum here so that the fuzzer reaches what lies behind them.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+#include "checksum.h"
+#include "error.h"
+#include "executor.h"
+
+namespace {
+
+constexpr size_t kMaxBytes = 1U << 16U;
+size_t completed_calls = 0;
+
+// A key names a number of zero bytes.
+class Zeros final : public vkq::NamedData {
+  [[nodiscard]] bool lend(std::string_view key, const vkq::BytesReader& reader) const override {
+    const size_t size = std::strtoul(std::string(key).c_str(), nullptr, 10);
+    if (size > kMaxBytes) {
+      return false;
+    }
+    reader(std::vector<uint8_t>(size).data(), size);
+    return true;
+  }
+};
+
+std::vector<uint8_t> with_header(const uint8_t* body, size_t size) {
+  const std::array<uint32_t, 3> words{1, static_cast<uint32_t>(size), vkq::crc32(body, size)};
+  std::vector<uint8_t> blob{'V', 'K', 'Q', 'P'};
+  const auto* bytes = reinterpret_cast<const uint8_t*>(words.data());
+  blob.insert(blob.end(), bytes, bytes + sizeof(words));
+  blob.insert(blob.end(), body, body + size);
+  return blob;
+}
+
+void call(vkq::Executor& executor, int64_t free_size, bool profile) {
+  const vkq::schema::Plan& plan = executor.plan();
+  std::vector<std::vector<uint8_t>> memory;
+  const auto attach = [&](vkq::Argument& argument) {
+    argument.bytes = std::min(argument.bytes, kMaxBytes);
+    argument.data = memory.emplace_back(argument.bytes).data();
+  };
+  for (uint32_t i = 0; i < plan.inputs()->size(); ++i) {
+    vkq::Argument& input = executor.input(i);
+    input.integer = free_size;
+    if (const vkq::schema::Tensor* tensor = plan.inputs()->Get(i)->tensor()) {
+      input.bytes = tensor->element_size();
+      for (uint32_t d = 0; d < tensor->shape()->size(); ++d) {
+        const auto& size = *plan.expressions()->Get(tensor->shape()->Get(d));
+        input.shape[d] =
+            size.operation() == vkq::schema::Operation::Constant ? size.a() : free_size;
+        input.bytes *= static_cast<size_t>(input.shape[d]);
+      }
+      attach(input);
+    }
+  }
+  executor.prepare();
+  for (uint32_t i = 0; i < plan.outputs()->size(); ++i) {
+    attach(executor.output(i));
+  }
+  executor.run(profile);
+  ++completed_calls;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
+  return std::atexit([] { std::cout << "completed calls: " << completed_calls << "\n"; });
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < 2) {
+    return 0;
+  }
+  const unsigned choices = data[0];
+  vkq::Options options;
+  options.tuning = static_cast<vkq::schema::DeviceClass>(choices % 4);
+  options.staging = (choices & 4U) != 0;
+  const std::vector<uint8_t> blob = with_header(data + 1, size - 1);
+  try {
+    vkq::Executor executor(blob.data(), blob.size(), Zeros(), options);
+    call(executor, 3, false);
+    call(executor, choices >> 4U, (choices & 8U) != 0);
+  } catch (const vkq::Failure&) {       // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): so is running out of memory
+  }
+  return 0;
+}

@@ -1,0 +1,116 @@
+"""The runtime under sanitizers: injected Vulkan faults, threads, and a fuzzed plan."""
+
+import os
+import re
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import torch
+from torch.export import Dim
+
+from devtools.workspace import HOME, ROOT, TOOLS, run
+from support.programs import lower, plans, run_command
+from support.reference import codes, qd
+from vkq.backend.container import HEADER, encode
+
+INT8 = (-128, 127, torch.int8)
+# A longer run: VKQ_FUZZ_RUNS=10000000 ./dev test tests/native -k fuzz
+FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 30_000))
+
+
+@pytest.fixture(scope="module")
+def sanitized():
+    build = HOME / "sanitized"
+    settings = ["-DCMAKE_CXX_COMPILER=clang++", "-DCMAKE_BUILD_TYPE=Debug", "-DVKQ_BUILD_TESTS=ON"]
+    run("cmake", "-S", ROOT, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={TOOLS}", *settings)
+    run("cmake", "--build", build, "--target", "native-tests")
+
+    def launch(name, *arguments, **variables):
+        # Older sanitizers cannot place their shadow memory under full address randomization.
+        command = ["setarch", "-R", build / "runtime" / "tests" / name, *arguments]
+        done = run_command(*command, **variables)
+        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-6000:]
+        return done.stdout
+
+    return launch
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    sizes, factor = [{0: Dim("rows", max=64)}], torch.full([8], 3.0)
+    edge = lower(lambda x, factor: x * factor + 1, [torch.zeros(4, 8)], sizes, factor=factor)
+    path = tmp_path_factory.mktemp("native") / "model.pte"
+    path.write_bytes(edge.to_executorch().buffer)
+    return path
+
+
+def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
+    leaks = f"suppressions={Path(__file__).with_name('leaks.supp')}"
+    output = sanitized(
+        "faults", program, tmp_path, LSAN_OPTIONS=leaks, ASAN_OPTIONS="malloc_context_size=4"
+    )
+    survived = Counter(re.findall(r"survived (\w+) (-?\d+)", output))
+    hooked = Path(__file__).with_name("faulty_loader.cpp").read_text()
+    functions = {*re.findall(r"HOOK\((vk\w+), [01]\)", hooked)}
+    functions |= {f"vkCreate{kind}" for kind in re.findall(r"OBJECT\(([A-Z]\w+)\)", hooked)}
+    # Only memory that is not coherent needs these, and software drivers have none.
+    functions -= {"vkFlushMappedMemoryRanges", "vkInvalidateMappedMemoryRanges"}
+    assert functions <= {name for name, result in survived if result in ("-1", "-2")}
+    assert survived["vkQueueSubmit", "-4"] >= 4
+    assert survived["vkWaitForFences", "2"] >= 8
+    for cause in ["out of memory", "device was lost", "did not finish within"]:
+        assert cause in output
+
+
+def test_eight_threads_and_an_exit_with_methods_alive(sanitized, program, tmp_path):
+    races = f"suppressions={Path(__file__).with_name('races.supp')}"
+    assert "done" in sanitized("threads", program, tmp_path, TSAN_OPTIONS=races)
+
+
+def _seed_plans():
+    def cached(x, position, cache, weight):
+        start = position[0].item()
+        torch._check(start >= 0)
+        torch._check(start <= 4)
+        y = torch.nn.functional.linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8))
+        cache.add_(y.sum(0))
+        return y + cache.narrow(0, start, 1), position + 1
+
+    def converted(x, index):
+        return qd.quantize_per_tensor(x.float(), 0.1, 0, *INT8), x[index], x.shape[0] * 2
+
+    rows = {0: Dim("rows", max=12)}
+    args = [torch.zeros(4, 8), torch.zeros(1, dtype=torch.int64)]
+    yield from plans(lower(cached, args, [rows, None], cache=torch.ones(8), weight=codes([8, 8])))
+    yield from plans(lower(converted, [args[0].double(), args[1]], [rows, None]))
+
+
+def _with_zeros_for_data(plan):
+    blobs = [*plan["constants"], *(s["initial"] for s in plan["states"] if "initial" in s)]
+    for kernel in plan["kernels"]:
+        kernel["code"]["size"] = 16
+        blobs.append(kernel["code"])
+    for blob in blobs:
+        blob.update(key=str(blob["size"]), checksum=zlib.crc32(bytes(blob["size"])))
+    for step in plan["steps"]:
+        del step["operators"], step["choices"][1:-1]
+    del plan["contents"]
+    return plan
+
+
+def test_a_fuzzed_plan(sanitized, tmp_path):
+    for index, plan in enumerate(_seed_plans()):
+        body = encode(_with_zeros_for_data(plan))[HEADER.size :]
+        for choices in (0x21, 0xCE):
+            (tmp_path / f"{index}-{choices}").write_bytes(bytes([choices]) + body)
+    flags = [
+        "-seed=1",
+        "-entropic=0",
+        f"-runs={FUZZ_RUNS}",
+        "-timeout=10",
+        f"-artifact_prefix={HOME}/",
+    ]
+    output = sanitized("fuzz_plan", *flags, tmp_path)
+    assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 50
