@@ -9,6 +9,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from vkq._native import check_plan
+
 FORMAT_VERSION = 1
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # magic, format version, size and CRC-32 of the rest
@@ -22,6 +24,7 @@ def encode(document: dict[str, Any]) -> bytes:
 
 
 def decode(blob: bytes) -> dict[str, Any]:
+    check_plan(blob)  # flatc trusts its input
     arguments = ["--json", "--strict-json", "--defaults-json", _SCHEMA, "--", "plan.bin"]
     document: dict[str, Any] = json.loads(_flatc(arguments, blob[HEADER.size :], "plan.json"))
     return document

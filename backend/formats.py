@@ -29,6 +29,12 @@ class Format:
         return self.kind * 256 + self.bits
 
     @property
+    def name(self) -> str:
+        if self.is_integer:
+            return f"{'u' * (self.kind == Kind.UNSIGNED)}int{self.bits}"
+        return str(dtype_of(self)).removeprefix("torch.")
+
+    @property
     def is_integer(self) -> bool:
         return self.kind in (Kind.SIGNED, Kind.UNSIGNED)
 
@@ -57,6 +63,12 @@ def format_of(dtype: torch.dtype) -> Format:
     if dtype not in _FORMATS:
         raise Unsupported(f"the dtype {dtype} is not supported")
     return _FORMATS[dtype]
+
+
+def dtype_of(stored: Format) -> torch.dtype | None:
+    """The dtype with the same bits, if there is one."""
+    alike = (d for d, f in _FORMATS.items() if f == stored and 8 * d.itemsize == stored.bits)
+    return next(alike, None)
 
 
 def float_bits(value: float) -> int:

@@ -16,12 +16,12 @@ from vkq.backend.lowerings.casts import cast
 from vkq.backend.operation import Origin
 from vkq.backend.operations.pointwise import copy
 from vkq.backend.refusal import Unsupported
-from vkq.backend.registry import LOWERINGS, call_of, operator_name
+from vkq.backend.registry import LOWERINGS, call_of, name_of, operator_name
 from vkq.backend.symbols import Symbols
 from vkq.backend.values import Value, constant, empty
 
 
-def _dim_order(traced: torch.Tensor) -> tuple[int, ...]:
+def dim_order_of(traced: torch.Tensor) -> tuple[int, ...]:
     if traced.is_contiguous() or any(isinstance(s, int) and s == 0 for s in traced.stride()):
         return tuple(range(traced.dim()))
     return tuple(dim_order_from_stride(traced.stride()))
@@ -45,55 +45,56 @@ class GraphLowering:
     def __init__(self) -> None:
         self.plan = PlanBuilder()
         self.symbols = Symbols(self.plan)
-        self._results: dict[Node, Any] = {}
+        self.results: dict[Node, Any] = {}
 
     def add_input(self, node: Node) -> None:
         traced = node.meta.get("val")
         if isinstance(traced, torch.Tensor):
             shape = self.symbols.input_shape(node.name, traced.shape)
-            order = _dim_order(traced)
-            self._results[node] = self.plan.input(node.name, shape, traced.dtype, order)
+            order = dim_order_of(traced)
+            self.results[node] = self.plan.input(node.name, shape, traced.dtype, order)
         elif isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool):
-            self._results[node] = self.symbols.input_integer(node.name, traced)
+            self.results[node] = self.symbols.input_integer(node.name, traced)
         else:
             raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
 
     def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
         order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride()[d])
-        self._results[node] = constant(tensor, order)
+        self.results[node] = constant(tensor, order)
 
     def add_state(self, node: Node, name: str, initial: torch.Tensor) -> None:
-        self._results[node] = value = empty(initial.shape, initial.dtype)
+        self.results[node] = value = empty(initial.shape, initial.dtype)
         self.plan.states.append(State(name, value, initial.detach()))
 
     def lower(self, node: Node) -> None:
         if node.target is operator.getitem:
             source, index = node.args
-            self._results[node] = self._results[source][index]  # type: ignore[index]
+            self.results[node] = self.results[source][index]  # type: ignore[index]
             return
         handle, traced = node.meta.get("debug_handle"), node.meta.get("val")
-        self.plan.origin = Origin(node.name, () if handle is None else (handle,))
+        handles = () if handle is None else (handle,)
+        self.plan.origin = Origin(node.name, handles, ((node.name, name_of(node)),))
         self.plan.traced_shape = self.symbols.shape(
             traced[0] if isinstance(traced, tuple | list) and traced else traced
         )
         target, args, kwargs = call_of(node)
-        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self._results.__getitem__)
+        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self.results.__getitem__)
         result = LOWERINGS[operator_name(target)](self.plan, *arguments)
         if isinstance(traced, torch.SymInt):
             result = self.symbols.define(traced, result)
         elif isinstance(result, Value):
-            result = folded(target, map_arg((args, kwargs), self._results.__getitem__), result)
-        self._results[node] = result
+            result = folded(target, map_arg((args, kwargs), self.results.__getitem__), result)
+        self.results[node] = result
 
     def update_state(self, node: Node, name: str) -> None:
         state = next(state for state in self.plan.states if state.name == name)
-        updated = self._results[node]
+        updated = self.results[node]
         if any(updated.storage is other.value.storage for other in self.plan.states):
             updated = copy(self.plan, updated)  # that state may be overwritten first
         state.updated = updated
 
     def add_output(self, node: Node) -> None:
-        result, traced = self._results[node], node.meta["val"]
+        result, traced = self.results[node], node.meta["val"]
         if not isinstance(result, tuple):
             self._add_output(node.name, result, traced)
             return
@@ -109,7 +110,7 @@ class GraphLowering:
             return
         if result.rank != traced.dim():
             raise Unsupported("its traced result has another rank than eager gives")
-        order = _dim_order(traced)
+        order = dim_order_of(traced)
         result = cast(self.plan, result, traced.dtype)
         ready = result.format == format_of(traced.dtype) and result.storage.data is None
         ready &= all(result.storage is not state.value.storage for state in self.plan.states)

@@ -19,9 +19,11 @@ class Origin:
 
     name: str = "a kernel"
     debug_handles: tuple[int, ...] = ()
+    nodes: tuple[tuple[str, str], ...] = ()  # each one's name and operator
 
     def joined(self, other: Origin) -> Origin:
-        return Origin(self.name, tuple(dict.fromkeys(other.debug_handles + self.debug_handles)))
+        handles = dict.fromkeys(other.debug_handles + self.debug_handles)
+        return Origin(self.name, tuple(handles), tuple(dict.fromkeys(other.nodes + self.nodes)))
 
 
 @dataclass(frozen=True)

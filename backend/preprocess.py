@@ -6,14 +6,17 @@ from executorch.exir.backend.backend_details import BackendDetails, PreprocessRe
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
-from vkq.backend.builder import PlanBuilder
+from vkq._native import check_plan
 from vkq.backend.fusion.passes import finish
 from vkq.backend.graph import GraphLowering
 from vkq.backend.registry import is_assertion
 from vkq.backend.writer import write_plan
 
+# The compile spec that names the .ptd file of a delegate's weights.
+EXTERNAL_WEIGHTS = "external_weights"
 
-def build_plan(program: ExportedProgram) -> PlanBuilder:
+
+def lower_program(program: ExportedProgram) -> GraphLowering:
     tensors = {**program.state_dict, **program.constants}
     targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
     mutated = program.graph_signature.buffers_to_mutate
@@ -35,7 +38,7 @@ def build_plan(program: ExportedProgram) -> PlanBuilder:
             lowering.update_state(node, mutated[node.name])
         else:
             lowering.add_output(node)
-    return finish(lowering.plan)
+    return lowering
 
 
 class VkqBackend(BackendDetails):
@@ -49,13 +52,17 @@ class VkqBackend(BackendDetails):
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
-        compiled = write_plan(build_plan(edge_program))
+        compiled = write_plan(finish(lower_program(edge_program).plan))
+        blob = compiled.blob()
+        check_plan(blob)  # a plan past the runtime's limits must fail here, not on the device
+        tag = next((s.value.decode() for s in compile_specs if s.key == EXTERNAL_WEIGHTS), None)
+        kernels = {kernel["code"]["key"] for kernel in compiled.document["kernels"]}
         store = NamedDataStore()
         for key, data in compiled.named_data.items():
-            store.add_named_data(key, data)
+            store.add_named_data(key, data, external_tag=None if key in kernels else tag)
         steps = compiled.document["steps"]
         return PreprocessResult(
-            processed_bytes=compiled.blob(),
+            processed_bytes=blob,
             debug_handle_map={i: step["debug_handles"] for i, step in enumerate(steps)},
             data_store_output=store.get_named_data_store_output(),
         )

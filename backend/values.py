@@ -34,6 +34,7 @@ class Storage:
     format: Format
     count: Size
     data: torch.Tensor | None = None  # one-dimensional; on the meta device in a dry run
+    packed: tuple[str, int] | None = None  # what its words hold, and how many of those
 
     def bytes_for(self, count: Size) -> Size:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""

@@ -53,6 +53,7 @@ class _Writer:
         self._storage_index: dict[Storage, int] = {}
         self._key_index: dict[str, int] = {}
         self._constants: list[Table] = []
+        self._contents: list[Table] = []
         self._kernel_index: dict[Kernel, int] = {}
         self._node = ""
 
@@ -73,6 +74,7 @@ class _Writer:
             "states": [self._state(state) for state in plan.states],
             "kernels": [self._kernel(kernel) for kernel in self._kernel_index],
             "constants": self._constants,
+            "contents": self._contents,
             "expressions": self._expressions,
             "arenas": self._memory.arenas,
             "faults": plan.faults,
@@ -144,6 +146,7 @@ class _Writer:
         return {
             "node": step.origin.name,
             "debug_handles": step.origin.debug_handles,
+            "operators": [operator for _, operator in step.origin.nodes],
             "choices": [self._choice(choice) for choice in step.choices],
         }
 
@@ -175,9 +178,10 @@ class _Writer:
         elif region.storage.data is None:
             memory, (index, start) = "Arena", self._memory.places[region.storage]
         elif region.is_slice_of_constant:
-            memory, index, start = "Constant", self._constant(_slice(region)), -upper(region.offset)
+            index = self._constant(_slice(region), slot)
+            memory, start = "Constant", -upper(region.offset)
         else:
-            memory, index, start = "Constant", self._constant(region.storage), 0
+            memory, index, start = "Constant", self._constant(region.storage, slot), 0
         offset, size = self._each([start + region.offset, region.size] if region else [0, 0])
         return {"memory": memory, "index": index, "offset": offset, "size": size}
 
@@ -192,11 +196,13 @@ class _Writer:
                     )
         return pack(storage.data, storage.format)[: storage.capacity].ljust(storage.capacity, b"\0")
 
-    def _constant(self, storage: Storage) -> int:
+    def _constant(self, storage: Storage, slot: Slot) -> int:
         if storage not in self._storage_index:
             blob = self._blob(self._bytes(storage))
             index = self._key_index.setdefault(blob["key"], len(self._constants))
             if index == len(self._constants):
                 self._constants.append(blob)
+                held, count = storage.packed or (storage.format.name, upper(storage.count))
+                self._contents.append({"role": slot.name, "format": held, "elements": count})
             self._storage_index[storage] = index
         return self._storage_index[storage]

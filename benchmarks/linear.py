@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.measure import Run, alternate, cells
 from benchmarks.peers import execute_timers
-from examples.schemes import quantize
+from vkq.recipes import quantize
 
 _BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree", "XNNPACK"]
 

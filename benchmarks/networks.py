@@ -11,7 +11,7 @@ from benchmarks import ncnn_peer
 from benchmarks.measure import Run, alternate, cells
 from benchmarks.peers import execute_timer, lower
 from benchmarks.programs import peak_live_bytes, stored_plans
-from examples.static_int8 import quantize
+from vkq.recipes import quantize_static
 
 _BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree", "ncnn", "XNNPACK"]
 
@@ -20,7 +20,7 @@ def _compare(
     run: Run, name: str, build: Callable[[], torch.nn.Module], x: torch.Tensor, least: float
 ) -> bytes:
     floating = cache(build)
-    model = cache(lambda: quantize(floating(), [x]))
+    model = cache(lambda: quantize_static(floating(), [x]))
 
     def export(backend: str) -> bytes | None:
         return lower(backend, model(), [x])

@@ -11,7 +11,8 @@ from vkq import VkqPartitioner
 from vkq._standalone import LoadedPlan
 from vkq.backend.builder import Choice, PlanBuilder
 from vkq.backend.dispatch import launch
-from vkq.backend.preprocess import build_plan
+from vkq.backend.fusion.passes import finish
+from vkq.backend.preprocess import lower_program
 from vkq.backend.values import empty
 
 
@@ -19,7 +20,7 @@ def model_plan(model: torch.nn.Module, args: Sequence[Any]) -> LoadedPlan:
     program = torch.export.export(model, tuple(args))
     program = VkqPartitioner().transform_for_pre_decomposition(program)
     edge = to_edge(program, compile_config=EdgeCompileConfig(_check_ir_validity=False))
-    return _called(build_plan(edge.exported_program()), args)
+    return _called(finish(lower_program(edge.exported_program()).plan), args)
 
 
 def copy_plan(x: torch.Tensor, workgroup: int = 128) -> LoadedPlan:

@@ -14,7 +14,7 @@ from benchmarks.measure import Run, alternate, cells, wall_clock
 from benchmarks.peers import execute_timer, load, lower
 from benchmarks.programs import planned_bytes
 from examples import chat, semantic_search
-from examples.schemes import quantize
+from vkq.recipes import export_decoder, quantize
 
 # Abraham Lincoln, 1863. It is in the public domain.
 TEXT = Path(__file__).with_name("gettysburg.txt")
@@ -81,7 +81,7 @@ def minilm(run: Run) -> None:
 def _smollm_program(run: Run) -> bytes:
     return run.program(
         "smollm vkq",
-        lambda: lower("vkq", chat.export_decoder(quantize(chat.pretrained(), "8da4w"))),
+        lambda: lower("vkq", export_decoder(quantize(chat.pretrained(), "8da4w"))),
     )
 
 

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.export import Dim, ExportedProgram
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, TextStreamer
-from transformers.integrations.executorch import TorchExportableModuleForDecoderOnlyLM
+from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
 
 import vkq
 from examples.running import load
-from examples.schemes import SCHEMES, quantize
+from vkq.recipes import SCHEMES, export_decoder, quantize
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 2048
@@ -23,22 +21,6 @@ PIECE = 128
 
 def pretrained() -> Any:
     return AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
-
-
-def export_decoder(model: Any, context: int = CONTEXT, piece: int = PIECE) -> ExportedProgram:
-    """One method, (tokens, positions) to logits, for the prompt and for each token after it."""
-    cache = {"batch_size": 1, "max_cache_len": context}
-    model.generation_config = GenerationConfig(
-        use_cache=True, cache_implementation="static", cache_config=cache
-    )
-    length = Dim("tokens", max=piece)
-    program: ExportedProgram = TorchExportableModuleForDecoderOnlyLM(model).export(
-        input_ids=torch.tensor([[1, 2, 3]]),
-        cache_position=torch.arange(3),
-        dynamic_shapes={"input_ids": {1: length}, "cache_position": {0: length}},
-        strict=True,
-    )
-    return program
 
 
 class Conversation:
@@ -79,7 +61,7 @@ def main() -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
     print(f"exporting {MODEL}, which takes a few minutes", flush=True)
     conversation = Conversation(
-        load(vkq.export(export_decoder(quantize(pretrained(), options.scheme))))
+        load(vkq.export(export_decoder(quantize(pretrained(), options.scheme), CONTEXT, PIECE)))
     )
     torch.set_num_threads(1)  # idle PyTorch threads would spin on a software driver's cores
 

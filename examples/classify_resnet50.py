@@ -12,7 +12,7 @@ from transformers import AutoModelForImageClassification
 import vkq
 from examples.photos import calibration_photos, open_photo, pixels, print_classes
 from examples.running import load
-from examples.static_int8 import quantize
+from vkq.recipes import quantize_static
 
 MODEL = "microsoft/resnet-50"
 
@@ -34,7 +34,7 @@ def main() -> None:
         sys.exit(str(error))
 
     print(f"quantizing {MODEL}", flush=True)
-    quantized = quantize(model, map(pixels, calibration_photos()))
+    quantized = quantize_static(model, map(pixels, calibration_photos()))
     print("lowering", flush=True)
     pte, path = vkq.export(quantized, (image,)), options.out / "resnet50.pte"
     path.write_bytes(pte.buffer)

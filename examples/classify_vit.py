@@ -9,7 +9,7 @@ from transformers import AutoModelForImageClassification
 import vkq
 from examples.photos import open_photo, pixels, print_classes
 from examples.running import load, relative_error
-from examples.schemes import quantize
+from vkq.recipes import quantize
 
 MODEL = "google/vit-base-patch16-224"
 

@@ -9,7 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 import vkq
 from examples.running import load, relative_error
-from examples.schemes import SCHEMES, quantize
+from vkq.recipes import SCHEMES, quantize
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DOCUMENTS = [

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
 from executorch.exir.graph_module import get_control_flow_submodules
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
-from vkq.backend.preprocess import VkqBackend
+from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
 from vkq.backend.registry import LOWERINGS, is_assertion, name_of
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
+from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers, clone_copied_buffers
@@ -29,16 +31,21 @@ class Refusal:
     node: str
     operator: str
     reason: str
+    source: str = field(default="", compare=False)  # the line of the model that it comes from
 
     def __str__(self) -> str:
         return f"{self.node} ({self.operator}) stays on the CPU: {self.reason}"
 
 
 class VkqPartitioner(Partitioner):
-    """Delegates every node that vkq can run. `refusals` explains the rest, across all its uses."""
+    """Delegates every node that vkq can run. `refusals` explains the rest, across all its uses.
 
-    def __init__(self) -> None:
+    With `external_weights="name"`, the delegates' weights go to name.ptd instead of the .pte.
+    """
+
+    def __init__(self, *, external_weights: str | None = None) -> None:
         super().__init__()
+        self._specs = [] if external_weights is None else [_weights_spec(external_weights)]
         self.refusals: list[Refusal] = []
         self._buffers = Buffers()
 
@@ -70,7 +77,7 @@ class VkqPartitioner(Partitioner):
             stages = assign_stages(module.graph, self._accept(module, refused), constants)
             for node, stage in stages.items():
                 node.meta["delegation_tag"] = tag = f"vkq_{index}_{stage}"
-                tags[tag] = DelegationSpec(VkqBackend.__name__, [])
+                tags[tag] = DelegationSpec(VkqBackend.__name__, self._specs)
         for node in constants:
             _tag_constant(node, tags)
         self._buffers.tag(exported_program)
@@ -80,7 +87,7 @@ class VkqPartitioner(Partitioner):
         for node, reason in refused.items():
             name = name_of(node)
             if name != "executorch_call_delegate" and not is_assertion(node):
-                self.refusals.append(Refusal(node.name, name, reason))
+                self.refusals.append(Refusal(node.name, name, reason, source_line(node)))
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
                 _log.log(logging.WARNING if name in LOWERINGS else logging.INFO, self.refusals[-1])
         accepted: set[Node] = set()
@@ -92,6 +99,13 @@ class VkqPartitioner(Partitioner):
             if node.op == "call_function" and lowers:
                 accepted.add(node)
         return accepted
+
+
+def _weights_spec(name: str) -> CompileSpec:
+    stem = name.removesuffix(".ptd") if isinstance(name, str) else ""
+    if not stem or "/" in stem:
+        raise ValueError(f"external_weights must be a file's name, with no folder, not {name!r}")
+    return CompileSpec(EXTERNAL_WEIGHTS, stem.encode())
 
 
 def _tag_constant(node: Node, tags: Collection[str]) -> None:

@@ -33,6 +33,8 @@ def keep_whole(program: ExportedProgram) -> ExportedProgram:
         program = program.run_decompositions({})  # shows the operators that the subclasses call
     else:
         program = _with_own_graphs(program)
+    # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
+    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
     trials = Trials()
     for module in program.graph_module.modules():
         if isinstance(module, GraphModule):

@@ -4,7 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from executorch.exir import EdgeCompileConfig, ExecutorchProgramManager, to_edge_transform_and_lower
+from executorch.exir import (
+    EdgeCompileConfig,
+    EdgeProgramManager,
+    ExecutorchProgramManager,
+    to_edge_transform_and_lower,
+)
 from torch.export import ExportedProgram
 
 from vkq._exportable import make_exportable
@@ -15,6 +20,8 @@ def export(
     model: torch.nn.Module | ExportedProgram,
     args: Sequence[Any] = (),
     dynamic_shapes: Any = None,
+    *,
+    external_weights: str | None = None,
 ) -> ExecutorchProgramManager:
     """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`."""
     if isinstance(args, torch.Tensor):
@@ -25,10 +32,21 @@ def export(
         model = torch.export.export(
             make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
         )
-    partitioner = VkqPartitioner()
+    partitioner = VkqPartitioner(external_weights=external_weights)
+    return serialize(lower(model, partitioner), partitioner)
+
+
+def lower(
+    program: ExportedProgram, partitioner: VkqPartitioner, etrecord: bool = False
+) -> EdgeProgramManager:
     # The edge verifier rejects float8 and sub-byte tensors.
     config = EdgeCompileConfig(_check_ir_validity=False)
-    edge = to_edge_transform_and_lower(model, partitioner=[partitioner], compile_config=config)
+    return to_edge_transform_and_lower(
+        program, partitioner=[partitioner], compile_config=config, generate_etrecord=etrecord
+    )
+
+
+def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> ExecutorchProgramManager:
     try:
         return edge.to_executorch()
     except RuntimeError as error:

@@ -9,6 +9,7 @@ from vkq._files import built_file
 library = ctypes.CDLL(str(built_file("lib/libvkq.so")))
 for _function in (library.vkq_last_error, library.vkq_devices, library.vkq_selected_device):
     _function.restype = ctypes.c_char_p
+library.vkq_private_check_plan.restype = ctypes.c_bool
 library.vkq_private_watch_log()
 
 
@@ -21,6 +22,12 @@ def _checked(text: bytes | None) -> str:
     if text is None:
         raise RuntimeError(last_error())
     return text.decode(errors="replace")
+
+
+def check_plan(blob: bytes) -> None:
+    """Raises ValueError for a plan that the runtime would refuse. It needs no device."""
+    if not library.vkq_private_check_plan(bytes(blob), ctypes.c_size_t(len(blob))):
+        raise ValueError(last_error())
 
 
 def devices() -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 from vkq.backend.builder import PlanBuilder
@@ -54,12 +55,17 @@ class Dataflow:
     def replace(self, task: Task, operation: Operation, *results: Value) -> None:
         """New results take over the writing of their storages."""
         sources = self._disconnect(task)
+        changes_kind = type(operation) is not type(task.operation)
         task.operation, task.results = operation, results or task.results
         sources += [self._producers[r.storage] for r in results if r.storage in self._producers]
         self._producers |= {result.storage: task for result in results}
         self._connect(task)
         for dropped in self._drop_unread([source for source in sources if source is not task]):
             task.origin = task.origin.joined(dropped.origin)
+            # A product that takes over its activation's task is still known by its own name.
+            if changes_kind and type(dropped.operation) is type(operation):
+                task.origin = replace(task.origin, name=dropped.origin.name)
+                changes_kind = False
 
     def _connect(self, task: Task) -> None:
         for operand in task.operation.operands():

@@ -105,7 +105,16 @@ class Matrix:
     def packed(self) -> Value:
         """[panels, words]"""
         slabs = range(0, len(self.codes), _SLAB)
-        return constant(torch.cat([self._pack(slice(first, first + _SLAB)) for first in slabs]))
+        words = constant(torch.cat([self._pack(slice(first, first + _SLAB)) for first in slabs]))
+        words.storage.packed = self._describe(), self.codes.numel()
+        return words
+
+    def _describe(self) -> str:
+        if self.codebook is not None:
+            return f"{self.format.name} into a codebook"
+        if self.groups > 1:
+            return f"{self.format.name} in groups of {self.codes.shape[2] // self.groups}"
+        return self.format.name
 
     def _pack(self, columns: slice) -> torch.Tensor:
         codes, bits = self.codes[columns], self.format.bits

@@ -13,9 +13,9 @@ from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e import move_exported_model_to_eval
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
-from examples.static_int8 import quantize
 from support.programs import delegates, kernels, load, lower
 from support.reference import channels_last, relative_error
+from vkq.recipes import quantize_static
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +70,7 @@ ONE_OF_EACH = {
 def test_families(family, settings, others):
     x = torch.randn(2, 3, 64, 64)
     floating = trained_looking(network(family, **settings), x)
-    model = quantize(floating, [x])
+    model = quantize_static(floating, [x])
     edge = lower(model, [x])
     layers = sum(isinstance(module, nn.Conv2d | nn.Linear) for module in floating.modules())
     assert len(delegates(edge)) == 1
@@ -110,7 +110,7 @@ def test_dynamic_sizes_in_either_dim_order(layout):
             3: 2 * Dim("width", min=2, max=16),
         }
     ]
-    model = quantize(floating, [x], per_channel=False, dynamic_shapes=sizes)
+    model = quantize_static(floating, [x], per_channel=False, dynamic_shapes=sizes)
     run, run_floats = load(lower(model, [x], sizes)), load(lower(floating, [x], sizes))
     for shape in [(3, 3, 32, 10), (1, 3, 8, 8)]:
         x = layout(torch.randn(shape))

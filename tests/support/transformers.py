@@ -4,9 +4,8 @@ import copy
 
 import transformers
 
-from examples import chat
-from examples.schemes import quantize
 from support.reference import relative_error
+from vkq import recipes
 
 SMALL = {
     "hidden_size": 64,
@@ -17,7 +16,7 @@ SMALL = {
 
 
 def quantized(model, scheme):
-    return quantize(copy.deepcopy(model), scheme)
+    return recipes.quantize(copy.deepcopy(model), scheme)
 
 
 def decoder(family="Llama", **settings):
@@ -27,7 +26,7 @@ def decoder(family="Llama", **settings):
 
 
 def export_decoder(model):
-    return chat.export_decoder(model, context=32, piece=31)
+    return recipes.export_decoder(model, context=32, max_tokens=31)
 
 
 def assert_agrees(actual, eager, floating, scheme):

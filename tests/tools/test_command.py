@@ -1,0 +1,228 @@
+"""The vkq command. Most tests call it in this process, since importing PyTorch is slow."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from executorch.devtools import Inspector
+from PIL import Image
+from torch import nn
+
+import vkq
+from support.programs import export, load, run_command
+from support.reference import relative_error
+from support.transformers import SMALL
+from support.wrong_kernels import FLOAT_ADD, FLOAT_SUBTRACT, spoil
+from vkq import recipes
+from vkq_cli.main import main
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(64, 64) for _ in range(12))
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x).relu()
+        return x.topk(5).values
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("command")
+    program = export(recipes.quantize(Model(), "4w"), [torch.randn(3, 64)])
+    torch.export.save(program, folder / "model.pt2")
+    done = run_command(
+        *("vkq", "export", folder / "model.pt2", "-o", folder / "model.pte"),
+        *("--external-weights", "--etrecord", folder / "model.etrecord"),
+    )
+    assert done.returncode == 0, done.stderr
+    (folder / "export.txt").write_text(done.stdout)
+    (folder / "progress.txt").write_text(done.stderr)
+    (folder / "cut.pte").write_bytes((folder / "model.pte").read_bytes()[:3000])
+    (folder / "notes.pt2").write_text("a model")
+    np.save(folder / "x.npy", np.ones((3, 64), np.float32))
+    return folder
+
+
+@pytest.fixture
+def command(folder, monkeypatch, capfd):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("VKQ_DEVICE", "")
+    monkeypatch.setenv("VK_KHRONOS_VALIDATION_LOG_FILENAME", "stdout")  # for vkq-run
+
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["vkq", *line.split()])
+        capfd.readouterr()
+        try:
+            code = main()
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capfd.readouterr()
+        assert code == status, err
+        return err if status == 2 else json.loads(out) if "--json" in line else out
+
+    vkq.devices()  # opens the validation layer's log before its name changes
+    return run
+
+
+def test_devices(command):
+    (device,) = (each for each in command("devices --json")["devices"] if each["selected"])
+    assert vkq.selected_device().startswith(device["name"])
+    assert f"{device['class']} tuning" in device["fast_paths"]
+    assert device["name"] in command("devices")
+
+
+def test_devices_says_how_to_get_a_driver():
+    done = run_command("vkq", "devices", VK_DRIVER_FILES="none.json", VK_INSTANCE_LAYERS="")
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1
+    assert "apt install mesa-vulkan-drivers" in done.stderr
+
+
+def test_export_lists_what_stays_on_the_cpu_and_shows_only_progress(folder):
+    (row,) = (line for line in (folder / "export.txt").read_text().splitlines() if "topk" in line)
+    for text in ["aten.topk", "no lowering", "test_command.py:", "return x.topk(5).values"]:
+        assert text in row
+    stages = (folder / "progress.txt").read_text().splitlines()
+    assert [line.split()[0] for line in stages] == ["reading", "lowering,", "writing..."]
+
+
+def test_export_warns_of_an_operator_that_nothing_can_run(command):
+    torch.export.save(export(lambda x: x.sort().values + 1, [torch.zeros(5)]), "sort.pt2")
+    assert "no CPU kernel for aten::sort.values." in command("export sort.pt2")
+    assert "aten::sort" in command("bench sort.pte", status=2)
+
+
+def test_inspect_needs_no_device(command, monkeypatch):
+    monkeypatch.setenv("VKQ_DEVICE", "abacus")
+    (method,) = command("inspect model.pte --json")["methods"]
+    (delegate,) = method["delegates"]
+    assert method["inputs"] == ["float32[3, 64]"]
+    assert method["cpu_operators"] == {"aten::topk.values": 1}
+    assert delegate["dispatches"] == 12
+    assert delegate["weights_file"] == "model.ptd"
+    assert delegate["requires"]["features"] == []
+    assert delegate["weights"][0]["format"] == "int4 in groups of 32"
+    assert delegate["weights"][0]["elements"] == 2 * delegate["weights"][0]["bytes"] == 12 * 64 * 64
+    assert {"aten.addmm", "aten.relu"} < set(delegate["fusions"][0]["operators"])
+    text = command("inspect model.pte --steps")
+    assert "int4 in groups of 32" in text
+    assert "aten_addmm_default_11" in text
+
+
+def test_inspect_reads_a_released_file(command):
+    golden = Path(__file__).parent.parent / "golden" / "v1_state.pte"
+    assert "state 32 B" in command(f"inspect {golden}")
+
+
+def test_verify_exits_with_1_at_a_wrong_kernel(command, monkeypatch):
+    assert "agrees with eager" in command("verify model.pt2 --input x.npy")
+    spoil(monkeypatch, "matmul", FLOAT_ADD, FLOAT_SUBTRACT)
+    assert "layer(x)" in command("verify model.pt2 --json", status=1)["mismatch"]["source"]
+
+
+def test_bench_and_its_trace_and_etdump(command):
+    found = command("bench model.pte --repeat 4 --json --trace trace.json --etdump model.etdump")
+    latency = list(found["latency_ms"].values())
+    assert latency == sorted(latency)
+    assert found["cold"]["load_ms"] > 0 < found["warm"]["load_ms"]
+    assert [each["kernel"] for each in found["dispatches"]] == ["matmul"] * 12
+
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    calls = [each for each in events if each["name"] == "DELEGATE_CALL"]
+    dispatches = [each for each in events if each.get("cat") == "dispatch"]
+    assert len(dispatches) == 12 * len(calls) == 48
+    for index, event in enumerate(dispatches):
+        call = calls[index // 12]
+        assert call["ts"] <= event["ts"] < event["ts"] + event["dur"] <= call["ts"] + call["dur"]
+
+    inspector = Inspector("model.etdump", etrecord="model.etrecord")
+    steps = [e for block in inspector.event_blocks for e in block.events if e.is_delegated_op]
+    assert len(steps) == 12
+    for event in steps:
+        node, kernel = event.raw_delegate_debug_metadatas[0].decode().split("\t")[:2]
+        assert kernel == "matmul"
+        assert "layer(x)" in event.stack_traces[node + "_"]  # as the Inspector names it
+        assert len(event.perf_data.raw) == 4
+    assert "p99" in command("bench model.pte --repeat 1 --input x.npy")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "required: COMMAND"),
+        ("bench model.pte --repeat 0", "positive whole number"),
+        ("bench missing.pte", "missing.pte: no such file"),
+        ("bench model.pte --trace model.pte", "would overwrite"),
+        ("bench model.pte --device abacus", "no Vulkan device matches 'abacus'"),
+        ("bench model.pte --data x.npy", "as a whole .ptd file"),
+        ("inspect cut.pte", "cut.pte: is not a whole .pte file"),
+        ("inspect .", "is not a file"),
+        ("export missing.pt2", "missing.pt2: no such file"),
+        ("export notes.pt2", "not a whole file from torch.export.save"),
+        ("export model.pt2 -o missing/model.pte", "its folder is missing"),
+        ("export model.pt2 --scheme 4w", "does not apply to a .pt2"),
+        ("export . --scheme 3w", "invalid choice"),
+        ("export . --scheme int8", "--calibration"),
+        ("export .", "no config.json"),
+        ("verify model.pte", "eager cannot run a .pte"),
+        ("verify model.pt2 --input x.npy --input x.npy", "takes 1 inputs"),
+    ],
+)
+def test_an_error_is_one_line(command, line, cause):
+    *progress, error = command(line, status=2).splitlines()
+    assert all(each.endswith("...") for each in progress)
+    assert error.startswith("vkq")
+    assert cause in error
+
+
+def _export_folder(command, model, tmp_path, flags):
+    model.save_pretrained(tmp_path)
+    found = command(f"export {tmp_path} -o {tmp_path}/model.pte --json {flags}")
+    assert (found["delegates"], found["on_cpu"]) == (1, [])
+    return load((tmp_path / "model.pte").read_bytes())
+
+
+def test_a_hugging_face_encoder(command, tmp_path):
+    config = transformers.BertConfig(**SMALL | {"num_hidden_layers": 1}, vocab_size=99)
+    model = transformers.BertModel(config).eval()
+    run = _export_folder(command, model, tmp_path, "--scheme 8w --max-tokens 20 --max-batch 3")
+    tokens, mask = torch.randint(99, (3, 20)), torch.ones(3, 20, dtype=torch.int64)
+    assert relative_error(run(tokens, mask)[0], model(tokens, mask)[0]) < 0.02
+
+
+def test_a_hugging_face_language_model(command, tmp_path):
+    config = transformers.GPT2Config(n_embd=64, n_layer=1, n_head=4, vocab_size=99, n_positions=32)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    run = _export_folder(command, model, tmp_path, "--scheme 8da8w")
+    tokens = torch.randint(99, (1, 6))
+    run(tokens[:, :5], torch.arange(5))
+    (logits,) = run(tokens[:, 5:], torch.tensor([5]))
+    assert relative_error(logits, model(tokens).logits[:, 5:]) < 0.05
+    (delegate,) = command(f"inspect {tmp_path}/model.pte --json")["methods"][0]["delegates"]
+    assert delegate["weights"][0]["format"] == "int8"
+
+
+def test_a_hugging_face_image_model_at_static_int8(command, tmp_path):
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=9
+    )
+    model = transformers.ResNetForImageClassification(config).eval()
+    processor = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 32}}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    (tmp_path / "images").mkdir()
+    for name in "ab":
+        Image.effect_noise((50, 40), 99).save(tmp_path / "images" / f"{name}.png")
+    flags = f"--scheme int8 --calibration {tmp_path}/images"
+    run = _export_folder(command, model, tmp_path, flags)
+    x = torch.randn(1, 1, 32, 32).clamp(-2, 2).repeat(1, 3, 1, 1) / 2
+    assert relative_error(run(x)[0], model(x).logits) < 0.05
+    shutil.copy("x.npy", tmp_path / "images" / "c.png")
+    assert "c.png: cannot be read as an image" in command(f"export {tmp_path} {flags}", status=2)

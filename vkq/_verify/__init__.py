@@ -1,0 +1,107 @@
+"""Runs the device beside eager PyTorch, node by node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from executorch.exir import EdgeProgramManager
+from executorch.runtime import Runtime
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Node
+
+from vkq._export import lower, serialize
+from vkq._native import last_error
+from vkq._verify.comparison import Expectation, difference, relative_error
+from vkq._verify.report import Mismatch, Verification, WentWrong
+from vkq._verify.walk import ProgramWalk, Tally
+from vkq.backend.graph import dim_order_of
+from vkq.partitioner.partitioner import VkqPartitioner
+
+# How far a flipped code may carry, once a CPU kernel's last bit differs from eager's.
+_DRIFT = 0.1
+
+
+def verify(
+    program: ExportedProgram,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    tolerance: float = 1e-4,
+) -> Verification:
+    """Lowers the program, runs one call, and names the first node that the device gets wrong."""
+    if not isinstance(program, ExportedProgram):
+        raise TypeError("verify takes an ExportedProgram: call torch.export.export first")
+    if isinstance(args, torch.Tensor):
+        raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
+    if not 0 <= tolerance < 1:
+        raise ValueError(f"the tolerance must be at least 0 and below 1, not {tolerance}")
+    given = _user_inputs(program, args, kwargs or {})
+    partitioner = VkqPartitioner()
+    edge = lower(program, partitioner)
+    tally = Tally(tolerance)
+    try:
+        with torch.no_grad():
+            _check(edge, partitioner, given, tally)
+    except WentWrong as wrong:
+        return Verification(wrong.mismatch, tally.compared, tuple(partitioner.refusals))
+    return Verification(None, tally.compared, tuple(partitioner.refusals))
+
+
+def _user_inputs(
+    program: ExportedProgram, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[Any]:
+    flat = program._graph_module_flat_inputs(tuple(args), dict(kwargs))  # it checks their shapes
+    nodes = program.graph.find_nodes(op="placeholder")
+    return [
+        _as_exported(node, value)
+        for spec, node, value in zip(program.graph_signature.input_specs, nodes, flat, strict=True)
+        if spec.kind == InputKind.USER_INPUT
+    ]
+
+
+def _as_exported(node: Node, value: Any) -> Any:
+    traced = node.meta.get("val")
+    if not isinstance(traced, torch.Tensor):
+        return value
+    if value.dtype != traced.dtype:
+        raise ValueError(
+            f"input '{node.name}' is {value.dtype}, but was exported as {traced.dtype}"
+        )
+    laid_out = torch.empty_permuted(value.shape, dim_order_of(traced), dtype=value.dtype)
+    return laid_out.copy_(value.detach())
+
+
+def _check(
+    edge: EdgeProgramManager, partitioner: VkqPartitioner, given: list[Any], tally: Tally
+) -> None:
+    lowered = edge.exported_program()
+    outputs = lowered.graph.output_node().args[0]
+    results = ProgramWalk(lowered.graph_module, tally).run_program(lowered, given)
+    kinds = [spec.kind for spec in lowered.graph_signature.output_specs]
+    expected = [
+        (node, result)
+        for node, result, kind in zip(outputs, results, kinds, strict=True)
+        if kind == OutputKind.USER_OUTPUT
+    ]
+    # The walk ran the CPU's nodes in eager, and the delegates with extra outputs. This is the file.
+    actual = _execute(serialize(edge, partitioner).buffer, given)
+    drifts = tally.saw_rounding and bool(partitioner.refusals)
+    for (node, wanted), got in zip(expected[::-1], actual[::-1], strict=False):
+        if not isinstance(wanted, torch.Tensor):
+            continue
+        fault = difference(got, Expectation(wanted), 10 * tally.tolerance)
+        if fault and not (drifts and relative_error(got, wanted) < _DRIFT):
+            on_cpu = ", ".join(sorted({refusal.operator for refusal in partitioner.refusals}))
+            where = f"ExecuTorch's CPU kernels ({on_cpu})" if on_cpu else "the whole program"
+            detail = f"{fault}. Each of vkq's steps is right alone, so the fault lies in {where}"
+            raise WentWrong(Mismatch.at(node, relative_error(got, wanted), detail))
+
+
+def _execute(pte: bytes, inputs: list[Any]) -> Sequence[Any]:
+    program = Runtime.get().load_program(pte)
+    try:
+        outputs: Sequence[Any] = program.load_method("forward").execute(inputs)
+    except RuntimeError as error:
+        raise RuntimeError(f"the .pte does not run: {last_error() or error}") from error
+    return outputs

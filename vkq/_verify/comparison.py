@@ -1,0 +1,59 @@
+"""Decides whether a result of the device is eager's."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+_FLOOR = 1e-6  # for results that are all but zero
+
+
+@dataclass(frozen=True)
+class Expectation:
+    value: Tensor
+    # The value, had every near-tie in the fused step been rounded down, or up.
+    alternatives: tuple[Tensor, ...] = ()
+    # Whether a flipped tie can reach the result in ways that the alternatives do not bound.
+    unbounded: bool = False
+
+
+def margin(value: Tensor, tolerance: float) -> Tensor:
+    """Sums cancel, so an element's error also scales with the tensor's typical size."""
+    sizes = value.abs().nan_to_num(0, 0)
+    present = sizes[sizes > 0]
+    return tolerance * (sizes + (present.median() if len(present) else 0))
+
+
+def relative_error(actual: Tensor, expected: Tensor) -> float:
+    if actual.shape != expected.shape:
+        return float("inf")
+    got, wanted = actual.double(), expected.double()
+    gap = (got - wanted).masked_fill(_same(got, wanted), 0).nan_to_num(float("inf"), float("inf"))
+    return float(gap.norm() / wanted.nan_to_num(0, 0, 0).norm().clamp(min=_FLOOR))
+
+
+def difference(actual: Tensor, expected: Expectation, tolerance: float) -> str | None:
+    if actual.shape != expected.value.shape:
+        return f"its shape is {list(actual.shape)}, and eager's {list(expected.value.shape)}"
+    got, wanted = actual.double(), expected.value.double()
+    low = high = wanted
+    for other in expected.alternatives:
+        low, high = low.fmin(other.double()), high.fmax(other.double())
+    if actual.is_floating_point() and actual.dtype.itemsize > 1:
+        slack = margin(wanted, max(tolerance, 2 * torch.finfo(actual.dtype).eps)) + _FLOOR
+        low, high = low - slack, high + slack
+    wrong = ~(((low <= got) & (got <= high)) | _same(got, wanted))
+    count = int(wrong.sum())
+    if count == 0:
+        return None
+    if expected.unbounded and relative_error(got, wanted) < 100 * tolerance:
+        return None
+    first = tuple(wrong.nonzero()[0].tolist())
+    return (
+        f"{count} of {wrong.numel()} elements differ, first at {list(first)}: "
+        f"{float(got[first]):.7g} on the device, {float(wanted[first]):.7g} in eager"
+    )
+
+
+def _same(a: Tensor, b: Tensor) -> Tensor:
+    return (a == b) | (a.isnan() & b.isnan())

@@ -1,0 +1,106 @@
+"""Runs a delegate's plan, fused as in the .pte, and reads back every node that it stores."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from vkq._standalone import LoadedPlan
+from vkq.backend.builder import Choice, PlanBuilder, Step
+from vkq.backend.dispatch import launch
+from vkq.backend.formats import Format, dtype_of
+from vkq.backend.fusion.passes import finish
+from vkq.backend.limits import MAX_BINDING_BYTES
+from vkq.backend.operation import Origin
+from vkq.backend.preprocess import lower_program
+from vkq.backend.sizes import Expression, Size
+from vkq.backend.values import Storage, Value, empty
+
+
+@dataclass(frozen=True)
+class Reading:
+    tensor: torch.Tensor
+    # The step that computed it, or None for a view of another node's result.
+    step: Step | None
+
+
+def read_device(
+    program: ExportedProgram, inputs: Sequence[Any]
+) -> tuple[dict[Node, Reading], list[Any]]:
+    """The nodes' results, and the delegate's outputs."""
+    lowering = lower_program(program)
+    plan = finish(lowering.plan)
+    writers = _last_writers(plan)
+    values = {
+        node: value
+        for node, value in lowering.results.items()
+        if isinstance(value, Value) and value.storage in writers and node.op == "call_function"
+    }
+    own_outputs = len(plan.outputs)
+    storages = list(dict.fromkeys(value.storage for value in values.values()))
+    sizes = {size for v in values.values() for size in (*v.shape, *v.strides, v.offset)}
+    expressions = [size for size in sizes if isinstance(size, Expression)]
+    steps = {storage: plan.steps[writers[storage]] for storage in storages}
+    _copy_out(plan, {storage: writers[storage] for storage in storages})
+    for expression in expressions:
+        plan.output("a size", expression)
+
+    results = LoadedPlan(plan)(*inputs)
+    found: dict[Any, Any] = dict(zip([*storages, *expressions], results[own_outputs:], strict=True))
+    readings = {}
+    for node, value in values.items():
+        shape, strides, (offset,) = (
+            [found.get(size, size) for size in part]
+            for part in (value.shape, value.strides, [value.offset])
+        )
+        tensor = _view(found[value.storage], value.format, shape, strides, offset)
+        if tensor is not None:
+            readings[node] = Reading(tensor.to(value.dtype), steps.pop(value.storage, None))
+    return readings, results[:own_outputs]
+
+
+def _last_writers(plan: PlanBuilder) -> dict[Storage, int]:
+    written = {
+        region.storage: index
+        for index, step in enumerate(plan.steps)
+        for choice in step.choices
+        for dispatch in choice.dispatches
+        for slot, region in zip(dispatch.kernel.slots, dispatch.regions, strict=True)
+        if region is not None and slot.writes
+    }
+    states = {state.value.storage for state in plan.states}  # written last, after all their readers
+    return {
+        storage: index
+        for storage, index in written.items()
+        if storage not in states and storage.capacity <= MAX_BINDING_BYTES
+    }
+
+
+def _copy_out(plan: PlanBuilder, after: dict[Storage, int]) -> None:
+    """With the plain copy kernel, so that no kernel under suspicion touches the evidence."""
+    copies = defaultdict(list)
+    for storage, index in after.items():
+        quads: Size = storage.bytes_for(storage.count) // 16
+        target = empty([4 * quads], torch.int32)
+        source = Value(storage, torch.int32, (), ())
+        arguments = {"source": source, "target": target, "quad_count": quads}
+        copies[index].append(launch("copy", arguments, threads=quads, workgroup=64, cost=quads))
+        plan.output("a probe", target)
+    steps, plan.steps = plan.steps, []
+    for index, step in enumerate(steps):
+        plan.steps += [step, Step(Origin("a probe"), [Choice(copies[index])])]
+
+
+def _view(
+    words: torch.Tensor, stored: Format, shape: list[int], strides: list[int], offset: int
+) -> torch.Tensor | None:
+    """None for a view that only kernels can read, such as a flipped or a packed one."""
+    dtype = dtype_of(stored)
+    last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    if dtype is None or min([offset, *strides]) < 0 or last >= words.nbytes // dtype.itemsize:
+        return None
+    return words.view(dtype).as_strided(shape, strides, offset)

@@ -1,0 +1,170 @@
+"""Runs a lowered program in eager, and holds each result of the device to it.
+
+Eager goes on from the device's value after each comparison. Errors then do not add up, and the
+first node that differs is the one at fault.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+from torch.fx import GraphModule, Interpreter, Node
+from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves, tree_map
+
+from vkq._verify.comparison import Expectation, difference, margin, relative_error
+from vkq._verify.probes import Reading, read_device
+from vkq._verify.report import Mismatch, WentWrong
+from vkq.backend.registry import is_assertion, name_of
+
+_WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+# Those that round and still give floats.
+_STEPWISE = ("round", "floor", "ceil", "trunc", "sign", "fake_quant", "fmod", "remainder", "mode")
+
+
+@dataclass
+class Tally:
+    tolerance: float
+    compared: int = 0
+    saw_rounding: bool = False
+
+
+class ProgramWalk(Interpreter):
+    def __init__(self, module: GraphModule, tally: Tally) -> None:
+        super().__init__(module)
+        self.extra_traceback = False
+        self.tally = tally
+
+    def run_program(self, program: ExportedProgram, given: Sequence[Any]) -> list[Any]:
+        tensors, rest = {**program.state_dict, **program.constants}, iter(given)
+        inputs = [
+            next(rest) if spec.kind == InputKind.USER_INPUT else tensors[spec.target or ""]
+            for spec in program.graph_signature.input_specs
+        ]
+        return list(self.run(*inputs, enable_io_processing=False))
+
+    def run_node(self, n: Node) -> Any:
+        name = name_of(n) if n.op == "call_function" else ""
+        if name == "executorch_call_delegate":
+            delegate, *inputs = self.fetch_args_kwargs_from_env(n)[0]
+            return _walk_delegate(delegate.original_module, inputs, self.tally)
+        if name == "cond":
+            holds, if_so, if_not, inputs = self.fetch_args_kwargs_from_env(n)[0]
+            return ProgramWalk(if_so if holds else if_not, self.tally).run(*inputs)
+        self.tally.saw_rounding |= bool(name) and _rounds(n)
+        return super().run_node(n)
+
+
+def _walk_delegate(program: ExportedProgram, inputs: Sequence[Any], tally: Tally) -> list[Any]:
+    readings, outputs = read_device(program, inputs)
+    mutated = program.graph_signature.buffers_to_mutate
+    nodes = [node for node in program.graph.output_node().args[0] if node.name not in mutated]
+    delivered = dict(zip(nodes, outputs, strict=True))
+    _DelegateWalk(program.graph_module, tally, readings, delivered).run_program(program, inputs)
+    return outputs
+
+
+@dataclass(frozen=True)
+class _Hidden:
+    """What is known of a result that exists only inside a fused dispatch."""
+
+    alternatives: tuple[Any, ...]
+    precision: float
+
+
+class _DelegateWalk(ProgramWalk):
+    def __init__(
+        self,
+        module: GraphModule,
+        tally: Tally,
+        readings: dict[Node, Reading],
+        outputs: dict[Node, Any],
+    ) -> None:
+        super().__init__(module, tally)
+        self._readings, self._outputs = readings, outputs
+        self._hidden: dict[Node, _Hidden] = {}
+
+    def run_node(self, n: Node) -> Any:
+        if n.op != "call_function":
+            return super().run_node(n)
+        if is_assertion(n):
+            return None
+        hidden = {each: self._hidden[each] for each in n.all_input_nodes if each in self._hidden}
+        for finished in self.user_to_last_uses.get(n, ()):
+            self._hidden.pop(finished, None)
+        precision = max([self.tally.tolerance, *(each.precision for each in hidden.values())])
+        inherited = any(each.alternatives for each in hidden.values())
+        near_ties = _rounds(n) and any(_is_float(self.env[each]) for each in hidden)
+        self.tally.saw_rounding |= _rounds(n)
+
+        def variant(side: int) -> Any:
+            changed = {m: h.alternatives[side] for m, h in hidden.items() if h.alternatives}
+            if near_ties:  # only the first, or a comparison's two sides would move together
+                first = next(each for each in hidden if _is_float(self.env[each]))
+                value = changed.get(first, self.env[first]).float()
+                changed[first] = value + (2 * side - 1) * margin(value, precision)
+            return _evaluate(n, lambda each: changed.get(each, self.env[each]))
+
+        result = _evaluate(n, self.env.__getitem__)
+        alternatives = (variant(0), variant(1)) if inherited or near_ties else ()
+        if n in self._readings:
+            expected = Expectation(result, alternatives, inherited and _is_float(result))
+            result = self._compare(n, self._readings.pop(n), expected, precision)
+            alternatives = ()
+        else:
+            coarse = [2 * torch.finfo(t.dtype).eps for t in tree_leaves(result) if _is_float(t)]
+            self._hidden[n] = _Hidden(alternatives, max([precision, *coarse]))
+        if isinstance(output := self._outputs.get(n), torch.Tensor):
+            self._compare(n, Reading(output, None), Expectation(result, alternatives), precision)
+        return result
+
+    def _compare(
+        self, node: Node, reading: Reading, expected: Expectation, tolerance: float
+    ) -> torch.Tensor:
+        actual, step = reading.tensor.to(expected.value.dtype), reading.step
+        self.tally.compared += 1
+        fault = difference(actual, expected, tolerance)
+        if fault is None:
+            return torch.empty_like(expected.value).copy_(actual)
+        error = relative_error(actual, expected.value)
+        if step is None:
+            raise WentWrong(Mismatch.at(node, error, fault))
+        # A fused step is named after its main node, which may come before the one that is stored.
+        main = next((each for each in self.graph.nodes if each.name == step.origin.name), node)
+        kernels = tuple(dict.fromkeys(d.kernel.name for d in step.choices[-1].dispatches))
+        fused = tuple(name for name, _ in step.origin.nodes if name != main.name)
+        raise WentWrong(Mismatch.at(main, error, fault, kernels, fused))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in _WIDE_FLOATS
+
+
+def _rounds(node: Node) -> bool:
+    results = [t for t in tree_leaves(node.meta.get("val")) if isinstance(t, torch.Tensor)]
+    reads_floats = any(_is_float(each.meta.get("val")) for each in node.all_input_nodes)
+    stepwise = any(word in name_of(node) for word in _STEPWISE)
+    return reads_floats and (stepwise or not all(map(_is_float, results)))
+
+
+def _evaluate(node: Node, value_of: Any) -> Any:
+    """The reference: eager on fp32 operands, converted once to the result's dtype."""
+
+    def widened(argument: Any) -> Any:
+        if isinstance(argument, torch.dtype) and argument in _WIDE_FLOATS:
+            return torch.float32
+        return argument.float() if _is_float(argument) else argument
+
+    def narrowed(result: Any, traced: Any) -> Any:
+        if isinstance(result, tuple | list) and isinstance(traced, tuple | list):
+            return tuple(map(narrowed, result, traced))
+        both = isinstance(result, torch.Tensor) and isinstance(traced, torch.Tensor)
+        return result.to(traced.dtype) if both else result
+
+    args, kwargs = map_arg((node.args, node.kwargs), value_of)
+    operator: Any = node.target
+    result = operator(*tree_map(widened, args), **tree_map(widened, dict(kwargs)))
+    return narrowed(result, node.meta.get("val"))

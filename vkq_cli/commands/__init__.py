@@ -1,0 +1,1 @@
+"""One module per command, with `run(options)` and `show(result, options)`."""

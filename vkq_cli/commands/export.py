@@ -1,0 +1,60 @@
+"""vkq export"""
+
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+from executorch.runtime import Runtime
+
+from vkq import VkqPartitioner
+from vkq._export import lower, serialize
+from vkq_cli.files import check_writable, write_whole
+from vkq_cli.output import Result, size, stage, table
+from vkq_cli.sources import load_source
+
+
+def run(options: Namespace) -> Result:
+    source = Path(options.model)
+    output = options.output or Path(source.resolve().name.removesuffix(".pt2") + ".pte")
+    weights = output.with_suffix(".ptd") if options.external_weights else None
+    check_writable([output, weights, options.etrecord], keep=source)
+    program, _ = load_source(options)
+    partitioner = VkqPartitioner(external_weights=weights.name if weights else None)
+    with stage("lowering, which takes minutes for a large model"):
+        edge = lower(program, partitioner, etrecord=bool(options.etrecord))
+    with stage("writing"):
+        pte = serialize(edge, partitioner)
+        written = [output]
+        for data in pte._tensor_data.values() if weights else ():
+            write_whole(output.with_suffix(".ptd"), data.write_to_file)
+            written.append(output.with_suffix(".ptd"))
+        write_whole(output, pte.write_to_file)
+        if options.etrecord:
+            write_whole(options.etrecord, pte.get_etrecord().save)
+            written.append(options.etrecord)
+    plans = pte.executorch_program.execution_plan
+    needed = {f"{op.name}.{op.overload}".rstrip(".") for plan in plans for op in plan.operators}
+    return {
+        "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
+        "delegates": sum(len(plan.delegates) for plan in plans),
+        "on_cpu": [asdict(refusal) for refusal in partitioner.refusals],
+        "missing_kernels": sorted(needed - Runtime.get().operator_registry.operator_names),
+    }
+
+
+def show(result: Result, _: Namespace) -> None:
+    for file in result["files"]:
+        print(f"wrote {file['path']} ({size(file['bytes'])})")
+    print(f"delegates: {result['delegates']}, nodes on the CPU: {len(result['on_cpu'])}")
+    # A model's layers repeat, and so do their refusals.
+    groups = Counter(
+        (each["operator"], each["reason"], each["source"]) for each in result["on_cpu"]
+    )
+    table(
+        [">Nodes", "Operator", "Why it is on the CPU", "Source"],
+        ([count, *group] for group, count in groups.items()),
+    )
+    if missing := ", ".join(result["missing_kernels"]):
+        print(f"\nwarning: ExecuTorch has no CPU kernel for {missing}.")
+        print("The file loads only in an application that registers its own.")

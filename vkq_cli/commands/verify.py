@@ -1,0 +1,69 @@
+"""vkq verify"""
+
+import ast
+import math
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_unflatten
+
+import vkq
+from vkq_cli.files import check_readable
+from vkq_cli.output import CommandError, Result, stage
+from vkq_cli.sources import Call, load_source
+
+
+def run(options: Namespace) -> Result:
+    if options.model.endswith(".pte"):
+        raise CommandError("eager cannot run a .pte: give the .pt2 or the model that it came from")
+    try:
+        device = vkq.selected_device()
+    except RuntimeError as error:
+        raise CommandError(str(error)) from error
+    given = [_read_input(each) for each in options.input]
+    program, example = load_source(options)
+    args, kwargs = _call_with(program, given) if given or not example else example
+    with stage("lowering, and running beside eager"):
+        found = vkq.verify(program, args, kwargs, tolerance=options.tolerance)
+    mismatch = asdict(found.mismatch) if found.mismatch else None
+    if mismatch and not math.isfinite(mismatch["error"]):
+        mismatch["error"] = None  # JSON has no infinity
+    return {
+        "ok": found.ok,
+        "device": device,
+        "compared": found.compared,
+        "mismatch": mismatch,
+        "on_cpu": [asdict(refusal) for refusal in found.refusals],
+        "summary": str(found),
+    }
+
+
+def _read_input(text: str) -> Any:
+    if text.endswith(".npy"):
+        check_readable(Path(text))
+        try:
+            return torch.from_numpy(np.load(text))
+        except (ValueError, TypeError, EOFError) as error:
+            raise CommandError(f"{text}: is not a .npy file of numbers") from error
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError) as error:
+        raise CommandError(f"--input takes a .npy file or a number, not '{text}'") from error
+
+
+def _call_with(program: ExportedProgram, given: list[Any]) -> Call:
+    structure = program.call_spec.in_spec
+    if len(given) != structure.num_leaves:
+        wanted = structure.num_leaves
+        raise CommandError(f"the program takes {wanted} inputs, and --input gave {len(given)}")
+    call: Call = tree_unflatten(given, structure)
+    return call
+
+
+def show(result: Result, _: Namespace) -> None:
+    print(f"device: {result['device']}\n{result['summary']}")

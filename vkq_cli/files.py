@@ -1,0 +1,35 @@
+"""Checks paths before long work, and never leaves half a file."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from vkq_cli.output import CommandError
+
+
+def check_readable(path: Path) -> None:
+    if not path.is_file():
+        raise CommandError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
+
+
+def check_writable(paths: Iterable[Path | None], keep: Path) -> None:
+    taken = {keep.resolve()}
+    for path in filter(None, paths):
+        if path.resolve() in taken:
+            raise CommandError(f"{path}: would overwrite another file of this command")
+        if path.exists() and not path.is_file():
+            raise CommandError(f"{path}: is not a file")
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            raise CommandError(f"{path}: its folder is missing or cannot be written")
+        taken.add(path.resolve())
+
+
+def write_whole(path: Path, write: Callable[[BinaryIO], None]) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""Calls vkq-run, so that the figures are those of a device's own command."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from vkq_cli.output import CommandError
+
+_DRIVER_ADVICE = (
+    "On Debian or Ubuntu: apt install mesa-vulkan-drivers (AMD, Intel, Arm boards and lavapipe); "
+    "on Fedora: dnf install mesa-vulkan-drivers; NVIDIA's comes with its own driver"
+)
+
+
+def vkq_run(*arguments: str | Path, **variables: str) -> str:
+    folders = [Path(sys.argv[0]).parent, sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
+    program = shutil.which("vkq-run", path=os.pathsep.join(map(str, folders)))
+    if program is None:
+        raise CommandError("vkq-run is missing: install vkq again")
+    done = subprocess.run(
+        [program, *arguments],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode < 0:
+        raise CommandError(f"vkq-run was ended by {signal.Signals(-done.returncode).name}")
+    if done.returncode != 0:
+        cause = done.stderr.rpartition("vkq-run: ")[2].strip()
+        raise CommandError(f"{cause}. {_DRIVER_ADVICE}" if "no Vulkan driver" in cause else cause)
+    return done.stdout
