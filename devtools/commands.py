@@ -12,10 +12,22 @@ from devtools.lint import lint
 _COMMANDS = """commands:
   demo [IMAGE]     quantize ResNet-50, lower it and classify a photograph
   test [ARGS]      run the tests; ARGS go to pytest
+  suite [ARGS]     run ExecuTorch's backend operator suite through vkq; ARGS go to pytest
+  bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
   lint             run ruff, mypy, clang-format and clang-tidy
   run COMMAND...   run any command in the environment, such as python or vkq-run
 """
+
+_SUITE = "executorch.backends.test.suite.operators"
+_PROGRAMS = {
+    "demo": "python -m examples.classify_resnet50",
+    "test": "pytest",
+    "suite": f"pytest -q -n auto --tb=short -p no:logging -p devtools.suite --pyargs {_SUITE}",
+    "bundle": "python -m devtools.bundle",
+    "bench": "python -m benchmarks",
+    "run": "",
+}
 
 
 def main() -> int:
@@ -25,7 +37,7 @@ def main() -> int:
     parser.add_argument(
         "--driver", choices=DRIVERS, default="auto", help="auto takes a GPU, or else lavapipe"
     )
-    parser.add_argument("command", choices=["demo", "test", "bench", "lint", "run"])
+    parser.add_argument("command", choices=[*_PROGRAMS, "lint"])
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     if options.command == "run" and not options.arguments:
@@ -45,12 +57,7 @@ def main() -> int:
 
 def _execute(command: str, arguments: list[str], env: dict[str, str]) -> None:
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(workspace.ROOT), env.get("PYTHONPATH")]))
-    if command == "test":
+    if command in ("test", "suite"):
         os.chdir(workspace.ROOT)
-    words = {
-        "demo": ["python", "-m", "examples.classify_resnet50"],
-        "test": ["pytest"],
-        "bench": ["python", "-m", "benchmarks"],
-        "run": [],
-    }[command] + arguments
+    words = _PROGRAMS[command].split() + arguments
     os.execvpe(words[0], words, env)

@@ -14,6 +14,7 @@ def lint() -> None:
     run("mypy")
     sources = sorted((ROOT / "runtime").rglob("*.cpp"))
     others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]
+    others += [*(ROOT / "tests").rglob("*.cpp"), *(ROOT / "tests").rglob("*.h")]
     run("clang-format", "--dry-run", "--Werror", *sources, *others)
 
     # clang cannot read GCC's precompiled header.

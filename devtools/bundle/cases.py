@@ -1,0 +1,164 @@
+"""Small models that together reach every kernel, and every choice of their plans."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn, randn
+from torch.export import Dim
+from torch.nn import functional
+
+from vkq import recipes
+from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
+
+qd, ops = torch.ops.quantized_decomposed, torch.ops.vkq
+INT8 = (-128, 127, torch.int8)
+_SUMS = 2e-4
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    model: nn.Module
+    calls: Sequence[tuple[Tensor, ...]]  # the first is traced
+    tolerance: float = 0  # times the largest element of the result
+    dynamic_shapes: Any = None
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *args: Tensor) -> Any:
+        return self.function(*args)
+
+
+class _Counter(nn.Module):
+    total: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("total", torch.arange(10.0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.total.add_(x) * 2
+
+
+def _plain(name: str, function: Callable[..., Any], *args: Tensor, tolerance: float = 0) -> Case:
+    return Case(name, _Function(function), [args], tolerance)
+
+
+def _codes(*shape: int, low: int = -128, high: int = 127) -> Tensor:
+    return torch.randint(low, high + 1, shape, dtype=torch.int8)
+
+
+def _scales(*shape: int) -> Tensor:
+    return torch.rand(shape) * 0.05 + 0.01
+
+
+def _round_trip(x: Tensor, scale: Tensor, zero: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    codes = qd.quantize_per_channel(x, scale, zero, axis, *INT8)
+    return codes, qd.dequantize_per_channel(codes, scale, zero, axis, *INT8)
+
+
+def _conversions() -> Iterator[Case]:
+    def per_tensor(x: Tensor) -> tuple[Tensor, Tensor]:
+        codes = qd.quantize_per_tensor(x, 0.25, 3, *INT8)
+        return codes, qd.dequantize_per_tensor(codes, 0.25, 3, *INT8)
+
+    yield _plain("per_tensor_ties", per_tensor, torch.arange(-400.0, 401) / 8)
+    for name, axis in [("per_row", 0), ("per_column", 1)]:
+        model = _Function(lambda x, scale, zero, axis=axis: _round_trip(x, scale, zero, axis))
+        shapes = [(8, n) if axis == 0 else (n, 8) for n in (32, 33, 12, 3)]
+        calls = [(randn(shape), _scales(8), _codes(8, low=-9, high=9).long()) for shape in shapes]
+        sizes = ({1 - axis: Dim("length", max=64)}, None, None)
+        yield Case(name, model, calls[: 4 - 2 * axis], 0, (sizes,))
+
+    def bounded(x: Tensor, scale: Tensor, zero: Tensor, low: Tensor, high: Tensor) -> Any:
+        return qd.quantize_per_tensor.tensor2(x, scale, zero, low, high, torch.int8)
+
+    parameters = _scales(1), torch.tensor([1]), torch.tensor(-8), torch.tensor(7)
+    yield _plain("tensor_bounds", bounded, randn(9, 7) / 4, *parameters)
+    yield _plain(
+        "choose_qparams",
+        lambda x: qd.choose_qparams.tensor(x, -128, 127, 1e-9, torch.int8),
+        randn(70, 130),
+        tolerance=1e-6,
+    )
+    yield _plain(
+        "float8",
+        lambda x: x.to(torch.float8_e4m3fn).float() + x.to(torch.float8_e5m2).float(),
+        randn(5, 33) * 20,
+    )
+
+
+def _tables() -> Iterator[Case]:
+    rows, offsets = torch.tensor([0, 49, 7, 7, 21]), torch.tensor([0, 2, 2])
+    table = QuantizedEmbedding.from_float(nn.Embedding(50, 24), bits=4)
+    yield Case("embedding", table, [(rows,)], 1e-6)
+    bag = QuantizedEmbeddingBag.from_float(nn.EmbeddingBag(50, 24), bits=8)
+    yield Case("embedding_bag", bag, [(rows, offsets)], _SUMS)
+    yield _plain(
+        "optimized_ranges",
+        lambda x: ops.choose_qparams_optimized(x, 200, 0.16, 4),
+        randn(3, 64),
+        tolerance=_SUMS,
+    )
+    yield _plain(
+        "nearest_code",
+        lambda x, book: ops.quantize_codebook(x, book, 4, [-1, -1]),
+        randn(12, 20),
+        randn(1, 1, 16, 1),
+    )
+    yield _plain(
+        "codebook",
+        lambda codes, book, scale: ops.dequantize_scaled_codebook(codes, book, scale, torch.float),
+        _codes(8, 8, low=0, high=3),
+        randn(4, 1, 1),
+        _scales(8, 1, 1),
+    )
+
+
+def _layers() -> Iterator[Case]:
+    rows = ({0: Dim("rows", max=64)},)
+    for scheme in ["float", *recipes.SCHEMES]:
+        linear: nn.Module = nn.Sequential(nn.Linear(128, 72), nn.GELU())
+        linear = linear if scheme == "float" else recipes.quantize(linear, scheme)
+        calls = [(randn(count, 128),) for count in (37, 1)]
+        yield Case(f"linear_{scheme}", linear, calls, _SUMS, rows)
+    # One step of an int8 result is under 1% of its range, and a tie may fall either way.
+    for name, groups in [("convolution", 1), ("depthwise", 8)]:
+        image, layer = randn(1, 8, 13, 11), nn.Conv2d(8, 8, 3, padding=1, groups=groups)
+        model = recipes.quantize_static(nn.Sequential(layer, nn.ReLU()), [image])
+        yield Case(f"{name}_int8", model, [(image,)], 0.005)
+    attend = functional.scaled_dot_product_attention
+    heads, mask = randn(3, 1, 2, 40, 32).unbind(), torch.ones(40, 40).tril().bool()
+    yield _plain("attention", attend, *heads, mask, tolerance=_SUMS)
+
+
+def _others() -> Iterator[Case]:
+    def norms(x: Tensor) -> tuple[Tensor, ...]:
+        return functional.layer_norm(x, [300]), x.softmax(1)
+
+    def reductions(x: Tensor) -> tuple[Tensor, ...]:
+        return x.sum(1), x.amax(0), x.cumsum(1)
+
+    def windows(x: Tensor) -> tuple[Tensor, ...]:
+        doubled = functional.interpolate(x, scale_factor=2, mode="bilinear")
+        return functional.max_pool2d(x, 2), doubled
+
+    def formulas(x: Tensor) -> Tensor:
+        return torch.cat([x.sin() * x.sigmoid(), (x.abs() + 1).log() - x.tanh()], 1).T.contiguous()
+
+    yield _plain("norms", norms, randn(5, 300), tolerance=_SUMS)
+    yield _plain("reductions", reductions, randn(6, 700), tolerance=_SUMS)
+    yield _plain("windows", windows, randn(1, 4, 9, 10), tolerance=_SUMS)
+    yield _plain("formulas", formulas, randn(9, 31) * 3, tolerance=_SUMS)
+    yield Case("state", _Counter(), [(randn(10),)])
+
+
+def all_cases() -> list[Case]:
+    torch.manual_seed(0)
+    return [*_conversions(), *_tables(), *_layers(), *_others()]
