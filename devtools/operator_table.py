@@ -1,14 +1,30 @@
-"""python -m devtools.operator_table: the ATen operators that have a lowering, for the docs."""
+"""python -m devtools.operator_table: rewrites the docs' table of operators from the lowerings."""
 
-import textwrap
+from collections import defaultdict
 
+from devtools.workspace import ROOT
 from vkq.backend.registry import LOWERINGS
+
+PAGE = ROOT / "docs" / "supported-operators.md"
+
+_INTRODUCTION = """# Supported operators
+
+Generated from the lowerings by `python -m devtools.operator_table`. An operator that decomposes to
+these is delegated too. [Operators](operators.md) gives the formulas, and the forms that are refused.
+
+| Namespace | Operator | Overloads |
+|---|---|---|
+"""
 
 
 def operator_table() -> str:
-    names = sorted({name.split(".")[1] for name in LOWERINGS if name.startswith("aten.")})
-    return textwrap.fill(", ".join(f"`{name}`" for name in names) + ".", 100)
+    overloads = defaultdict(list)
+    for name in sorted(name for name in LOWERINGS if "." in name):  # the rest is size arithmetic
+        namespace, operator, overload = [*name.split("."), "default"][:3]
+        overloads[namespace, operator].append(overload)
+    rows = (f"| {n} | `{o}` | {', '.join(each)} |\n" for (n, o), each in overloads.items())
+    return _INTRODUCTION + "".join(rows)
 
 
 if __name__ == "__main__":
-    print(operator_table())
+    PAGE.write_text(operator_table())

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 from torch.export import Dim, ExportedProgram
+from torch.utils._pytree import tree_leaves
 from transformers.pytorch_utils import Conv1D
 
 from vkq import recipes
@@ -15,6 +16,25 @@ from vkq_cli.output import CommandError, stage
 from vkq_cli.sources import Call, refuse_flags
 
 _OTHERWISE = "export it with torch.export, and give vkq the .pt2"
+
+
+# These return plain lists. An ETRecord that names transformers' output classes needs them to load.
+class _Encoder(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> list[torch.Tensor]:
+        return tree_leaves(self.model(input_ids=input_ids, attention_mask=attention_mask))
+
+
+class _ImageModel(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixel_values: torch.Tensor) -> list[torch.Tensor]:
+        return tree_leaves(self.model(pixel_values))
 
 
 def export_pretrained(options: Namespace) -> tuple[ExportedProgram, Call]:
@@ -109,7 +129,8 @@ def _export_encoder(model: Any, options: Namespace) -> tuple[ExportedProgram, Ca
     _quantize(model, options)
     with stage(f"exporting, for up to {max_tokens} tokens"):
         shapes = dict.fromkeys(inputs, sizes)
-        return torch.export.export(model, (), inputs, dynamic_shapes=shapes), ((), inputs)
+        program = torch.export.export(_Encoder(model), (), inputs, dynamic_shapes=shapes)
+    return program, ((), inputs)
 
 
 def _export_image_model(
@@ -118,7 +139,7 @@ def _export_image_model(
     batch, sizes = _batch(options)
     shapes = (sizes,) if sizes else None
     prepare, example = preprocessor(options.model, model.config, required=bool(files))
-    example = example.repeat(batch, 1, 1, 1)
+    model, example = _ImageModel(model), example.repeat(batch, 1, 1, 1)
     if files:
         with stage(f"calibrating static int8 on {len(files)} images"):
             batches = [each.repeat(batch, 1, 1, 1) for each in calibration_batches(files, prepare)]

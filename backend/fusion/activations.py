@@ -146,7 +146,7 @@ def quantize_rows(flow: Dataflow) -> None:
         flow.replace(task, fused, codes, pairs)
         for reader, operation in readers.items():
             assert operation is not None
-            flow.replace(reader, operation)
+            flow.replace(reader, operation, heir=task)
         norm = flow.producer(fused.term, Normalize)
         if norm and norm[1].rule is None and same_places(norm[0].result, fused.term):
             both = replace(

@@ -52,8 +52,11 @@ class Dataflow:
         readers = self.readers(value)
         return readers[0] if len(readers) == 1 and not self.is_kept(value) else None
 
-    def replace(self, task: Task, operation: Operation, *results: Value) -> None:
-        """New results take over the writing of their storages."""
+    def replace(
+        self, task: Task, operation: Operation, *results: Value, heir: Task | None = None
+    ) -> None:
+        """New results take over their storages. `heir` does the work of the tasks that this drops."""
+        heir = heir or task
         sources = self._disconnect(task)
         changes_kind = type(operation) is not type(task.operation)
         task.operation, task.results = operation, results or task.results
@@ -61,7 +64,7 @@ class Dataflow:
         self._producers |= {result.storage: task for result in results}
         self._connect(task)
         for dropped in self._drop_unread([source for source in sources if source is not task]):
-            task.origin = task.origin.joined(dropped.origin)
+            heir.origin = heir.origin.joined(dropped.origin)
             # A product that takes over its activation's task is still known by its own name.
             if changes_kind and type(dropped.operation) is type(operation):
                 task.origin = replace(task.origin, name=dropped.origin.name)

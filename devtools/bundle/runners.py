@@ -2,7 +2,7 @@
 
 import shutil
 import sysconfig
-import zipfile
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -28,7 +28,8 @@ def add_host_runner(bundle: Path) -> None:
 def add_aarch64_runner(bundle: Path) -> None:
     if shutil.which("aarch64-linux-gnu-g++") is None:
         raise FileNotFoundError("the cross compiler is missing: apt install g++-aarch64-linux-gnu")
-    packages, build = _aarch64_executorch(), HOME / "aarch64" / "build"
+    version = metadata.version("executorch").partition("+")[0]
+    packages, build = unpacked_executorch(version, "aarch64"), HOME / "aarch64" / "build"
     settings = {
         "CMAKE_TOOLCHAIN_FILE": ROOT / "runtime" / "cmake" / "aarch64-linux.cmake",
         "CMAKE_PREFIX_PATH": TOOLS,
@@ -48,16 +49,26 @@ def add_installed_runner(bundle: Path, prefix: Path) -> None:
     _copy(bundle / "lib", *prefix.glob("lib/*.so"))
 
 
-def _aarch64_executorch() -> Path:
-    version = metadata.version("executorch").partition("+")[0]
-    folder = HOME / "aarch64" / f"executorch-{version}"
+def unpacked_executorch(version: str, machine: str) -> Path:
+    """A wheel's contents, for its libraries and headers."""
+    folder = HOME / "wheels" / f"executorch-{version}-{machine}"
     if not folder.exists():
-        wheels, platform = folder.with_name("wheels"), "--platform=manylinux_2_28_aarch64"
-        options = ["--quiet", "--no-deps", "--only-binary=:all:", platform, f"--dest={wheels}"]
-        run(PYTHON, "-m", "pip", "download", *options, f"executorch=={version}")
-        with zipfile.ZipFile(next(wheels.glob(f"executorch-{version}-*.whl"))) as wheel:
-            wheel.extractall(wheels / "unpacked")
-        (wheels / "unpacked").rename(folder)
+        folder.parent.mkdir(exist_ok=True)
+        options = [f"--platform=manylinux_2_28_{machine}", "--python-version=3.11", "--no-deps"]
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            run(
+                PYTHON,
+                "-m",
+                "pip",
+                "download",
+                "--quiet",
+                *options,
+                "-d",
+                scratch,
+                f"executorch=={version}",
+            )
+            shutil.unpack_archive(next(Path(scratch).glob("*.whl")), f"{scratch}/unpacked", "zip")
+            Path(scratch, "unpacked").rename(folder)
     return folder
 
 

@@ -2,12 +2,15 @@
 
 import json
 import os
+import platform
+import shutil
 import sys
 import tarfile
 
 import numpy as np
 import pytest
 
+from devtools.bundle.runners import unpacked_executorch
 from devtools.workspace import run
 from support.programs import run_command
 from vkq._files import built_file
@@ -55,3 +58,12 @@ def test_the_checks_pass_and_reach_every_kernel_and_choice(bundle, tmp_path, mon
     assert done.returncode == 1
     assert "10 of 10 elements differ" in done.stdout
     assert run_command("./self-test", "abacus").returncode == 2
+
+
+def test_the_same_binaries_run_on_executorch_1_6(bundle, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "bundle")
+    newer = unpacked_executorch("1.6.0", platform.machine()) / "executorch" / "lib"
+    for library in (copy / "lib").glob("libexecutorch*"):
+        shutil.copy(newer / library.name, library)
+    done = run_command(copy / "self-test", "per_column")
+    assert "6 passed, 0 failed" in done.stdout

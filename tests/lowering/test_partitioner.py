@@ -1,13 +1,11 @@
 """What is delegated, and the reasons for what is not. No device is needed."""
 
-from pathlib import Path
-
 import pytest
 import torch
 from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
-from devtools.operator_table import operator_table
+from devtools.operator_table import PAGE, operator_table
 from support.programs import cpu_operators, delegates, export, lower, plans
 from support.reference import codes, qd, scales, zeros
 from vkq import VkqPartitioner
@@ -72,7 +70,4 @@ def test_weights_stay_packed_and_kernels_are_stored_once():
 
 
 def test_the_docs_list_every_aten_operator():
-    page = Path(__file__).parents[2] / "docs" / "operators.md"
-    assert operator_table() in page.read_text(), (
-        "paste the output of python -m devtools.operator_table"
-    )
+    assert PAGE.read_text() == operator_table(), "run python -m devtools.operator_table"
