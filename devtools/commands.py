@@ -19,11 +19,11 @@ _COMMANDS = """commands:
   run COMMAND...   run any command in the environment, such as python or vkq-run
 """
 
-_SUITE = "executorch.backends.test.suite.operators"
+_SUITE = "-p devtools.suite --pyargs executorch.backends.test.suite.operators"
 _PROGRAMS = {
     "demo": "python -m examples.classify_resnet50",
     "test": "pytest",
-    "suite": f"pytest -q -n auto --tb=short -p no:logging -p devtools.suite --pyargs {_SUITE}",
+    "suite": f"pytest -q -n auto --dist worksteal --tb=short -p no:logging {_SUITE}",
     "bundle": "python -m devtools.bundle",
     "bench": "python -m benchmarks",
     "run": "",

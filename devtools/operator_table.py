@@ -10,7 +10,7 @@ PAGE = ROOT / "docs" / "supported-operators.md"
 _INTRODUCTION = """# Supported operators
 
 Generated from the lowerings by `python -m devtools.operator_table`. An operator that decomposes to
-these is delegated too. [Operators](operators.md) gives the formulas, and the forms that are refused.
+these is delegated too. [Operators](operators.md) gives the formulas and the refused forms.
 
 | Namespace | Operator | Overloads |
 |---|---|---|

@@ -13,11 +13,11 @@ def check_readable(path: Path) -> None:
         raise CommandError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
 
 
-def check_writable(paths: Iterable[Path | None], keep: Path) -> None:
-    taken = {keep.resolve()}
+def check_writable(paths: Iterable[Path | None], keep: Iterable[Path | None]) -> None:
+    taken = {path.resolve() for path in keep if path}
     for path in filter(None, paths):
         if path.resolve() in taken:
-            raise CommandError(f"{path}: would overwrite another file of this command")
+            raise CommandError(f"{path}: would overwrite a file that this command uses")
         if path.exists() and not path.is_file():
             raise CommandError(f"{path}: is not a file")
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):

@@ -69,9 +69,16 @@ def _load(name: str) -> Any:
         raise CommandError(f"{name} has an encoder and a decoder: {_OTHERWISE}")
     kind = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
     with stage(f"loading {name}"):
-        model = kind.from_pretrained(name, dtype=torch.float32).eval()
+        model, loading = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    missing = sorted(loading["missing_keys"])
+    if missing and all(key.startswith("pooler.") for key in missing):
+        model.pooler = None  # many encoders are saved without it
+    elif missing:
+        raise CommandError(
+            f"{name}: the checkpoint lacks {len(missing)} weights, such as {missing[0]}"
+        )
     _replace_conv1d(model)
-    return model
+    return model.eval()
 
 
 def _replace_conv1d(model: torch.nn.Module) -> None:
@@ -93,6 +100,9 @@ def _quantize(model: Any, options: Namespace) -> None:
 
 def _length(model: Any, given: int | None, default: int, flag: str) -> int:
     limit: int = getattr(model.config, "max_position_embeddings", None) or given or default
+    for name, layer in model.named_modules():
+        if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
+            limit -= layer.padding_idx + 1  # RoBERTa counts its positions from there
     if given is not None and given > limit:
         raise CommandError(f"{flag} is {given}, and the model has only {limit} positions")
     return given or min(default, limit)
@@ -112,6 +122,8 @@ def _tokens(model: Any, batch: int, length: int) -> torch.Tensor:
 def _export_decoder(model: Any, options: Namespace) -> tuple[ExportedProgram, Call]:
     context = _length(model, options.context, 2048, "--context")
     max_tokens = options.max_tokens or min(128, context - 1)
+    if not 3 <= max_tokens < context:
+        raise CommandError(f"--max-tokens must be at least 3 and below the context of {context}")
     tokens = _tokens(model, 1, min(max_tokens, 16))
     _quantize(model, options)
     with stage(f"exporting, for {max_tokens} tokens a call and a context of {context}"):

@@ -55,7 +55,7 @@ class Dataflow:
     def replace(
         self, task: Task, operation: Operation, *results: Value, heir: Task | None = None
     ) -> None:
-        """New results take over their storages. `heir` does the work of the tasks that this drops."""
+        """New results take over their storages. `heir` does the work of the tasks dropped."""
         heir = heir or task
         sources = self._disconnect(task)
         changes_kind = type(operation) is not type(task.operation)

@@ -55,7 +55,7 @@ EValue parse_scalar(const EValue& declared, const std::string& text, const std::
     return parse_integer(text, what);
   }
   if (declared.isBool()) {
-    return parse_integer(text, what) != 0;
+    return text == "True" || (text != "False" && parse_integer(text, what) != 0);
   }
   return declared.isDouble() ? EValue(parse_number(text, what)) : declared;
 }

@@ -69,5 +69,5 @@ def test_weights_stay_packed_and_kernels_are_stored_once():
     assert len(edge.to_executorch().buffer) < 1.05 * 512 * 1024 * 1.5
 
 
-def test_the_docs_list_every_aten_operator():
+def test_the_docs_list_every_operator():
     assert PAGE.read_text() == operator_table(), "run python -m devtools.operator_table"

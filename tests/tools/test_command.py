@@ -161,6 +161,8 @@ def test_bench_and_its_trace_and_etdump(command):
         ("bench model.pte --repeat 0", "positive whole number"),
         ("bench missing.pte", "missing.pte: no such file"),
         ("bench model.pte --trace model.pte", "would overwrite"),
+        ("bench model.pte --trace model.ptd", "would overwrite"),
+        ("export . -o x.npy", "would overwrite"),
         ("bench model.pte --device abacus", "no Vulkan device matches 'abacus'"),
         ("bench model.pte --data x.npy", "as a whole .ptd file"),
         ("inspect cut.pte", "cut.pte: is not a whole .pte file"),
@@ -191,11 +193,14 @@ def _export_folder(command, model, tmp_path, flags):
 
 
 def test_a_hugging_face_encoder(command, tmp_path):
-    config = transformers.BertConfig(**SMALL | {"num_hidden_layers": 1}, vocab_size=99)
-    model = transformers.BertModel(config).eval()
-    run = _export_folder(command, model, tmp_path, "--scheme 8w --max-tokens 20 --max-batch 3")
+    sizes = SMALL | {"num_hidden_layers": 1, "vocab_size": 99, "max_position_embeddings": 22}
+    model = transformers.RobertaModel(transformers.RobertaConfig(**sizes)).eval()
+    run = _export_folder(command, model, tmp_path, "--scheme 8w --max-batch 3")
     tokens, mask = torch.randint(99, (3, 20)), torch.ones(3, 20, dtype=torch.int64)
     assert relative_error(run(tokens, mask)[0], model(tokens, mask)[0]) < 0.02
+    assert "only 20 positions" in command(f"export {tmp_path} --max-tokens 21", status=2)
+    transformers.RobertaConfig(**sizes | {"num_hidden_layers": 2}).save_pretrained(tmp_path)
+    assert "the checkpoint lacks 16 weights" in command(f"export {tmp_path}", status=2)
 
 
 def test_a_hugging_face_language_model(command, tmp_path):

@@ -63,6 +63,29 @@ def test_a_wrong_kernel_is_traced_to_its_node(
     assert "elements differ" in str(found)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_coarse_floats_and_sums_that_cancel_are_no_fault(dtype):
+    def model(x):
+        centred = (x - x.mean()).sum(), nn.functional.layer_norm(x, [256]).sum(-1)
+        return *centred, (x / 0.7).softmax(-1), (x + 100 - 100) * 3, x.float().exp().to(dtype) + x
+
+    x = (torch.randn(64, 256) + 3).to(dtype)
+    found = vkq.verify(export(model, [x]), (x,))
+    assert found, found
+
+
+def test_a_random_operator_is_no_fault():
+    x = torch.randn(4, 8)
+    assert vkq.verify(export(lambda x: x + torch.rand(4, 8), [x]), (x,))
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(1e-7, torch.float32), (1, torch.bfloat16)])
+def test_a_wrong_kernel_is_seen_in_tiny_and_in_coarse_values(monkeypatch, size, dtype):
+    spoil(monkeypatch, "pointwise", FLOAT_ADD, FLOAT_SUBTRACT)
+    x, y = (torch.randn(2, 4, 32) * size).to(dtype)
+    assert "add" in vkq.verify(export(lambda x, y: x + y, [x], y=y), (x,)).mismatch.operator
+
+
 def test_an_operator_that_nothing_can_run_is_named():
     x = torch.randn(5)
     with pytest.raises(RuntimeError, match=r"has no kernel for it.*aten::sort"):

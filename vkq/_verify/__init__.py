@@ -76,26 +76,24 @@ def _check(
     edge: EdgeProgramManager, partitioner: VkqPartitioner, given: list[Any], tally: Tally
 ) -> None:
     lowered = edge.exported_program()
-    outputs = lowered.graph.output_node().args[0]
     results = ProgramWalk(lowered.graph_module, tally).run_program(lowered, given)
-    kinds = [spec.kind for spec in lowered.graph_signature.output_specs]
-    expected = [
-        (node, result)
-        for node, result, kind in zip(outputs, results, kinds, strict=True)
-        if kind == OutputKind.USER_OUTPUT
-    ]
+    specs = zip(results, lowered.graph_signature.output_specs, strict=True)
+    expected = [result for result, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
     # The walk ran the CPU's nodes in eager, and the delegates with extra outputs. This is the file.
     actual = _execute(serialize(edge, partitioner).buffer, given)
-    drifts = tally.saw_rounding and bool(partitioner.refusals)
-    for (node, wanted), got in zip(expected[::-1], actual[::-1], strict=False):
-        if not isinstance(wanted, torch.Tensor):
-            continue
-        fault = difference(got, Expectation(wanted), 10 * tally.tolerance)
-        if fault and not (drifts and relative_error(got, wanted) < _DRIFT):
-            on_cpu = ", ".join(sorted({refusal.operator for refusal in partitioner.refusals}))
+    if tally.saw_randomness:
+        return
+    on_cpu = ", ".join(sorted({refusal.operator for refusal in partitioner.refusals}))
+    drift, floor = _DRIFT * tally.saw_rounding if on_cpu else 0, 1e-6 if on_cpu else 0
+    pairs = zip(actual[len(actual) - len(expected) :], expected, strict=True)
+    for index, (got, wanted) in enumerate(pairs):
+        if isinstance(wanted, torch.Tensor) and (
+            fault := difference(got, Expectation(wanted, (), drift, floor), 10 * tally.tolerance)
+        ):
             where = f"ExecuTorch's CPU kernels ({on_cpu})" if on_cpu else "the whole program"
             detail = f"{fault}. Each of vkq's steps is right alone, so the fault lies in {where}"
-            raise WentWrong(Mismatch.at(node, relative_error(got, wanted), detail))
+            error = relative_error(got, wanted)
+            raise WentWrong(Mismatch(f"output {index}", "the .pte", "", error, detail))
 
 
 def _execute(pte: bytes, inputs: list[Any]) -> Sequence[Any]:

@@ -5,23 +5,27 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_FLOOR = 1e-6  # for results that are all but zero
-
 
 @dataclass(frozen=True)
 class Expectation:
     value: Tensor
     # The value, had every near-tie in the fused step been rounded down, or up.
     alternatives: tuple[Tensor, ...] = ()
-    # Whether a flipped tie can reach the result in ways that the alternatives do not bound.
-    unbounded: bool = False
+    # The relative error that passes, where a flipped tie can reach past the alternatives.
+    drift: float = 0
+    # The absolute error that passes, for results far smaller than their operands.
+    floor: float = 0
 
 
 def margin(value: Tensor, tolerance: float) -> Tensor:
     """Sums cancel, so an element's error also scales with the tensor's typical size."""
+    return tolerance * (value.abs().nan_to_num(0, 0) + typical_size(value))
+
+
+def typical_size(value: Tensor) -> float:
     sizes = value.abs().nan_to_num(0, 0)
     present = sizes[sizes > 0]
-    return tolerance * (sizes + (present.median() if len(present) else 0))
+    return float(present.median()) if len(present) else 0
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:
@@ -29,7 +33,7 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
         return float("inf")
     got, wanted = actual.double(), expected.double()
     gap = (got - wanted).masked_fill(_same(got, wanted), 0).nan_to_num(float("inf"), float("inf"))
-    return float(gap.norm() / wanted.nan_to_num(0, 0, 0).norm().clamp(min=_FLOOR))
+    return float(gap.norm() / wanted.nan_to_num(0, 0, 0).norm().clamp(min=1e-30))
 
 
 def difference(actual: Tensor, expected: Expectation, tolerance: float) -> str | None:
@@ -40,13 +44,13 @@ def difference(actual: Tensor, expected: Expectation, tolerance: float) -> str |
     for other in expected.alternatives:
         low, high = low.fmin(other.double()), high.fmax(other.double())
     if actual.is_floating_point() and actual.dtype.itemsize > 1:
-        slack = margin(wanted, max(tolerance, 2 * torch.finfo(actual.dtype).eps)) + _FLOOR
+        slack = margin(wanted, max(tolerance, 2 * torch.finfo(actual.dtype).eps)) + expected.floor
         low, high = low - slack, high + slack
     wrong = ~(((low <= got) & (got <= high)) | _same(got, wanted))
     count = int(wrong.sum())
     if count == 0:
         return None
-    if expected.unbounded and relative_error(got, wanted) < 100 * tolerance:
+    if relative_error(got, wanted) < expected.drift:
         return None
     first = tuple(wrong.nonzero()[0].tolist())
     return (

@@ -59,7 +59,7 @@ def read_device(
         )
         tensor = _view(found[value.storage], value.format, shape, strides, offset)
         if tensor is not None:
-            readings[node] = Reading(tensor.to(value.dtype), steps.pop(value.storage, None))
+            readings[node] = Reading(tensor, steps.pop(value.storage, None))
     return readings, results[:own_outputs]
 
 

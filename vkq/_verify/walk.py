@@ -15,7 +15,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map
 
-from vkq._verify.comparison import Expectation, difference, margin, relative_error
+from vkq._verify.comparison import Expectation, difference, margin, relative_error, typical_size
 from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
 from vkq.backend.registry import is_assertion, name_of
@@ -23,6 +23,8 @@ from vkq.backend.registry import is_assertion, name_of
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # Those that round and still give floats.
 _STEPWISE = ("round", "floor", "ceil", "trunc", "sign", "fake_quant", "fmod", "remainder", "mode")
+_SUMS = ("add", "sub", "sum", "cumsum", "mean", "var", "avg_pool2d", "_adaptive_avg_pool2d")
+_CASTS = ("aten._to_copy", "dim_order_ops._to_dim_order_copy")
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Tally:
     tolerance: float
     compared: int = 0
     saw_rounding: bool = False
+    saw_randomness: bool = False
 
 
 class ProgramWalk(Interpreter):
@@ -55,6 +58,8 @@ class ProgramWalk(Interpreter):
             holds, if_so, if_not, inputs = self.fetch_args_kwargs_from_env(n)[0]
             return ProgramWalk(if_so if holds else if_not, self.tally).run(*inputs)
         self.tally.saw_rounding |= bool(name) and _rounds(n)
+        tags = getattr(getattr(n.target, "_op", n.target), "tags", ())
+        self.tally.saw_randomness |= torch.Tag.nondeterministic_seeded in tags
         return super().run_node(n)
 
 
@@ -95,7 +100,9 @@ class _DelegateWalk(ProgramWalk):
         hidden = {each: self._hidden[each] for each in n.all_input_nodes if each in self._hidden}
         for finished in self.user_to_last_uses.get(n, ()):
             self._hidden.pop(finished, None)
-        precision = max([self.tally.tolerance, *(each.precision for each in hidden.values())])
+        traced = tree_leaves(n.meta.get("val"))
+        coarse = [2 * torch.finfo(each.dtype).eps for each in traced if _is_float(each)]
+        precision = max([self.tally.tolerance, *coarse, *(h.precision for h in hidden.values())])
         inherited = any(each.alternatives for each in hidden.values())
         near_ties = _rounds(n) and any(_is_float(self.env[each]) for each in hidden)
         self.tally.saw_rounding |= _rounds(n)
@@ -110,25 +117,40 @@ class _DelegateWalk(ProgramWalk):
 
         result = _evaluate(n, self.env.__getitem__)
         alternatives = (variant(0), variant(1)) if inherited or near_ties else ()
+        if name_of(n) in _CASTS and _is_float(result) and result.dtype != traced[0].dtype:
+            # A fused kernel may skip a cast's rounding.
+            alternatives, result = alternatives or (result, result), result.to(traced[0].dtype)
+        drift = max(100 * self.tally.tolerance, precision) if inherited and _is_float(result) else 0
         if n in self._readings:
-            expected = Expectation(result, alternatives, inherited and _is_float(result))
+            expected = Expectation(result, alternatives, drift, self._floor(n, result))
             result = self._compare(n, self._readings.pop(n), expected, precision)
             alternatives = ()
         else:
-            coarse = [2 * torch.finfo(t.dtype).eps for t in tree_leaves(result) if _is_float(t)]
-            self._hidden[n] = _Hidden(alternatives, max([precision, *coarse]))
+            self._hidden[n] = _Hidden(alternatives, precision)
         if isinstance(output := self._outputs.get(n), torch.Tensor):
-            self._compare(n, Reading(output, None), Expectation(result, alternatives), precision)
+            expected = Expectation(result, alternatives, drift, self._floor(n, result))
+            self._compare(n, Reading(output, None), expected, precision)
         return result
+
+    def _floor(self, node: Node, result: torch.Tensor) -> float:
+        """Rounding errors go by the operands' size, and in a sum by their number too."""
+        operands = [self.env[each] for each in node.all_input_nodes if _is_float(self.env[each])]
+        name = name_of(node).split(".")[:2][-1]
+        if name not in _SUMS:
+            return 1e-6 * min([1, *map(typical_size, operands[:1])])
+        count = max(result.numel(), 1) if name == "sum" else float("inf")
+        sizes = (typical_size(each) * max(each.numel() / count / 4, 1) for each in operands)
+        return 1e-6 * max(sizes, default=0.0)
 
     def _compare(
         self, node: Node, reading: Reading, expected: Expectation, tolerance: float
     ) -> torch.Tensor:
-        actual, step = reading.tensor.to(expected.value.dtype), reading.step
+        actual, step = reading.tensor, reading.step
         self.tally.compared += 1
         fault = difference(actual, expected, tolerance)
         if fault is None:
-            return torch.empty_like(expected.value).copy_(actual)
+            kept = torch.float32 if _is_float(actual) else expected.value.dtype
+            return torch.empty_like(expected.value, dtype=kept).copy_(actual)
         error = relative_error(actual, expected.value)
         if step is None:
             raise WentWrong(Mismatch.at(node, error, fault))
@@ -151,7 +173,7 @@ def _rounds(node: Node) -> bool:
 
 
 def _evaluate(node: Node, value_of: Any) -> Any:
-    """The reference: eager on fp32 operands, converted once to the result's dtype."""
+    """Eager in fp32, which is what a delegate keeps every wide float in."""
 
     def widened(argument: Any) -> Any:
         if isinstance(argument, torch.dtype) and argument in _WIDE_FLOATS:
@@ -162,7 +184,9 @@ def _evaluate(node: Node, value_of: Any) -> Any:
         if isinstance(result, tuple | list) and isinstance(traced, tuple | list):
             return tuple(map(narrowed, result, traced))
         both = isinstance(result, torch.Tensor) and isinstance(traced, torch.Tensor)
-        return result.to(traced.dtype) if both else result
+        if not both:
+            return result
+        return result.to(torch.float32 if _is_float(traced) else traced.dtype)
 
     args, kwargs = map_arg((node.args, node.kwargs), value_of)
     operator: Any = node.target

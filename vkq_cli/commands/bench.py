@@ -16,9 +16,9 @@ _LISTED = 15
 
 def run(options: Namespace) -> Result:
     check_readable(options.program)
-    check_writable([options.trace, options.etdump], keep=options.program)
-    beside = options.program.with_suffix(".ptd")
-    data = options.data or (beside if beside.exists() else None)
+    data = options.data or _weights_beside(options.program)
+    inputs = [options.program, data, *map(Path, options.input)]
+    check_writable([options.trace, options.etdump], keep=inputs)
     call = [options.program.absolute(), "--json", "--fill-inputs", "--method", options.method]
     call += [f"--input={each}" for each in options.input] + ([f"--data={data}"] if data else [])
     with tempfile.TemporaryDirectory() as folder:
@@ -40,6 +40,13 @@ def run(options: Namespace) -> Result:
         "warm": {key: warm[key] for key in starts},
         "dispatches": _dispatches(events),
     }
+
+
+def _weights_beside(program: Path) -> Path | None:
+    with program.open("rb") as file:  # compile specs lie near the start
+        needs_weights = b"external_weights" in file.read(16 << 20)
+    beside = program.with_suffix(".ptd")
+    return beside if needs_weights and beside.exists() else None
 
 
 def _report(output: str) -> Result:

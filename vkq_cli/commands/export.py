@@ -18,7 +18,9 @@ def run(options: Namespace) -> Result:
     source = Path(options.model)
     output = options.output or Path(source.resolve().name.removesuffix(".pt2") + ".pte")
     weights = output.with_suffix(".ptd") if options.external_weights else None
-    check_writable([output, weights, options.etrecord], keep=source)
+    checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
+    inputs = [source, *checkpoint, *(options.calibration or [])]
+    check_writable([output, weights, options.etrecord], keep=inputs)
     program, _ = load_source(options)
     partitioner = VkqPartitioner(external_weights=weights.name if weights else None)
     with stage("lowering, which takes minutes for a large model"):

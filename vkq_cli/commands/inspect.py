@@ -35,7 +35,7 @@ def _show_delegate(delegate: Result, list_steps: bool) -> None:
     needs = delegate["requires"]
     _facts(
         format=f"version {delegate['format_version']}",
-        dispatches=f"{delegate['dispatches']}, in {len(delegate['steps'])} steps",
+        dispatches=str(delegate["dispatches"]),
         memory=", ".join(f"{name} {size(count)}" for name, count in delegate["memory"].items()),
         weights_file=delegate["weights_file"],
         requires=f"Vulkan {needs['vulkan']}, {needs['storage_buffers']} storage buffers a shader, "

@@ -61,6 +61,12 @@ def _call_with(program: ExportedProgram, given: list[Any]) -> Call:
     if len(given) != structure.num_leaves:
         wanted = structure.num_leaves
         raise CommandError(f"the program takes {wanted} inputs, and --input gave {len(given)}")
+    names = set(program.graph_signature.user_inputs)
+    traced = (n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names)
+    dtypes = iter([each.dtype for each in traced if isinstance(each, torch.Tensor)])
+    for index, value in enumerate(given):
+        if isinstance(value, torch.Tensor) and next(dtypes, None) == torch.bfloat16:
+            given[index] = value.bfloat16()  # a .npy file cannot hold it
     call: Call = tree_unflatten(given, structure)
     return call
 
