@@ -1,6 +1,7 @@
 """Runs one command, and turns any failure into one line."""
 
 import contextlib
+import gc
 import importlib
 import io
 import json
@@ -15,6 +16,7 @@ from vkq_cli.output import CommandError
 
 def main() -> int:
     options = parse_arguments()
+    gc.set_threshold(50_000)  # export makes millions of small objects
     if getattr(options, "device", None):
         os.environ["VKQ_DEVICE"] = options.device
     try:
