@@ -3,7 +3,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
+from pathlib import Path
 
 from devtools.workspace import BUILD, HOME, ROOT, run
 
@@ -17,12 +17,20 @@ def lint() -> None:
     others += [*(ROOT / "tests").rglob("*.cpp"), *(ROOT / "tests").rglob("*.h")]
     run("clang-format", "--dry-run", "--Werror", *sources, *others)
 
-    # clang cannot read GCC's precompiled header.
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    for entry in commands:
-        entry["command"] = re.sub(r"-include \S*cmake_pch\S*", "", entry["command"])
-    (HOME / "compile_commands.json").write_text(json.dumps(commands))
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        checks = [pool.submit(run, "clang-tidy", "--quiet", "-p", HOME, path) for path in sources]
+    units = [_joined(ROOT / "runtime" / folder, commands) for folder in ("src", "runner")]
+    (HOME / "compile_commands.json").write_text(json.dumps(units))
+    with ThreadPoolExecutor() as pool:
+        checks = [pool.submit(run, "clang-tidy", "--quiet", "-p", HOME, u["file"]) for u in units]
     for check in checks:
         check.result()
+
+
+def _joined(folder: Path, commands: list[dict[str, str]]) -> dict[str, str]:
+    """A folder's sources as one file, since parsing Vulkan-Hpp for each would take minutes."""
+    sources, unit = sorted(folder.glob("*.cpp")), HOME / f"{folder.name}.cpp"
+    unit.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in sources))
+    entry = next(each for each in commands if each["file"] == str(sources[0]))
+    # clang cannot read GCC's precompiled header.
+    command = re.sub(r"-include \S*cmake_pch\S*", "", entry["command"])
+    return entry | {"file": str(unit), "command": command.replace(str(sources[0]), str(unit))}

@@ -44,7 +44,7 @@ void free_retired() {
 }
 
 void watch_for_exit() {
-  [[maybe_unused]] static const int registered = std::atexit([] { exiting = true; });
+  [[maybe_unused]] static const int once = std::atexit([] { exiting = true; });
 }
 
 }  // namespace vkq

@@ -103,34 +103,41 @@ class _DelegateWalk(ProgramWalk):
         traced = tree_leaves(n.meta.get("val"))
         coarse = [2 * torch.finfo(each.dtype).eps for each in traced if _is_float(each)]
         precision = max([self.tally.tolerance, *coarse, *(h.precision for h in hidden.values())])
-        inherited = any(each.alternatives for each in hidden.values())
-        near_ties = _rounds(n) and any(_is_float(self.env[each]) for each in hidden)
         self.tally.saw_rounding |= _rounds(n)
-
-        def variant(side: int) -> Any:
-            changed = {m: h.alternatives[side] for m, h in hidden.items() if h.alternatives}
-            if near_ties:  # only the first, or a comparison's two sides would move together
-                first = next(each for each in hidden if _is_float(self.env[each]))
-                value = changed.get(first, self.env[first]).float()
-                changed[first] = value + (2 * side - 1) * margin(value, precision)
-            return _evaluate(n, lambda each: changed.get(each, self.env[each]))
-
         result = _evaluate(n, self.env.__getitem__)
-        alternatives = (variant(0), variant(1)) if inherited or near_ties else ()
+        alternatives = self._alternatives(n, hidden, precision)
         if name_of(n) in _CASTS and _is_float(result) and result.dtype != traced[0].dtype:
             # A fused kernel may skip a cast's rounding.
             alternatives, result = alternatives or (result, result), result.to(traced[0].dtype)
-        drift = max(100 * self.tally.tolerance, precision) if inherited and _is_float(result) else 0
-        if n in self._readings:
-            expected = Expectation(result, alternatives, drift, self._floor(n, result))
-            result = self._compare(n, self._readings.pop(n), expected, precision)
-            alternatives = ()
-        else:
+        after_tie = _is_float(result) and any(each.alternatives for each in hidden.values())
+        drift = max(100 * self.tally.tolerance, precision) if after_tie else 0
+
+        if n not in self._readings:
             self._hidden[n] = _Hidden(alternatives, precision)
+        readings = [self._readings.pop(n)] if n in self._readings else []
         if isinstance(output := self._outputs.get(n), torch.Tensor):
+            readings.append(Reading(output, None))
+        for reading in readings:
             expected = Expectation(result, alternatives, drift, self._floor(n, result))
-            self._compare(n, Reading(output, None), expected, precision)
+            result = self._compare(n, reading, expected, precision)
         return result
+
+    def _alternatives(
+        self, node: Node, hidden: dict[Node, _Hidden], precision: float
+    ) -> tuple[Any, ...]:
+        """The result with every near-tie before it rounded down, and up. Empty if there is none."""
+        # Only one operand moves, or a comparison's two sides would move together.
+        moved = [each for each in hidden if _rounds(node) and _is_float(self.env[each])][:1]
+
+        def evaluate(side: int) -> Any:
+            changed = {n: h.alternatives[side] for n, h in hidden.items() if h.alternatives}
+            for each in moved:
+                value = changed.get(each, self.env[each]).float()
+                changed[each] = value + (2 * side - 1) * margin(value, precision)
+            return _evaluate(node, lambda each: changed.get(each, self.env[each]))
+
+        has_ties = moved or any(each.alternatives for each in hidden.values())
+        return (evaluate(0), evaluate(1)) if has_ties else ()
 
     def _floor(self, node: Node, result: torch.Tensor) -> float:
         """Rounding errors go by the operands' size, and in a sum by their number too."""
