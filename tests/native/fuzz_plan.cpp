@@ -70,6 +70,18 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
   return std::atexit([] { std::cout << "completed calls: " << completed_calls << "\n"; });
 }
 
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
+
+// Moving a FlatBuffer's bytes breaks its offsets, so most mutations change one word in place.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity,
+                                          unsigned seed) {
+  if (size < 5 || seed % 8 == 0) {
+    return LLVMFuzzerMutate(data, size, capacity);
+  }
+  LLVMFuzzerMutate(data + 1 + (seed / 8 % ((size - 1) / 4) * 4), 4, 4);
+  return size;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < 2) {
     return 0;

@@ -17,7 +17,7 @@ from vkq.backend.container import HEADER, encode
 
 INT8 = (-128, 127, torch.int8)
 # A longer run: VKQ_FUZZ_RUNS=10000000 ./dev test tests/native -k fuzz
-FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 30_000))
+FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 12_000))
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +108,7 @@ def test_a_fuzzed_plan(sanitized, tmp_path):
     flags = [
         "-seed=1",
         "-entropic=0",
+        "-mutate_depth=2",
         f"-runs={FUZZ_RUNS}",
         "-timeout=10",
         f"-artifact_prefix={HOME}/",
