@@ -104,8 +104,10 @@ PipelineCache::PipelineCache(const Device& device, const std::string& folder,
   const vk::PhysicalDeviceProperties& properties = device.info().properties;
   path_ = std::filesystem::path(folder) /
           join("vkq-", properties.vendorID, "-", properties.deviceID, "-", plan_checksum, ".cache");
-  loaded_ = read_cache(device, path_);
-  cache_ = {device.handle(), vk::PipelineCacheCreateInfo({}, loaded_.size(), loaded_.data())};
+  const std::vector<uint8_t> loaded = read_cache(device, path_);
+  cache_ = {device.handle(), vk::PipelineCacheCreateInfo({}, loaded.size(), loaded.data())};
+  // By the driver's own count, since SwiftShader adds a header to what it was given.
+  loaded_size_ = loaded.empty() ? 0 : cache_.getData().size();
 }
 
 void PipelineCache::save() const {
@@ -114,7 +116,7 @@ void PipelineCache::save() const {
   }
   const std::vector<uint8_t> data = cache_.getData();
   // A cache only grows, and a driver may list the same entries in another order.
-  if (data.size() <= loaded_.size() || data.size() > kMaxCacheBytes) {
+  if (data.size() <= loaded_size_ || data.size() > kMaxCacheBytes) {
     return;
   }
   if (const std::error_code error = replace_file(path_, header_for(device_, data), data)) {

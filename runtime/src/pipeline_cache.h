@@ -21,7 +21,7 @@ class PipelineCache {
  private:
   const Device& device_;
   std::filesystem::path path_;
-  std::vector<uint8_t> loaded_;
+  size_t loaded_size_ = 0;
   vk::raii::PipelineCache cache_ = nullptr;
 };
 
