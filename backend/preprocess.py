@@ -6,11 +6,11 @@ from executorch.exir.backend.backend_details import BackendDetails, PreprocessRe
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
-from vkq._native import check_plan
+from vkq.backend.frontend.importer import GraphLowering
+from vkq.backend.frontend.registry import is_assertion
 from vkq.backend.fusion.passes import finish
-from vkq.backend.graph import GraphLowering
-from vkq.backend.registry import is_assertion
-from vkq.backend.writer import write_plan
+from vkq.backend.native import check_plan
+from vkq.backend.serialization.writer import write_plan
 
 # The compile spec that names the .ptd file of a delegate's weights.
 EXTERNAL_WEIGHTS = "external_weights"

@@ -8,12 +8,12 @@ from executorch.exir import EdgeCompileConfig, to_edge
 
 from benchmarks.measure import Timer
 from vkq import VkqPartitioner
-from vkq._standalone import LoadedPlan
-from vkq.backend.builder import Choice, PlanBuilder
-from vkq.backend.dispatch import launch
+from vkq.backend.codegen.dispatch import launch
 from vkq.backend.fusion.passes import finish
+from vkq.backend.ir.builder import Choice, PlanBuilder
+from vkq.backend.ir.values import empty
 from vkq.backend.preprocess import lower_program
-from vkq.backend.values import empty
+from vkq.backend.standalone import LoadedPlan
 
 
 def model_plan(model: torch.nn.Module, args: Sequence[Any]) -> LoadedPlan:

@@ -4,7 +4,7 @@ from typing import Any
 
 from executorch.exir._serialize._program import deserialize_pte_binary
 
-from vkq.backend.container import MAGIC, decode
+from vkq.backend.serialization.container import MAGIC, decode
 
 
 def stored_plans(pte: bytes) -> list[dict[str, Any]]:

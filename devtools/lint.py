@@ -28,7 +28,7 @@ def lint() -> None:
 
 def _joined(folder: Path, commands: list[dict[str, str]]) -> dict[str, str]:
     """A folder's sources as one file, since parsing Vulkan-Hpp for each would take minutes."""
-    sources, unit = sorted(folder.glob("*.cpp")), HOME / f"{folder.name}.cpp"
+    sources, unit = sorted(folder.rglob("*.cpp")), HOME / f"{folder.name}.cpp"
     unit.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in sources))
     entry = next(each for each in commands if each["file"] == str(sources[0]))
     # clang cannot read GCC's precompiled header.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from devtools.workspace import ROOT
-from vkq.backend.registry import LOWERINGS
+from vkq.backend.frontend.registry import LOWERINGS
 
 PAGE = ROOT / "docs" / "supported-operators.md"
 

@@ -62,7 +62,7 @@ def _install_tools() -> None:
 
 
 def _build_inputs() -> list[str]:
-    compiled = [ROOT / "CMakeLists.txt", ROOT / "pyproject.toml", ROOT / "backend" / "plan.fbs"]
+    compiled = [ROOT / "CMakeLists.txt", ROOT / "pyproject.toml", *ROOT.glob("backend/*/*.fbs")]
     compiled += [*(ROOT / "runtime").rglob("*"), *(ROOT / "shaders").rglob("*")]
     return sorted(f"{path} {path.stat().st_mtime_ns}" for path in compiled if path.is_file())
 

@@ -3,8 +3,8 @@
 import torch
 from torch.export import ExportedProgram
 
-from vkq.backend.registry import operator_name
-from vkq.partitioner.support import Trials
+from vkq.backend.frontend.registry import operator_name
+from vkq.partitioner.dry_run import Trials
 
 # For each operator, the dtypes that its CPU kernel needs, by argument.
 _NEEDS = {

@@ -11,14 +11,14 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
+from vkq.backend.frontend.registry import LOWERINGS, is_assertion, name_of
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
-from vkq.backend.registry import LOWERINGS, is_assertion, name_of
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
+from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers, clone_copied_buffers
-from vkq.partitioner.support import Trials
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
 
 _log = logging.getLogger("vkq")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from torch import SymInt
 from torch.fx import Graph, Node
 
-from vkq.backend.registry import is_assertion
+from vkq.backend.frontend.registry import is_assertion
 
 
 def assign_stages(

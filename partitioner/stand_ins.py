@@ -11,8 +11,8 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from vkq.backend.registry import KEPT_WHOLE, STAND_IN_NAMESPACE, operator_name
-from vkq.partitioner.support import Trials
+from vkq.backend.frontend.registry import KEPT_WHOLE, STAND_IN_NAMESPACE, operator_name
+from vkq.partitioner.dry_run import Trials
 
 _library = torch.library.Library(STAND_IN_NAMESPACE, "DEF")
 

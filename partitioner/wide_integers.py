@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import torch
 from torch.fx import Graph, Node
 
-from vkq.backend.refusal import TOO_WIDE
+from vkq.backend.ir.refusal import TOO_WIDE
 
 
 def exceeds_int32(constant: object) -> bool:

@@ -14,10 +14,11 @@ else()
   set(keep --no-as-needed)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 add_library(vkq ${kind} ${sources})
 add_library(vkq::vkq ALIAS vkq)
 target_include_directories(vkq PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(vkq PRIVATE src)
 target_link_libraries(
   vkq
   PUBLIC ${vkq_executorch}
@@ -25,7 +26,7 @@ target_link_libraries(
 target_compile_features(vkq PUBLIC cxx_std_17)
 target_compile_options(vkq PRIVATE ${warnings} -fexceptions -ffunction-sections -fdata-sections)
 if(NOT CMAKE_UNITY_BUILD)
-  target_precompile_headers(vkq PRIVATE src/vulkan.h)
+  target_precompile_headers(vkq PRIVATE src/base/vulkan_hpp.h)
 endif()
 set_target_properties(vkq PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                                      POSITION_INDEPENDENT_CODE ON)

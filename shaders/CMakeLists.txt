@@ -6,7 +6,7 @@ if(NOT (VKQ_GLSLC AND VKQ_SPIRV_OPT AND VKQ_SPIRV_VAL))
                       "apt install glslc spirv-tools")
 endif()
 
-file(GLOB includes CONFIGURE_DEPENDS include/*.glsl)
+file(GLOB includes CONFIGURE_DEPENDS */*.glsl)
 
 # add_kernel(NAME SOURCE [-DFLAG...]). Names stay in the SPIR-V: export reflects, then strips them.
 function(add_kernel name source)
@@ -25,11 +25,11 @@ function(add_kernel name source)
 endfunction()
 
 add_custom_target(vkq-kernels ALL)
-file(GLOB sources CONFIGURE_DEPENDS *.comp)
+file(GLOB sources CONFIGURE_DEPENDS */*.comp)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_kernel(${name} ${source})
 endforeach()
 
-add_kernel(quantize_bounded quantize.comp -DTENSOR_BOUNDS)
-add_kernel(matmul_dot matmul.comp -DINTEGER_DOT)
+add_kernel(quantize_bounded quantization/quantize.comp -DTENSOR_BOUNDS)
+add_kernel(matmul_dot matmul/matmul.comp -DINTEGER_DOT)

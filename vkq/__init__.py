@@ -5,9 +5,9 @@ import torch.ao.quantization.fx._decomposed  # noqa: F401  (defines quantized_de
 from vkq import _compatibility, _ops, nn  # noqa: F401
 from vkq._export import export
 from vkq._exportable import make_exportable
-from vkq._native import devices, last_error, selected_device
 from vkq._verify import verify
 from vkq._verify.report import Mismatch, Verification
+from vkq.backend.native import devices, last_error, selected_device
 from vkq.partitioner.partitioner import Refusal, VkqPartitioner
 
 # Lets nodes that stay on the CPU serialize. It fails silently unless ExecuTorch is loaded first.

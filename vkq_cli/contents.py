@@ -10,9 +10,9 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.tensor import get_scalar_type
 from executorch.runtime import Runtime
 
-from vkq.backend.builder import INTEGER_DOT
-from vkq.backend.container import HEADER, decode
+from vkq.backend.ir.builder import INTEGER_DOT
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
+from vkq.backend.serialization.container import HEADER, decode
 from vkq_cli.output import CommandError, Result
 
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}

@@ -22,8 +22,8 @@ def main() -> int:
     try:
         with contextlib.redirect_stdout(sys.stderr) if options.verbose else _silenced():
             command = importlib.import_module(f"vkq_cli.commands.{options.command}")
-            if "vkq._native" in sys.modules and not options.verbose:
-                sys.modules["vkq._native"].library.vkq_private_mute_log()
+            if "vkq.backend.native" in sys.modules and not options.verbose:
+                sys.modules["vkq.backend.native"].library.vkq_private_mute_log()
             result = command.run(options)
         if options.json:
             print(json.dumps(result, indent=2))

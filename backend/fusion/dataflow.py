@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.operation import Operation, Task
-from vkq.backend.values import Storage, Value
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation, Task
+from vkq.backend.ir.values import Storage, Value
 
 _Kind = TypeVar("_Kind", bound=Operation)
 

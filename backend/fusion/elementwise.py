@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from vkq.backend.fusion.dataflow import Dataflow
 from vkq.backend.fusion.epilogues import absorb_epilogue
-from vkq.backend.operation import Operation, Task
+from vkq.backend.ir.operation import Operation, Task
+from vkq.backend.ir.terms import COORDINATES, Term, as_stored, call, loads, nodes, substitute
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import same_places, see_through, unbroadcast
 from vkq.backend.operations.assembly import Concatenate
 from vkq.backend.operations.conversion import Conversion, Dequantize, Quantize, Rounding
 from vkq.backend.operations.pointwise import Elementwise, Pointwise, is_small_enough
 from vkq.backend.operations.qparams import may_be_extreme
-from vkq.backend.terms import COORDINATES, Term, as_stored, call, loads, nodes, substitute
-from vkq.backend.values import Value
-from vkq.backend.views import same_places, see_through, unbroadcast
 
 
 def _formula(task: Task) -> Term | None:

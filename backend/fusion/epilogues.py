@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vkq.backend.binding import is_part_of_large
+from vkq.backend.codegen.binding import is_part_of_large
 from vkq.backend.fusion.dataflow import Dataflow
-from vkq.backend.operation import Task
-from vkq.backend.operations.epilogue import ColumnAffine, Finished, Weighted
-from vkq.backend.operations.pointwise import Pointwise, can_fault, is_small_enough
-from vkq.backend.operations.window import Window
-from vkq.backend.terms import (
+from vkq.backend.ir.operation import Task
+from vkq.backend.ir.terms import (
     COORDINATES,
     Call,
     Computed,
@@ -19,8 +16,11 @@ from vkq.backend.terms import (
     loads,
     substitute,
 )
-from vkq.backend.values import Value
-from vkq.backend.views import regroup
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import regroup
+from vkq.backend.operations.epilogue import ColumnAffine, Finished, Weighted
+from vkq.backend.operations.pointwise import Pointwise, can_fault, is_small_enough
+from vkq.backend.operations.window import Window
 
 
 def _candidates(

@@ -1,10 +1,10 @@
 """Lets a scatter overwrite a base that nothing reads afterwards, such as a KV cache."""
 
-from vkq.backend.builder import PlanBuilder
 from vkq.backend.fusion.dataflow import Dataflow
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.terms import loads
+from vkq.backend.ir.views import same_layout
 from vkq.backend.operations.assembly import Scatter
-from vkq.backend.terms import loads
-from vkq.backend.views import same_layout
 
 
 def scatter_in_place(plan: PlanBuilder, flow: Dataflow) -> None:

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import torch
 
-from vkq.backend.formats import FLOAT32
 from vkq.backend.fusion.dataflow import Dataflow
 from vkq.backend.fusion.weights import linear_matrix
+from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import same_places
 from vkq.backend.operations.codebook import DecodeCodebook
 from vkq.backend.operations.conversion import Dequantize
 from vkq.backend.operations.lookup import Codebooks, Layout, Lookup, Scaling, Table
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.operations.matrix import Matrix
-from vkq.backend.values import Value
-from vkq.backend.views import same_places
+from vkq.backend.weights.matrix import Matrix
 
 
 def _table_behind(flow: Dataflow, matrix: Value) -> Table:

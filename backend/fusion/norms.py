@@ -2,17 +2,14 @@
 
 from dataclasses import replace
 
-from vkq.backend.binding import is_multiple
-from vkq.backend.formats import FLOAT32
+from vkq.backend.codegen.binding import is_multiple
 from vkq.backend.fusion.dataflow import Dataflow
-from vkq.backend.operation import Task
-from vkq.backend.operations.normalize import MAX_COLUMNS, Norm, Normalize
-from vkq.backend.operations.pointwise import Pointwise
-from vkq.backend.operations.reduce import Reduce
-from vkq.backend.sizes import product
-from vkq.backend.terms import Call, Literal, Term, constant_of, literal
-from vkq.backend.values import Value
-from vkq.backend.views import (
+from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.operation import Task
+from vkq.backend.ir.sizes import product
+from vkq.backend.ir.terms import Call, Literal, Term, constant_of, literal
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import (
     memory_order,
     permute,
     regroup,
@@ -21,6 +18,9 @@ from vkq.backend.views import (
     select,
     unbroadcast,
 )
+from vkq.backend.operations.normalize import MAX_COLUMNS, Norm, Normalize
+from vkq.backend.operations.pointwise import Pointwise
+from vkq.backend.operations.reduce import Reduce
 
 
 def _arguments(flow: Dataflow, value: Term, function: str) -> tuple[Term, ...]:

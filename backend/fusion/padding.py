@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from vkq.backend.fusion.dataflow import Dataflow
-from vkq.backend.operation import Task
+from vkq.backend.ir.operation import Task
+from vkq.backend.ir.sizes import lower
+from vkq.backend.ir.values import Value, empty
+from vkq.backend.ir.views import memory_order, permute, same_places
 from vkq.backend.operations.assembly import Pad
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.conversion import Conversion, Dequantize, Quantize
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.window import Mode, Window
-from vkq.backend.sizes import lower
-from vkq.backend.values import Value, empty
-from vkq.backend.views import memory_order, permute, same_places
 
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 

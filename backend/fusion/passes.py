@@ -1,21 +1,21 @@
 """The order of the passes."""
 
-from vkq.backend.builder import PlanBuilder, State
-from vkq.backend.fusion.activations import absorb_activations, quantize_rows
 from vkq.backend.fusion.dataflow import Dataflow
 from vkq.backend.fusion.elementwise import fuse_elementwise
 from vkq.backend.fusion.epilogues import fold_columns
-from vkq.backend.fusion.halves import fuse_halves
-from vkq.backend.fusion.heads import share_key_heads
+from vkq.backend.fusion.grouped_heads import share_key_heads
 from vkq.backend.fusion.in_place import scatter_in_place
 from vkq.backend.fusion.lookups import fuse_lookups
 from vkq.backend.fusion.norms import fuse_rms_norms
 from vkq.backend.fusion.padding import fold_padding
+from vkq.backend.fusion.quantized_inputs import absorb_activations, quantize_rows
+from vkq.backend.fusion.rotary import fuse_halves
 from vkq.backend.fusion.siblings import join_siblings
 from vkq.backend.fusion.weights import absorb_weights
-from vkq.backend.operation import Origin
+from vkq.backend.ir.builder import PlanBuilder, State
+from vkq.backend.ir.operation import Origin
+from vkq.backend.ir.views import same_layout
 from vkq.backend.operations.pointwise import copy, evaluate
-from vkq.backend.views import same_layout
 
 _PASSES = (
     fuse_rms_norms,

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import torch
 
-from vkq.backend.binding import is_multiple
-from vkq.backend.formats import FLOAT32
+from vkq.backend.codegen.binding import is_multiple
 from vkq.backend.fusion.dataflow import Dataflow
-from vkq.backend.limits import MAX_BINDING_BYTES
-from vkq.backend.operation import Task
+from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.operation import Task
+from vkq.backend.ir.values import Value
 from vkq.backend.operations.conversion import Quantize
 from vkq.backend.operations.epilogue import ColumnAffine
 from vkq.backend.operations.matmul import MAX_SEGMENTS, Matmul
-from vkq.backend.operations.matrix import Matrix
-from vkq.backend.values import Value
+from vkq.backend.target.limits import MAX_BINDING_BYTES
+from vkq.backend.weights.matrix import Matrix
 
 
 def join_siblings(flow: Dataflow) -> None:

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import torch
 
-from vkq.backend.formats import integer_range
 from vkq.backend.fusion.dataflow import Dataflow
+from vkq.backend.ir.formats import integer_range
+from vkq.backend.ir.sizes import Shape, upper
+from vkq.backend.ir.terms import Call, Term, constant_of
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import dimension_order, select
 from vkq.backend.operations.codebook import DecodeCodebook
 from vkq.backend.operations.conversion import Dequantize
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.operations.matrix import Matrix, Weight
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import Parameter
 from vkq.backend.operations.window import Window
-from vkq.backend.sizes import Shape, upper
-from vkq.backend.terms import Call, Term, constant_of
-from vkq.backend.values import Value
-from vkq.backend.views import dimension_order, select
+from vkq.backend.weights.matrix import Matrix, Weight
 
 
 def weight_behind(flow: Dataflow, value: Value) -> Weight | None:

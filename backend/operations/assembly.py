@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.operation import Operation
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import Size
+from vkq.backend.ir.terms import Term
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import narrow
 from vkq.backend.operations.pointwise import Elementwise, Index, Pointwise, evaluate
-from vkq.backend.sizes import Size
-from vkq.backend.terms import Term
-from vkq.backend.values import Value
-from vkq.backend.views import narrow
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, pieces
-from vkq.backend.builder import Choice, PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import FLOAT32
-from vkq.backend.operation import Operation
-from vkq.backend.operations.index_map import divisor
+from vkq.backend.codegen.binding import UNUSED, bind, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.builder import Choice, PlanBuilder
+from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import Size, at_most, ceil_div, product, upper
+from vkq.backend.ir.terms import coordinate
+from vkq.backend.ir.values import Value, empty
+from vkq.backend.ir.views import expand, permute, split, unbroadcast, unsqueeze
 from vkq.backend.operations.pointwise import in_quads, reshape
-from vkq.backend.sizes import Size, at_most, ceil_div, product, upper
-from vkq.backend.terms import coordinate
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, empty
-from vkq.backend.views import expand, permute, split, unbroadcast, unsqueeze
+from vkq.backend.target.tuning import Tuning
 
 MAX_VALUE_WIDTH = 256  # eight quads for each thread of the smallest workgroup
 

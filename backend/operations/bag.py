@@ -6,16 +6,16 @@ from itertools import product
 
 import torch
 
-from vkq.backend.binding import UNUSED
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.limits import MAX_LOOP
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.binding import UNUSED
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import at_most, ceil_div, maximum, upper
+from vkq.backend.ir.values import Value, empty
 from vkq.backend.operations.lookup import BAD_INDEX, Table, table_windows
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.sizes import at_most, ceil_div, maximum, upper
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, empty
+from vkq.backend.target.limits import MAX_LOOP
+from vkq.backend.target.tuning import Tuning
 
 MODES = ("sum", "mean", "max")
 

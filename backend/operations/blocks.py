@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from vkq.backend.builder import Choice, PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.operations.index_map import IndexMap, divisor
-from vkq.backend.refusal import Unsupported
-from vkq.backend.sizes import (
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import IndexMap, divisor
+from vkq.backend.ir.builder import Choice, PlanBuilder
+from vkq.backend.ir.refusal import Unsupported
+from vkq.backend.ir.sizes import (
     Shape,
     Size,
     at_most,
@@ -21,14 +21,14 @@ from vkq.backend.sizes import (
     product,
     upper,
 )
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import (
+from vkq.backend.ir.values import (
     ALIGNED_ELEMENTS,
     WINDOW_ELEMENTS,
     Value,
     dense_strides,
     windows,
 )
+from vkq.backend.target.tuning import Tuning
 
 # Short enough that a window of per-block tables fits a binding too, with room for alignment.
 _WINDOW = WINDOW_ELEMENTS // 4

@@ -7,12 +7,10 @@ from enum import IntEnum
 
 import torch
 
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.operation import Operation
-from vkq.backend.operations.blocks import Blocks
-from vkq.backend.operations.pointwise import dense, in_order
-from vkq.backend.sizes import (
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import (
     Size,
     at_most,
     ceil_div,
@@ -21,8 +19,10 @@ from vkq.backend.sizes import (
     product,
     upper,
 )
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import ALIGNED_ELEMENTS, WINDOW_ELEMENTS, Value, empty, windows
+from vkq.backend.ir.values import ALIGNED_ELEMENTS, WINDOW_ELEMENTS, Value, empty, windows
+from vkq.backend.operations.blocks import Blocks
+from vkq.backend.operations.pointwise import dense, in_order
+from vkq.backend.target.tuning import Tuning
 
 # A segment may run past its window, and partial results take two words each.
 _WINDOW = WINDOW_ELEMENTS // 4

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.values import Value, compact
 from vkq.backend.operations.blocks import Blocks, walk_blocks
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.values import Value, compact
 
 BAD_CODE = "a code lies outside its codebook"
 

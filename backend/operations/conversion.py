@@ -5,9 +5,12 @@ from enum import IntEnum
 
 import torch
 
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.refusal import Unsupported
+from vkq.backend.ir.values import Value, compact, constant, empty
+from vkq.backend.ir.views import memory_order
 from vkq.backend.operations.blocks import Blocks, walk_blocks
 from vkq.backend.operations.pointwise import in_order
 from vkq.backend.operations.qparams import (
@@ -19,9 +22,6 @@ from vkq.backend.operations.qparams import (
     parameter_arguments,
     simplify,
 )
-from vkq.backend.refusal import Unsupported
-from vkq.backend.values import Value, compact, constant, empty
-from vkq.backend.views import memory_order
 
 
 class Rounding(IntEnum):

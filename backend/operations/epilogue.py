@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, has_aligned_rows, is_multiple
-from vkq.backend.dispatch import Argument
-from vkq.backend.kernels import Kernel
-from vkq.backend.linker import link
-from vkq.backend.operation import Operation
-from vkq.backend.sizes import Size
-from vkq.backend.terms import Computed, Term, loads
-from vkq.backend.values import Value
-from vkq.backend.views import expand
+from vkq.backend.codegen.binding import UNUSED, bind, has_aligned_rows, is_multiple
+from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.codegen.linker import link
+from vkq.backend.codegen.reflection import Kernel
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import Size
+from vkq.backend.ir.terms import Computed, Term, loads
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import expand
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from vkq.backend.dispatch import Argument
-from vkq.backend.operations.index_map import divisor
-from vkq.backend.sizes import Shape
-from vkq.backend.values import Value
+from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.sizes import Shape
+from vkq.backend.ir.values import Value
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,22 @@ from math import lcm
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, is_multiple, pieces
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import Format
-from vkq.backend.limits import MAX_BINDING_BYTES
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.binding import UNUSED, bind, is_multiple, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import Format
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.refusal import Unsupported
+from vkq.backend.ir.sizes import Size, ceil_div, upper
+from vkq.backend.ir.values import Value, compact, empty_rows, windows
+from vkq.backend.ir.views import narrow
 from vkq.backend.operations.codebook import BAD_CODE
-from vkq.backend.operations.index_map import divisor
-from vkq.backend.operations.matrix import PANEL
 from vkq.backend.operations.pointwise import in_order, reshape
 from vkq.backend.operations.qparams import Parameter, may_be_extreme, parameter_arguments
-from vkq.backend.refusal import Unsupported
-from vkq.backend.sizes import Size, ceil_div, upper
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, compact, empty_rows, windows
-from vkq.backend.views import narrow
+from vkq.backend.target.limits import MAX_BINDING_BYTES
+from vkq.backend.target.tuning import Tuning
+from vkq.backend.weights.matrix import PANEL
 
 BAD_INDEX = "an index lies outside the table"
 _WINDOW_BITS = (MAX_BINDING_BYTES - (16 << 10)) * 8

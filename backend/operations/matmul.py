@@ -7,22 +7,15 @@ from math import gcd
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, pieces
-from vkq.backend.builder import INTEGER_DOT, Choice, PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import FLOAT32, Kind
-from vkq.backend.limits import ALIGNMENT, MAX_BINDING_BYTES
-from vkq.backend.operations.epilogue import Weighted, epilogue_arguments, view_arguments
-from vkq.backend.operations.geometry import Geometry
-from vkq.backend.operations.index_map import divisor
-from vkq.backend.operations.matrix import PANEL, Matrix, step_depth
-from vkq.backend.operations.pointwise import Pointwise, evaluate, in_quads, padded_term
-from vkq.backend.operations.qparams import Parameter
-from vkq.backend.sizes import Size, at_most, ceil_div, lower, product, round_up, upper
-from vkq.backend.terms import Literal, Term, call, literal, map_loads
-from vkq.backend.tuning import Tile, Tuning
-from vkq.backend.values import Storage, Value, constant, empty, windows
-from vkq.backend.views import (
+from vkq.backend.codegen.binding import UNUSED, bind, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.builder import INTEGER_DOT, Choice, PlanBuilder
+from vkq.backend.ir.formats import FLOAT32, Kind
+from vkq.backend.ir.sizes import Size, at_most, ceil_div, lower, product, round_up, upper
+from vkq.backend.ir.terms import Literal, Term, call, literal, map_loads
+from vkq.backend.ir.values import Storage, Value, constant, empty, windows
+from vkq.backend.ir.views import (
     expand,
     move,
     narrow,
@@ -33,6 +26,13 @@ from vkq.backend.views import (
     unbroadcast,
     unsqueeze,
 )
+from vkq.backend.operations.epilogue import Weighted, epilogue_arguments, view_arguments
+from vkq.backend.operations.geometry import Geometry
+from vkq.backend.operations.pointwise import Pointwise, evaluate, in_quads, padded_term
+from vkq.backend.operations.qparams import Parameter
+from vkq.backend.target.limits import ALIGNMENT, MAX_BINDING_BYTES
+from vkq.backend.target.tuning import Tile, Tuning
+from vkq.backend.weights.matrix import PANEL, Matrix, step_depth
 
 MAX_SEGMENTS = 4
 _MANY_ROWS = 96

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from vkq.backend.binding import UNUSED, bind, has_aligned_rows, pieces
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.linker import link
+from vkq.backend.codegen.binding import UNUSED, bind, has_aligned_rows, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.linker import link
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.sizes import upper
+from vkq.backend.ir.terms import COORDINATES, Term, loads, map_loads
+from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import expand
 from vkq.backend.operations.choose import Formula, Rule
 from vkq.backend.operations.pointwise import (
     Elementwise,
@@ -16,11 +20,7 @@ from vkq.backend.operations.pointwise import (
     in_quads,
     is_small_enough,
 )
-from vkq.backend.sizes import upper
-from vkq.backend.terms import COORDINATES, Term, loads, map_loads
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value
-from vkq.backend.views import expand
+from vkq.backend.target.tuning import Tuning
 
 # One team walks a whole row. Longer rows are left to the reductions, which take several passes.
 MAX_COLUMNS = 1 << 16

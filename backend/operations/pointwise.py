@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from vkq.backend.binding import (
+from vkq.backend.codegen.binding import (
     UNUSED,
     bind,
     has_aligned_rows,
@@ -12,14 +12,14 @@ from vkq.backend.binding import (
     is_part_of_large,
     pieces,
 )
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import Format, format_of
-from vkq.backend.linker import MAX_LITERALS, link
-from vkq.backend.operation import Operation
-from vkq.backend.operations.index_map import divisor
-from vkq.backend.sizes import Shape, Size, ceil_div, round_up, upper
-from vkq.backend.terms import (
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.codegen.linker import MAX_LITERALS, link
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import Format, format_of
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import Shape, Size, ceil_div, round_up, upper
+from vkq.backend.ir.terms import (
     COORDINATES,
     Call,
     Literal,
@@ -30,9 +30,9 @@ from vkq.backend.terms import (
     map_loads,
     nodes,
 )
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, constant, empty, empty_rows
-from vkq.backend.views import memory_order, merge_axes, permute, reshaped
+from vkq.backend.ir.values import Value, constant, empty, empty_rows
+from vkq.backend.ir.views import memory_order, merge_axes, permute, reshaped
+from vkq.backend.target.tuning import Tuning
 
 MAX_OPERANDS = 5
 _MAX_CALLS = 64

@@ -4,13 +4,13 @@ from typing import TypeAlias
 
 import torch
 
-from vkq.backend.binding import UNUSED
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument
-from vkq.backend.formats import FLOAT32, INT32, float_bits
+from vkq.backend.codegen.binding import UNUSED
+from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import FLOAT32, INT32, float_bits
+from vkq.backend.ir.sizes import Size, equal
+from vkq.backend.ir.values import Value, compact
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.sizes import Size, equal
-from vkq.backend.values import Value, compact
 
 # A number, one element, or one element per block in row-major order.
 Parameter: TypeAlias = Value | int | float

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from vkq.backend.binding import bind, pieces
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Dispatch, launch
-from vkq.backend.limits import MAX_LOOP
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.binding import bind, pieces
+from vkq.backend.codegen.dispatch import Dispatch, launch
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import ceil_div, upper
+from vkq.backend.ir.values import Value, empty
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.sizes import ceil_div, upper
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, empty
+from vkq.backend.target.limits import MAX_LOOP
+from vkq.backend.target.tuning import Tuning
 
 _SEARCH_WORDS = 12  # Search in optimize_range.comp
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import torch
 
-from vkq.backend.binding import bind, has_aligned_rows, is_multiple, pieces
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.limits import MAX_LOOP
-from vkq.backend.operation import Operation
+from vkq.backend.codegen.binding import bind, has_aligned_rows, is_multiple, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.sizes import at_most, ceil_div, maximum, upper
+from vkq.backend.ir.values import Value, empty, windows
+from vkq.backend.ir.views import move, unsqueeze
 from vkq.backend.operations.epilogue import Finished, epilogue_arguments, view_arguments
-from vkq.backend.operations.index_map import divisor
 from vkq.backend.operations.pointwise import in_order
-from vkq.backend.sizes import at_most, ceil_div, maximum, upper
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, empty, windows
-from vkq.backend.views import move, unsqueeze
+from vkq.backend.target.limits import MAX_LOOP
+from vkq.backend.target.tuning import Tuning
 
 FUNCTIONS = ("sum", "product", "maximum", "minimum")
 _OVERFLOW = "an integer result does not fit in the device's int32"

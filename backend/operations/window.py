@@ -6,19 +6,19 @@ from enum import IntEnum
 
 import torch
 
-from vkq.backend.binding import UNUSED, bind, pieces
-from vkq.backend.builder import PlanBuilder
-from vkq.backend.dispatch import Argument, Dispatch, launch
-from vkq.backend.formats import float_bits
+from vkq.backend.codegen.binding import UNUSED, bind, pieces
+from vkq.backend.codegen.dispatch import Argument, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import float_bits
+from vkq.backend.ir.sizes import ceil_div, upper
+from vkq.backend.ir.values import Value, compact, constant
+from vkq.backend.ir.views import permute, split
 from vkq.backend.operations.epilogue import Weighted, epilogue_arguments
 from vkq.backend.operations.geometry import Geometry
-from vkq.backend.operations.index_map import divisor
-from vkq.backend.operations.matrix import Weight
 from vkq.backend.operations.pointwise import in_order, in_quads, reshape
-from vkq.backend.sizes import ceil_div, upper
-from vkq.backend.tuning import Tuning
-from vkq.backend.values import Value, compact, constant
-from vkq.backend.views import permute, split
+from vkq.backend.target.tuning import Tuning
+from vkq.backend.weights.matrix import Weight
 
 
 class Mode(IntEnum):

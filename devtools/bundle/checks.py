@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 import vkq
 from devtools.bundle.cases import Case, all_cases
-from vkq.backend.container import decode
+from vkq.backend.serialization.container import decode
 
 
 @torch.no_grad()

@@ -28,7 +28,7 @@ foreach(folder ${VKQ_VULKAN_INCLUDE_DIR}/vulkan ${VKQ_VULKAN_INCLUDE_DIR}/vk_vid
   file(CREATE_LINK ${folder} ${generated}/${name} SYMBOLIC)
 endforeach()
 
-set(schema ${PROJECT_SOURCE_DIR}/backend/plan.fbs)
+set(schema ${PROJECT_SOURCE_DIR}/backend/serialization/plan.fbs)
 add_custom_command(
   OUTPUT ${generated}/plan_generated.h
   COMMAND ${VKQ_FLATC} --cpp --scoped-enums -o ${generated} ${schema}

@@ -1,4 +1,4 @@
-// Element formats, as in backend/formats.py: a kind times 256, plus a width in bits.
+// Element formats, as in backend/ir/formats.py: a kind times 256, plus a width in bits.
 // A "field" is an element's bits, zero-extended. Callers pass specialization constants as
 // formats, so the branches here cost nothing.
 

@@ -1,4 +1,4 @@
-// The packed layout of a weight matrix, as backend/operations/matrix.py writes it.
+// The packed layout of a weight matrix, as backend/weights/matrix.py writes it.
 //
 // Columns of the result lie in panels of 32. A panel holds word 0 of each of its columns, then word
 // 1, and so on, so neighbouring threads read neighbouring words. Along the depth, codes of up to 8

@@ -1,4 +1,4 @@
-// An elementwise formula that export supplies: backend/linker.py replaces the body of program()
+// An elementwise formula that export supplies: backend/codegen/linker.py replaces the body of program()
 // with calls of the op_ functions, and drops the others. Declare `uvec4 literals[8]` first.
 
 #include "math.glsl"

@@ -13,7 +13,7 @@ import pytest
 from devtools.bundle.runners import unpacked_executorch
 from devtools.workspace import run
 from support.programs import run_command
-from vkq._files import built_file
+from vkq.backend.native import built_file
 from vkq_cli.contents import describe_program
 
 

@@ -7,7 +7,7 @@ import torch
 
 from support.programs import load
 from support.reference import assert_same
-from vkq.backend.container import FORMAT_VERSION
+from vkq.backend.serialization.container import FORMAT_VERSION
 
 PROGRAMS = sorted(Path(__file__).parent.glob("*.pte"))
 

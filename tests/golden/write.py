@@ -9,7 +9,7 @@ from torch.export import Dim
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from support.programs import lower
 from support.reference import codes, qd, reference, scales
-from vkq.backend.container import FORMAT_VERSION
+from vkq.backend.serialization.container import FORMAT_VERSION
 
 INT8 = (-128, 127, torch.int8)
 

@@ -13,11 +13,11 @@ import torch
 from support.kernels import Batch, Const, both, used_kernels
 from support.programs import run_command
 from support.reference import codes, qd, scales, zeros
-from vkq._files import built_file
-from vkq.backend.builder import Argument
-from vkq.backend.container import encode
 from vkq.backend.fusion.passes import finish
-from vkq.backend.writer import write_plan
+from vkq.backend.ir.builder import Argument
+from vkq.backend.native import built_file
+from vkq.backend.serialization.container import encode
+from vkq.backend.serialization.writer import write_plan
 
 aten, ao, ops = torch.ops.aten, torch.ops.torchao, torch.ops.vkq
 INT8 = (-128, 127, torch.int8)

@@ -1,12 +1,12 @@
 # The runtime's sources under sanitizers. Each program brings its own way into Vulkan.
 
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-file(GLOB sources CONFIGURE_DEPENDS ${runtime}/src/*.cpp)
-list(REMOVE_ITEM sources ${runtime}/src/loader.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${runtime}/src/*/*.cpp)
+list(REMOVE_ITEM sources ${runtime}/src/vulkan/loader.cpp)
 
 # Tracing the checksum's every comparison would take most of the fuzzer's time.
 set_source_files_properties(
-  ${runtime}/src/checksum.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
+  ${runtime}/src/base/checksum.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 
 function(add_sanitized_runtime name)
   add_library(${name} OBJECT ${sources})
@@ -30,7 +30,7 @@ add_executable(fuzz_plan fuzz_plan.cpp fake_driver.cpp)
 target_link_libraries(fuzz_plan PRIVATE address)
 target_link_options(fuzz_plan PRIVATE -fsanitize=fuzzer)
 
-add_executable(threads threads.cpp ${runtime}/src/loader.cpp)
+add_executable(threads threads.cpp ${runtime}/src/vulkan/loader.cpp)
 target_link_libraries(threads PRIVATE thread)
 
 add_custom_target(native-tests DEPENDS faults fuzz_plan threads)

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <iostream>
 
-#include "checksum.h"
-#include "error.h"
-#include "executor.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "executor/executor.h"
 
 namespace {
 

@@ -13,7 +13,7 @@ from torch.export import Dim
 from devtools.workspace import HOME, ROOT, TOOLS, run
 from support.programs import lower, plans, run_command
 from support.reference import codes, qd
-from vkq.backend.container import HEADER, encode
+from vkq.backend.serialization.container import HEADER, encode
 
 INT8 = (-128, 127, torch.int8)
 # A longer run: VKQ_FUZZ_RUNS=10000000 ./dev test tests/native -k fuzz

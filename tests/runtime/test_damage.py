@@ -8,8 +8,8 @@ import torch
 import vkq
 from support.programs import delegates, load, lower
 from support.reference import assert_same, codes, qd, scales
-from vkq._standalone import load_blob, unload
-from vkq.backend.container import FORMAT_VERSION, decode, encode
+from vkq.backend.serialization.container import FORMAT_VERSION, decode, encode
+from vkq.backend.standalone import load_blob, unload
 
 
 def model(scale, weight):

@@ -5,12 +5,12 @@ import torch
 
 import vkq
 from support.reference import assert_same
-from vkq._standalone import LoadedPlan
-from vkq.backend.builder import Choice, PlanBuilder
-from vkq.backend.dispatch import launch
-from vkq.backend.sizes import at_most, maximum, minimum
-from vkq.backend.values import constant, empty
-from vkq.backend.writer import write_plan
+from vkq.backend.codegen.dispatch import launch
+from vkq.backend.ir.builder import Choice, PlanBuilder
+from vkq.backend.ir.sizes import at_most, maximum, minimum
+from vkq.backend.ir.values import constant, empty
+from vkq.backend.serialization.writer import write_plan
+from vkq.backend.standalone import LoadedPlan
 
 
 def copy(source, target, cost=1):

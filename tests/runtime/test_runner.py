@@ -9,7 +9,7 @@ from torch.export import Dim
 
 from support.programs import lower, run_command
 from support.reference import channels_last, qd
-from vkq._files import built_file
+from vkq.backend.native import built_file
 
 
 def model(x):

@@ -7,10 +7,10 @@ import torch
 
 from support.kernels import Batch
 from support.reference import codes
-from vkq.backend.builder import Choice
-from vkq.backend.dispatch import launch
+from vkq.backend.codegen.dispatch import launch
+from vkq.backend.ir.builder import Choice
+from vkq.backend.ir.values import empty
 from vkq.backend.operations.pointwise import copy
-from vkq.backend.values import empty
 
 
 @pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32], ids=str)

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import torch
 
 from support.reference import assert_same, reference
-from vkq._standalone import LoadedPlan
-from vkq.backend.builder import Argument, PlanBuilder
-from vkq.backend.formats import format_of
+from vkq.backend.frontend.importer import bind_arguments
+from vkq.backend.frontend.registry import LOWERINGS, operator_name
 from vkq.backend.fusion.passes import finish
-from vkq.backend.graph import bind_arguments
+from vkq.backend.ir.builder import Argument, PlanBuilder
+from vkq.backend.ir.formats import format_of
+from vkq.backend.ir.sizes import round_up
+from vkq.backend.ir.values import Region, Value, constant, empty
 from vkq.backend.operations.pointwise import copy
-from vkq.backend.registry import LOWERINGS, operator_name
-from vkq.backend.sizes import round_up
-from vkq.backend.values import Region, Value, constant, empty
+from vkq.backend.standalone import LoadedPlan
 
 GUARD_BYTES = 1024
 GUARD = 0xA5

@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_leaves
 from support.kernels import Const
 from support.reference import assert_same, reference
 from vkq import VkqPartitioner, last_error
-from vkq.backend.container import decode
-from vkq.backend.registry import operator_name
+from vkq.backend.frontend.registry import operator_name
+from vkq.backend.serialization.container import decode
 
 
 class Function(torch.nn.Module):

@@ -3,7 +3,8 @@
 import struct
 from dataclasses import replace
 
-from vkq.backend import spirv, writer
+from vkq.backend.codegen import spirv
+from vkq.backend.serialization import writer
 
 FLOAT_ADD, FLOAT_SUBTRACT, FLOAT_MULTIPLY, FLOAT_DIVIDE = 129, 131, 133, 136
 

@@ -11,11 +11,11 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from vkq._export import lower, serialize
-from vkq._native import last_error
 from vkq._verify.comparison import Expectation, difference, relative_error
 from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally
-from vkq.backend.graph import dim_order_of
+from vkq.backend.frontend.importer import dim_order_of
+from vkq.backend.native import last_error
 from vkq.partitioner.partitioner import VkqPartitioner
 
 # How far a flipped code may carry, once a CPU kernel's last bit differs from eager's.

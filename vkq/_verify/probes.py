@@ -9,16 +9,16 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from vkq._standalone import LoadedPlan
-from vkq.backend.builder import Choice, PlanBuilder, Step
-from vkq.backend.dispatch import launch
-from vkq.backend.formats import Format, dtype_of
+from vkq.backend.codegen.dispatch import launch
 from vkq.backend.fusion.passes import finish
-from vkq.backend.limits import MAX_BINDING_BYTES
-from vkq.backend.operation import Origin
+from vkq.backend.ir.builder import Choice, PlanBuilder, Step
+from vkq.backend.ir.formats import Format, dtype_of
+from vkq.backend.ir.operation import Origin
+from vkq.backend.ir.sizes import Expression, Size
+from vkq.backend.ir.values import Storage, Value, empty
 from vkq.backend.preprocess import lower_program
-from vkq.backend.sizes import Expression, Size
-from vkq.backend.values import Storage, Value, empty
+from vkq.backend.standalone import LoadedPlan
+from vkq.backend.target.limits import MAX_BINDING_BYTES
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from vkq._verify.comparison import Expectation, difference, margin, relative_error, typical_size
 from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
-from vkq.backend.registry import is_assertion, name_of
+from vkq.backend.frontend.registry import is_assertion, name_of
 
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # Those that round and still give floats.

@@ -1,0 +1,1 @@
+"""Kernels as SPIR-V, and the dispatches and steps that launch them."""

@@ -1,0 +1,1 @@
+"""From the nodes of an edge program to the graph."""

@@ -1,0 +1,50 @@
+"""Computes at export what depends only on constants."""
+
+from typing import Any
+
+import torch
+from torch.fx.node import map_aggregate
+
+from vkq.backend.ir.sizes import Expression
+from vkq.backend.ir.values import Value, constant
+from vkq.backend.ir.views import unbroadcast
+
+# A result may be this much larger than what it comes from.
+_ALLOWANCE = 64 << 10
+
+
+def folded(target: Any, arguments: Any, result: Value) -> Value:
+    """The result as a constant, or else as it is."""
+    leaves: list[Any] = []
+    map_aggregate(arguments, leaves.append)
+    values = [leaf for leaf in leaves if isinstance(leaf, Value)]
+    if result.storage.data is not None or any(isinstance(leaf, Expression) for leaf in leaves):
+        return result
+    if any(value.known() is None for value in values) or not isinstance(result.count, int):
+        return result
+    # A quantized weight is never expanded to floats.
+    coded = any(v.format.bits <= 8 and v.dtype != torch.bool and v.rank > 1 for v in values)
+    given = sum(unbroadcast(value).count * value.format.bits // 8 for value in values)
+    grows = result.count * result.dtype.itemsize > given + _ALLOWANCE  # type: ignore[operator]
+    if grows or (coded and result.dtype.is_floating_point):
+        return result
+    args, kwargs = map_aggregate(arguments, _as_eager)
+    try:
+        tensor = getattr(target, "_op", target)(*args, **kwargs)
+    except (RuntimeError, IndexError, AssertionError, NotImplementedError):
+        return result  # the kernel handles what eager cannot, or reports it at the call
+    if tensor.shape != result.shape or not _fits(tensor):
+        return result
+    return constant(tensor.to(result.dtype))
+
+
+def _as_eager(argument: Any) -> Any:
+    tensor = argument.known() if isinstance(argument, Value) else None
+    if tensor is None:
+        return argument
+    wide = argument.dtype.is_floating_point and argument.dtype.itemsize > 1
+    return tensor.to(torch.float32 if wide else argument.dtype).contiguous()
+
+
+def _fits(tensor: torch.Tensor) -> bool:
+    return tensor.dtype != torch.int64 or bool((tensor == tensor.int()).all())

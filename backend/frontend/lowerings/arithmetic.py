@@ -1,0 +1,178 @@
+"""Arithmetic, comparisons and logic."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from vkq.backend.frontend.lowerings.formulas import Operand, apply, apply_float, promote
+from vkq.backend.frontend.registry import lowers
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import format_of
+from vkq.backend.ir.refusal import Unsupported
+from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
+from vkq.backend.ir.values import Value
+
+_BOOL_FORMS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
+
+
+def typed(name: str, dtype: torch.dtype, *terms: Term | float) -> Term:
+    """The float or integer form of a function."""
+    if dtype.is_floating_point:
+        return call(name, *(float(t) if isinstance(t, int) else t for t in terms))
+    if dtype == torch.bool and name in _BOOL_FORMS:
+        return call(_BOOL_FORMS[name], *terms)
+    checked = dtype == torch.int64 and name in ("add", "sub", "mul")
+    return call(f"long_{name}" if checked else f"int_{name}", *terms)
+
+
+def binary(name: str, plan: PlanBuilder, x: Operand, y: Operand, alpha: float = 1) -> Value:
+    dtype = promote(x, y)
+
+    def build(a: Term, b: Term, factor: Term) -> Term:
+        return typed(name, dtype, a, b if alpha == 1 else typed("mul", dtype, b, factor))
+
+    return apply(plan, build, x, y, alpha, compute=dtype, result=dtype)
+
+
+for _name in ("add", "sub", "mul"):
+    lowers(f"aten.{_name}.Tensor", f"aten.{_name}.Scalar")(partial(binary, _name))
+for _name in ("minimum", "maximum"):
+    lowers(f"aten.{_name}")(partial(binary, _name))
+
+
+def _quotient(a: Term, b: Term, dtype: torch.dtype, mode: str) -> Term:
+    if not dtype.is_floating_point:
+        whole = call("int_floored_div" if mode == "floor" else "int_truncated_div", a, b)
+        return whole if isinstance(b, Literal) and b != literal(0) else call("require", whole, b)
+    return call(f"{mode}_div", a, b)
+
+
+@lowers("aten.div.Tensor", "aten.div.Scalar", "aten.div.Tensor_mode", "aten.div.Scalar_mode")
+def divide(plan: PlanBuilder, x: Operand, y: Operand, mode: str | None = None) -> Value:
+    if mode is None:
+        return apply_float(plan, partial(call, "div"), x, y)
+    dtype = promote(x, y)
+    return apply(plan, lambda a, b: _quotient(a, b, dtype, mode), x, y, compute=dtype, result=dtype)
+
+
+def _remainder(mode: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
+    dtype = promote(x, y)
+    if dtype.is_floating_point:
+        raise Unsupported("a float remainder needs more precision than the device has")
+
+    def build(a: Term, b: Term) -> Term:
+        return call("int_sub", a, call("int_mul", _quotient(a, b, dtype, mode), b))
+
+    return apply(plan, build, x, y, compute=dtype, result=dtype)
+
+
+lowers("aten.remainder.Tensor", "aten.remainder.Scalar")(partial(_remainder, "floor"))
+lowers("aten.fmod.Tensor", "aten.fmod.Scalar")(partial(_remainder, "trunc"))
+
+
+@lowers("aten.pow.Tensor_Scalar", "aten.pow.Tensor_Tensor", "aten.pow.Scalar")
+def power(plan: PlanBuilder, x: Operand, exponent: Operand) -> Value:
+    dtype = promote(x, exponent)
+
+    def build(base: Term, given: Term) -> Term:
+        if exponent in (1, 2, 3, 4):
+            result = base
+            for _ in range(int(exponent) - 1):
+                result = typed("mul", dtype, result, base)
+            return result
+        if not dtype.is_floating_point:
+            raise Unsupported("integers can be raised only to the powers 1 to 4")
+        if exponent in (0.5, -0.5):
+            return call("sqrt" if exponent == 0.5 else "rsqrt", base)
+        return call("div", 1.0, base) if exponent == -1 else call("pow", base, given)
+
+    return apply(plan, build, x, exponent, compute=dtype, result=dtype)
+
+
+@lowers("aten.clamp", "aten.clamp.Tensor", "aten.hardtanh")
+def clamp(plan: PlanBuilder, x: Value, low: Operand | None, high: Operand | None) -> Value:
+    limits = {n: b for n, b in [("maximum", low), ("minimum", high)] if b is not None}
+    dtype = promote(x, *limits.values())
+
+    def build(term: Term, *bounds: Term) -> Term:
+        for name, bound in zip(limits, bounds, strict=True):
+            term = typed(name, dtype, term, bound)
+        return term
+
+    return apply(plan, build, x, *limits.values(), compute=dtype, result=dtype)
+
+
+def _same_type(
+    floats: Callable[[Term], Term], integers: Callable[[Term], Term], plan: PlanBuilder, x: Value
+) -> Value:
+    build = floats if x.dtype.is_floating_point else integers
+    return apply(plan, build, x, compute=x.dtype, result=x.dtype)
+
+
+for _name in ("abs", "sign"):
+    lowers(f"aten.{_name}")(
+        partial(_same_type, partial(call, _name), partial(call, f"int_{_name}"))
+    )
+for _name in ("floor", "ceil", "trunc", "round"):
+    lowers(f"aten.{_name}")(partial(_same_type, partial(call, _name), lambda x: x))
+lowers("aten.neg")(partial(_same_type, partial(call, "neg"), partial(call, "int_sub", 0)))
+lowers("aten.relu")(
+    partial(_same_type, lambda x: call("maximum", x, 0.0), lambda x: call("int_maximum", x, 0))
+)
+
+
+def compare(name: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
+    dtype = promote(x, y)
+
+    def build(a: Term, b: Term) -> Term:
+        if name in ("gt", "ge"):
+            return typed("lt" if name == "gt" else "le", dtype, b, a)
+        return (
+            call("xor", typed("eq", dtype, a, b), 1) if name == "ne" else typed(name, dtype, a, b)
+        )
+
+    def rounded(term: Term) -> Term:
+        """Eager compares in the promoted dtype, so 0.1 equals a half-precision 0.1."""
+        narrow = dtype in (torch.float16, torch.bfloat16)
+        return as_stored(term, format_of(dtype)) if narrow else term
+
+    return apply(
+        plan, lambda a, b: build(rounded(a), rounded(b)), x, y, compute=dtype, result=torch.bool
+    )
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    lowers(f"aten.{_name}.Tensor", f"aten.{_name}.Scalar")(partial(compare, _name))
+
+
+def _bitwise(
+    name: str, logical: bool, plan: PlanBuilder, x: Value, y: Operand | None = None
+) -> Value:
+    """With one operand, this is `not`."""
+    dtype = torch.bool if logical else x.dtype if y is None else promote(x, y)
+    return apply(plan, partial(call, name), x, -1 if y is None else y, compute=dtype, result=dtype)
+
+
+for _name in ("and", "or", "xor"):
+    lowers(f"aten.logical_{_name}")(partial(_bitwise, _name, True))
+    lowers(f"aten.bitwise_{_name}.Tensor", f"aten.bitwise_{_name}.Scalar")(
+        partial(_bitwise, _name, False)
+    )
+lowers("aten.logical_not")(partial(_bitwise, "xor", True))
+lowers("aten.bitwise_not")(partial(_bitwise, "xor", False))
+
+
+@lowers("aten.where.self")
+def where(plan: PlanBuilder, condition: Value, x: Operand, y: Operand) -> Value:
+    dtype = promote(x, y)
+    dtypes = torch.bool, dtype, dtype
+    return apply(plan, partial(call, "where"), condition, x, y, compute=dtypes, result=dtype)
+
+
+for _name in ("isnan", "isinf"):
+    lowers(f"aten.{_name}")(
+        lambda plan, x, name=_name: apply(
+            plan, partial(call, name), x, compute=torch.float32, result=torch.bool
+        )
+    )

@@ -1,0 +1,58 @@
+"""Changes of dtype and of dim order."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from vkq.backend.frontend.lowerings.broadcast import broadcast_to
+from vkq.backend.frontend.registry import lowers
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.formats import FLOAT32, format_of
+from vkq.backend.ir.terms import Term, call
+from vkq.backend.ir.values import Value, empty
+from vkq.backend.ir.views import memory_order
+from vkq.backend.operations.conversion import dtype_bounds
+from vkq.backend.operations.pointwise import Pointwise
+
+
+def converted(term: Term, source: torch.dtype, target: torch.dtype) -> Term:
+    """Leaves rounding and wrapping to a narrow format undone."""
+    if target == torch.bool and source != torch.bool:
+        is_zero = call("eq", term, 0.0) if source.is_floating_point else call("int_eq", term, 0)
+        return call("xor", is_zero, 1)
+    if source.is_floating_point == target.is_floating_point:
+        return term
+    if target == torch.int64:
+        # Eager leaves infinity and NaN undefined, and models compute them only to discard them.
+        finite = call("where", call("lt", call("abs", term), math.inf), term, 0.0)
+        return call("require", call("to_int", finite), call("lt", call("abs", finite), 2.0**31))
+    return call("to_float" if target.is_floating_point else "to_int", term)
+
+
+def _keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
+    if source.is_floating_point or target.is_floating_point:
+        return source.is_floating_point and format_of(target) == FLOAT32
+    if torch.bool in (source, target):
+        return source == torch.bool
+    (low, high), (lowest, highest) = dtype_bounds(source), dtype_bounds(target)
+    return target.itemsize >= 4 or lowest <= low <= high <= highest
+
+
+def cast(plan: PlanBuilder, x: Value, dtype: torch.dtype) -> Value:
+    """A widening cast is free, since kernels read any format."""
+    if x.dtype == dtype or _keeps_every_value(x.dtype, dtype):
+        return replace(x, dtype=dtype)
+    result = empty(x.shape, dtype, memory_order(x))
+    return plan.compute(Pointwise(converted(x, x.dtype, dtype)), result)
+
+
+@lowers("aten._to_copy", "dim_order_ops._to_dim_order_copy")
+def to_copy(plan: PlanBuilder, x: Value, dtype: torch.dtype | None, *_: object) -> Value:
+    """A new dim order matters only where the result leaves the delegate."""
+    return cast(plan, x, dtype or x.dtype)
+
+
+@lowers("aten.copy")
+def copy(plan: PlanBuilder, target: Value, source: Value, *_: object) -> Value:
+    return broadcast_to(plan, cast(plan, source, target.dtype), target.shape)

@@ -1,0 +1,71 @@
+"""Tensors that are made from numbers."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from vkq.backend.frontend.lowerings.casts import converted
+from vkq.backend.frontend.lowerings.formulas import Operand, apply, dtype_of, promote, result_like
+from vkq.backend.frontend.registry import lowers
+from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.refusal import TOO_WIDE, Unsupported
+from vkq.backend.ir.sizes import Expression, Size, ceil_div, lower, maximum, upper
+from vkq.backend.ir.terms import call, coordinate
+from vkq.backend.ir.values import Value, constant
+from vkq.backend.ir.views import expand
+from vkq.backend.operations.pointwise import Pointwise
+
+
+@lowers("aten.full")
+def full(
+    plan: PlanBuilder, shape: Sequence[Size], fill: Operand, dtype: torch.dtype | None, *_: object
+) -> Value:
+    dtype = dtype or dtype_of(fill)
+    if isinstance(fill, Value | Expression):
+        return expand(apply(plan, lambda term: term, fill, compute=dtype, result=dtype), shape)
+    if dtype == torch.int64 and not -(1 << 31) <= fill < 1 << 31:
+        raise Unsupported(f"the number {fill} {TOO_WIDE}")
+    return expand(constant(torch.tensor(fill, dtype=torch.float64).to(dtype)), shape)
+
+
+@lowers("aten.full_like")
+def full_like(
+    plan: PlanBuilder, x: Value, fill: Operand, dtype: torch.dtype | None, *_: object
+) -> Value:
+    return full(plan, x.shape, fill, dtype or x.dtype)
+
+
+@lowers("aten.scalar_tensor")
+def scalar_tensor(plan: PlanBuilder, fill: Operand, dtype: torch.dtype | None, *_: object) -> Value:
+    return full(plan, (), fill, dtype or torch.float32)
+
+
+@lowers("aten.empty.memory_format", "dim_order_ops._empty_dim_order")
+def empty(plan: PlanBuilder, shape: Sequence[Size], dtype: torch.dtype | None, *_: object) -> Value:
+    return full(plan, shape, 0, dtype or torch.float32)
+
+
+@lowers("aten.arange.start_step")
+def arange(
+    plan: PlanBuilder,
+    start: Size | float,
+    end: Size | float,
+    step: int | float,
+    dtype: torch.dtype | None,
+    *_: object,
+) -> Value:
+    dtype = dtype or promote(start, end, step)
+    if isinstance(start, float) or isinstance(end, float) or not isinstance(step, int):
+        if any(isinstance(each, Expression) for each in (start, end, step)):
+            raise Unsupported("a range of dynamic length needs integer bounds and a fixed step")
+        shape: tuple[Size, ...] = (max(math.ceil((end - start) / step), 0),)  # type: ignore[operator]
+        offsets = call("mul", call("to_float", coordinate(shape, 0)), float(step))
+        term = converted(call("add", offsets, float(start)), torch.float32, dtype)  # type: ignore[arg-type]
+    else:
+        if min(lower(start), lower(end)) < -(1 << 31) or max(upper(start), upper(end)) >= 1 << 32:
+            raise Unsupported("the range does not fit in the device's int32")
+        length = end - start if step > 0 else start - end
+        shape = plan.settle([ceil_div(maximum(length, 0), abs(step))])
+        term = converted(coordinate(shape, 0, start, step), torch.int32, dtype)
+    return plan.compute(Pointwise(term), result_like(shape, dtype))

@@ -1,0 +1,1 @@
+"""The graph that lowerings build and passes rewrite."""

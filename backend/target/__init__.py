@@ -1,0 +1,1 @@
+"""What devices offer, and the sizes that suit each class of them."""

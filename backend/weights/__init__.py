@@ -1,0 +1,1 @@
+"""Constant weights, and the packed layouts that kernels read."""

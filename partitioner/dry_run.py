@@ -1,0 +1,99 @@
+"""Finds out which nodes lower, by lowering them."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
+
+from vkq.backend.frontend.importer import GraphLowering
+from vkq.backend.frontend.registry import LOWERINGS, name_of
+from vkq.backend.fusion.passes import finish
+from vkq.backend.ir.refusal import Unsupported
+from vkq.partitioner.stages import constant_nodes, is_tuple_part
+
+
+class Trials:
+    """Remembers each verdict, since a model's layers repeat."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[str, str | None] = {}
+
+    def objection(self, node: Node) -> str | None:
+        """Why the node does not lower alone, from its arguments' shapes and dtypes."""
+        if name_of(node) not in LOWERINGS:
+            return "vkq has no lowering for this operator"
+        used = [user.args[1] for user in node.users if is_tuple_part(user) and user.users]
+        key = repr(
+            [node.target, map_arg((node.args, node.kwargs), _describe), _describe(node), used]
+        )
+        if key not in self._reasons or self._reasons[key]:  # a reason names its node's arguments
+            self._reasons[key] = _objection([node], ())
+        return self._reasons[key]
+
+    def refusals(
+        self, graph: Graph, constants: Collection[Node], inputs: Collection[Node]
+    ) -> dict[Node, str]:
+        calls = (n for n in graph.nodes if n.op == "call_function" and not is_tuple_part(n))
+        refused = {node: reason for node in calls if (reason := self.objection(node))}
+        for node in graph.nodes:
+            is_item = name_of(node) == "aten._local_scalar_dense" and node not in refused
+            if is_item and (reason := _objection_to_item(node, inputs, refused)):
+                refused[node] = reason
+        # A weight too large to exist as floats can still be read by a fused kernel.
+        derived = constant_nodes(graph, constants, lambda n: name_of(n) in LOWERINGS)
+        for node in [n for n in refused if n not in derived and name_of(n) in LOWERINGS]:
+            group = _with_sources(node, derived)
+            calls_in_group = [each for each in group if each.op == "call_function"]
+            private = all(set(each.users) <= set(group) for each in calls_in_group[:-1])
+            if len(group) > 1 and private and _objection(calls_in_group, constants) is None:
+                for each in calls_in_group:
+                    refused.pop(each, None)
+        return refused
+
+
+def _objection_to_item(
+    node: Node, inputs: Collection[Node], refused: Collection[Node]
+) -> str | None:
+    """It must be a view of one of the method's own inputs, which the host has at hand."""
+    chain = [node]
+    while len(sources := chain[0].all_input_nodes) == 1 and sources[0].op == "call_function":
+        chain.insert(0, sources[0])
+    if len(sources) != 1 or sources[0] not in inputs or any(each in refused for each in chain):
+        return "its value is computed, and only an input's can be read without waiting"
+    return _objection(chain, ())
+
+
+def _describe(node: Node) -> str:
+    traced = node.meta.get("val")
+    if isinstance(traced, torch.Tensor):
+        return repr([traced.dtype, traced.shape, traced.stride()])
+    return repr(traced)
+
+
+def _with_sources(node: Node, derived: Collection[Node]) -> list[Node]:
+    sources = (_with_sources(each, derived) for each in node.all_input_nodes if each in derived)
+    return list(dict.fromkeys([*(each for source in sources for each in source), node]))
+
+
+def _objection(nodes: Sequence[Node], constants: Collection[Node]) -> str | None:
+    lowering = GraphLowering()
+    arguments = dict.fromkeys(a for node in nodes for a in node.all_input_nodes if a not in nodes)
+    try:
+        for argument in arguments:
+            if argument in constants:
+                traced = argument.meta["val"]
+                lowering.add_constant(
+                    argument, torch.empty(traced.shape, dtype=traced.dtype, device="meta")
+                )
+            else:
+                lowering.add_input(argument)
+        for node in nodes:
+            lowering.lower(node)
+        lowering.add_output(nodes[-1])
+        finish(lowering.plan)
+    except Unsupported as reason:
+        return str(reason)
+    except Exception as error:  # a case that the lowering has not foreseen must not stop an export
+        return f"vkq failed to lower it, which is a bug: {type(error).__name__}: {error}"
+    return None

@@ -1,0 +1,149 @@
+#include "executor/boundary.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace vkq {
+namespace {
+
+using schema::Conversion;
+
+template <typename From, typename To>
+void convert(const void* source, void* target, uint64_t count) {
+  const auto* first = static_cast<const From*>(source);
+  std::transform(first, first + count, static_cast<To*>(target),
+                 [](From value) { return static_cast<To>(value); });
+}
+
+void check_fits_int32(const schema::Argument& input, const int64_t* values, uint64_t count) {
+  const int64_t* misfit = std::find_if(
+      values, values + count, [](int64_t value) { return value != static_cast<int32_t>(value); });
+  if (misfit != values + count) {
+    fail(Cause::BadArgument, "element ", misfit - values, " of the int64 input '",
+         text(input.name()), "' is ", *misfit, ", which does not fit in the device's int32");
+  }
+}
+
+uint64_t checked_count(const schema::Argument& declared, const Argument& given,
+                       const Sizes& sizes) {
+  if (declared.tensor() == nullptr) {
+    return 0;
+  }
+  const uint64_t count = sizes.element_count(*declared.tensor());
+  if (count > 0 &&
+      (given.data == nullptr || given.bytes < count * declared.tensor()->element_size())) {
+    fail(Cause::BadArgument, "the tensor '", text(declared.name()), "' has no memory for its ",
+         count, " elements");
+  }
+  return count;
+}
+
+}  // namespace
+
+Boundary::Boundary(const Device& device, const schema::Plan& plan,
+                   const std::vector<Buffer>& arenas)
+    : device_(device), plan_(plan), arenas_(arenas) {}
+
+bool Boundary::staged(const schema::Tensor* tensor) const {
+  return tensor != nullptr && arenas_[tensor->arena()].mapped() == nullptr;
+}
+
+void Boundary::record_inputs(Commands& commands, const Sizes& sizes) {
+  record(commands, sizes, *plan_.inputs(), inputs_, true);
+}
+
+void Boundary::record_outputs(Commands& commands, const Sizes& sizes) {
+  record(commands, sizes, *plan_.outputs(), outputs_, false);
+}
+
+void Boundary::record(Commands& commands, const Sizes& sizes, const Arguments& arguments,
+                      Staging& staging, bool to_device) const {
+  const auto bytes = [&](const schema::Tensor* tensor) {
+    return staged(tensor) ? sizes.element_count(*tensor) * device_element_size(*tensor) : 0;
+  };
+  uint64_t total = 0;
+  staging.offsets.clear();
+  for (const auto* argument : arguments) {
+    staging.offsets.push_back(total);
+    total += aligned(bytes(argument->tensor()));
+  }
+  if (total > staging.size) {
+    staging.size = 0;
+    staging.buffer.reset();
+    staging.buffer = std::make_unique<Buffer>(device_, total, Placement::Host);
+    staging.size = total;
+  }
+  for (uint32_t i = 0; i < arguments.size(); ++i) {
+    const schema::Tensor* tensor = arguments[i]->tensor();
+    if (const uint64_t size = bytes(tensor); size > 0) {
+      const vk::Buffer host = staging.buffer->handle();
+      const vk::Buffer arena = arenas_[tensor->arena()].handle();
+      if (to_device) {
+        commands.copy(host, staging.offsets[i], arena, tensor->offset(), size);
+      } else {
+        commands.copy(arena, tensor->offset(), host, staging.offsets[i], size);
+      }
+    }
+  }
+}
+
+uint8_t* Boundary::address(const schema::Tensor& tensor, const Staging& staging,
+                           uint32_t index) const {
+  return staged(&tensor) ? staging.buffer->mapped() + staging.offsets[index]
+                         : arenas_[tensor.arena()].mapped() + tensor.offset();
+}
+
+void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
+  for (uint32_t i = 0; i < plan_.inputs()->size(); ++i) {
+    const schema::Argument& input = *plan_.inputs()->Get(i);
+    const uint64_t count = checked_count(input, inputs[i], sizes);
+    if (count == 0) {
+      continue;
+    }
+    const schema::Tensor& tensor = *input.tensor();
+    void* target = address(tensor, inputs_, i);
+    if (tensor.conversion() == Conversion::Float64) {
+      convert<double, float>(inputs[i].data, target, count);
+    } else if (tensor.conversion() == Conversion::Int64) {
+      check_fits_int32(input, static_cast<const int64_t*>(inputs[i].data), count);
+      convert<int64_t, int32_t>(inputs[i].data, target, count);
+    } else {
+      std::memcpy(target, inputs[i].data, count * tensor.element_size());
+    }
+  }
+  for (const Buffer& arena : arenas_) {
+    arena.publish_to_device();
+  }
+  if (inputs_.buffer) {
+    inputs_.buffer->publish_to_device();
+  }
+}
+
+void Boundary::read_outputs(const Argument* outputs, const Sizes& sizes) const {
+  for (const Buffer& arena : arenas_) {
+    arena.publish_to_host();
+  }
+  if (outputs_.buffer) {
+    outputs_.buffer->publish_to_host();
+  }
+  for (uint32_t i = 0; i < plan_.outputs()->size(); ++i) {
+    const schema::Argument& output = *plan_.outputs()->Get(i);
+    const uint64_t count = checked_count(output, outputs[i], sizes);
+    if (count == 0) {
+      continue;
+    }
+    const schema::Tensor& tensor = *output.tensor();
+    const void* source = address(tensor, outputs_, i);
+    if (tensor.conversion() == Conversion::Float64) {
+      convert<float, double>(source, outputs[i].data, count);
+    } else if (tensor.conversion() == Conversion::Int64) {
+      convert<int32_t, int64_t>(source, outputs[i].data, count);
+    } else {
+      std::memcpy(outputs[i].data, source, count * tensor.element_size());
+    }
+  }
+}
+
+}  // namespace vkq

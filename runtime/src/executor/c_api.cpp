@@ -1,0 +1,157 @@
+// vkq.h, and the private functions that vkq's Python code and vkq-run call.
+#include <executorch/runtime/platform/platform.h>
+#include <vkq/vkq.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "base/error.h"
+#include "executor/device_details.h"
+#include "executor/executor.h"
+#include "vulkan/device_list.h"
+
+namespace {
+
+using vkq::Executor;
+
+// Returns the work's result, or a zero value with the cause in last_error().
+template <typename Work>
+auto attempt(const Work& work) noexcept -> decltype(work()) {
+  try {
+    vkq::last_error().clear();
+    return work();
+  } catch (...) {
+    vkq::report_current_exception();
+    return {};
+  }
+}
+
+const char* keep(std::string text) {
+  thread_local std::string kept;
+  kept = std::move(text);
+  return kept.c_str();
+}
+
+struct Entry {
+  const char* key;
+  const uint8_t* data;
+  size_t size;
+};
+
+class EntryList final : public vkq::NamedData {
+ public:
+  EntryList(const Entry* entries, size_t count) : begin_(entries), end_(entries + count) {}
+
+ private:
+  [[nodiscard]] bool lend(std::string_view key, const vkq::BytesReader& reader) const override {
+    const Entry* found =
+        std::find_if(begin_, end_, [key](const Entry& entry) { return key == entry.key; });
+    if (found != end_) {
+      reader(found->data, found->size);
+    }
+    return found != end_;
+  }
+
+  const Entry* begin_;
+  const Entry* end_;
+};
+
+constexpr std::array<std::pair<const char*, const char*>, 2> kLoggedCauses{
+    {{"Attempted to ", "a tensor is outside its exported shape or bound"},
+     {"Missing operator", "a node stays on the CPU, and ExecuTorch has no kernel for it"}}};
+
+pal_emit_log_message_method forward_log = nullptr;
+std::atomic<bool> log_is_muted = false;
+
+void watch_log(et_timestamp_t time, et_pal_log_level_t level, const char* file,
+               const char* function, size_t line, const char* message, size_t length) {
+  const std::string_view text(message, length);
+  for (const auto& [start, meaning] : kLoggedCauses) {
+    if (level == et_pal_log_level_t::kError && text.rfind(start, 0) == 0) {
+      attempt([&, &cause = meaning] {
+        vkq::last_error() = vkq::join(cause, ": ", text);
+        return true;
+      });
+    }
+  }
+  if (!log_is_muted || level == et_pal_log_level_t::kFatal) {
+    forward_log(time, level, file, function, line, message, length);
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+const char* vkq_last_error() { return vkq::last_error().c_str(); }
+
+const char* vkq_devices() {
+  return attempt([] { return keep(vkq::describe_devices()); });
+}
+
+const char* vkq_selected_device() {
+  return attempt(
+      [] { return keep(vkq::select_device(vkq::current_options().device).description); });
+}
+
+// ExecuTorch refuses some programs and inputs itself, and says why only in its log.
+VKQ_API void vkq_private_watch_log() {
+  // register_pal() would do the same, but logs a warning on every import.
+  auto* platform = const_cast<executorch::runtime::PalImpl*>(executorch::runtime::get_pal_impl());
+  if (forward_log == nullptr) {
+    forward_log = std::exchange(platform->emit_log_message, watch_log);
+  }
+}
+
+// For a command that reports each error in its own words.
+VKQ_API void vkq_private_mute_log() { log_is_muted = true; }
+
+VKQ_API const char* vkq_private_device_details() {
+  return attempt([] { return keep(vkq::device_details()); });
+}
+
+// Needs no device.
+VKQ_API bool vkq_private_check_plan(const void* blob, size_t size) {
+  return attempt([&] {
+    const vkq::Plan checked(blob, size);
+    return true;
+  });
+}
+
+// The functions below run a plan without ExecuTorch, for kernel tests and benchmarks.
+
+VKQ_API Executor* vkq_private_load(const void* blob, size_t size, const Entry* entries,
+                                   size_t count) {
+  return attempt(
+      [&] { return new Executor(blob, size, EntryList(entries, count), vkq::current_options()); });
+}
+
+VKQ_API void vkq_private_unload(Executor* executor) { delete executor; }
+
+VKQ_API vkq::Argument* vkq_private_input(Executor* executor, size_t index) {
+  return &executor->input(index);
+}
+
+VKQ_API vkq::Argument* vkq_private_output(Executor* executor, size_t index) {
+  return &executor->output(index);
+}
+
+VKQ_API bool vkq_private_prepare(Executor* executor) {
+  return attempt([&] {
+    executor->prepare();
+    return true;
+  });
+}
+
+VKQ_API bool vkq_private_run(Executor* executor) {
+  return attempt([&] {
+    executor->run();
+    return true;
+  });
+}
+
+VKQ_API double vkq_private_device_seconds(const Executor* executor) {
+  return executor->device_seconds();
+}
+}

@@ -1,0 +1,46 @@
+#include "executor/device_details.h"
+
+#include "base/error.h"
+#include "executor/options.h"
+#include "vulkan/buffer.h"
+#include "vulkan/device_list.h"
+
+namespace vkq {
+namespace {
+
+const char* class_name(schema::DeviceClass device_class) {
+  constexpr std::array kNames{"baseline", "software", "mobile", "desktop"};
+  return kNames.at(static_cast<size_t>(device_class));
+}
+
+const char* integer_dot(const DeviceInfo& device) {
+  constexpr auto kDot = static_cast<uint32_t>(schema::Feature::IntegerDot);
+  if ((device.features & kDot) == 0) {
+    return "absent";
+  }
+  return (device.fast_features & kDot) != 0 ? "accelerated" : "slow";
+}
+
+}  // namespace
+
+std::string device_details() {
+  const Options options = current_options();
+  const DeviceInfo& selected = select_device(options.device);
+  std::string lines;
+  for (size_t i = 0; i < device_list().size(); ++i) {
+    const DeviceInfo& device = device_list()[i];
+    const uint32_t version = device.properties.apiVersion;
+    const bool mapped = !options.staging && maps_device_memory(device);
+    lines +=
+        join("index: ", i, "\nname: ", device.properties.deviceName.data(),
+             "\ndriver: ", device.driver, "\nvulkan: ", VK_API_VERSION_MAJOR(version), ".",
+             VK_API_VERSION_MINOR(version), "\nclass: ", class_name(device.device_class),
+             "\ntuning: ", class_name(options.tuning.value_or(device.device_class)),
+             "\ninteger_dot: ", integer_dot(device), "\nmemory: ", mapped ? "mapped" : "staged",
+             "\ntimestamps: ", device.timestamp_bits > 0 ? "yes" : "no",
+             "\nselected: ", &device == &selected ? "yes" : "no", "\n\n");
+  }
+  return lines;
+}
+
+}  // namespace vkq

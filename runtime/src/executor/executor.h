@@ -1,0 +1,53 @@
+// One loaded delegate. It knows neither operators nor ExecuTorch.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "executor/options.h"
+#include "plan/argument.h"
+#include "plan/plan.h"
+#include "vulkan/retirement.h"
+#include "vulkan/timestamps.h"
+
+namespace vkq {
+
+class Executor {
+ public:
+  Executor(const void* blob, size_t size, const NamedData& data, const Options& options);
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  [[nodiscard]] const schema::Plan& plan() const;
+
+  // A call fills in the inputs, calls prepare(), gives the outputs their memory and calls run().
+  Argument& input(size_t index) { return inputs_[index]; }
+  Argument& output(size_t index) { return outputs_[index]; }
+  // Checks the inputs and sets the outputs' shapes and integers.
+  void prepare();
+  // Profiling times each dispatch, at some cost to the call's own time.
+  void run(bool profile = false);
+
+  // How long the latest run took from submission to completion.
+  [[nodiscard]] double device_seconds() const { return device_seconds_; }
+  // Empty unless the latest run was profiled, on a device that has timestamps.
+  [[nodiscard]] const std::vector<DispatchTime>& dispatch_times() const { return dispatch_times_; }
+
+ private:
+  struct State;
+
+  void record_if_changed(bool profile);
+
+  std::unique_ptr<State, Retire> state_;
+  std::vector<Argument> inputs_;
+  std::vector<Argument> outputs_;
+  std::vector<uint32_t> recorded_expressions_;
+  std::vector<int64_t> recorded_values_;
+  bool recorded_ = false;
+  bool profiled_ = false;
+  double device_seconds_ = 0;
+  std::vector<DispatchTime> dispatch_times_;
+};
+
+}  // namespace vkq

@@ -1,0 +1,244 @@
+#include "executor/schedule.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace vkq {
+namespace {
+
+bool suits(const schema::Choice& choice, const DeviceInfo& device, const Options& options) {
+  using schema::DeviceClass;
+  const DeviceClass tuning = options.tuning.value_or(device.device_class);
+  const bool baseline = tuning == DeviceClass::Any;
+  const uint32_t features = baseline || !options.features ? 0
+                            : options.slow_features       ? device.features
+                                                          : device.fast_features;
+  const uint32_t vendor = baseline ? 0 : device.properties.vendorID;
+  return (choice.device_class() == DeviceClass::Any || choice.device_class() == tuning) &&
+         (choice.features() & ~features) == 0 &&
+         (choice.vendor() == 0 || choice.vendor() == vendor);
+}
+
+bool always_holds(const schema::Plan& plan, uint32_t condition) {
+  const schema::Expression& expression = *plan.expressions()->Get(condition);
+  return expression.operation() == schema::Operation::Constant && expression.a() != 0;
+}
+
+std::vector<std::vector<uint32_t>> read_kernels(const schema::Plan& plan, const NamedData& data) {
+  std::vector<std::vector<uint32_t>> kernels;
+  for (const auto* kernel : *plan.kernels()) {
+    data.read(*kernel->code(), "kernel", [&](const uint8_t* bytes, size_t size) {
+      std::memcpy(kernels.emplace_back(size / 4).data(), bytes, size);
+    });
+  }
+  return kernels;
+}
+
+}  // namespace
+
+Schedule::Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options)
+    : device_(device), plan_(*plan) {
+  const auto code = read_kernels(plan_, data);
+  std::vector<const schema::Dispatch*> dispatches;
+  uint64_t mailbox_size = kAlignment;
+  for (const auto* step : *plan_.steps()) {
+    const auto step_index = static_cast<uint32_t>(steps_.size());
+    std::vector<Choice>& choices = steps_.emplace_back();
+    for (uint32_t index = 0; index < step->choices()->size(); ++index) {
+      const schema::Choice* choice = step->choices()->Get(index);
+      if (!suits(*choice, device.info(), options)) {
+        continue;
+      }
+      const size_t first = launches_.size();
+      for (const auto* dispatch : *choice->dispatches()) {
+        dispatches.push_back(dispatch);
+        launches_.push_back({dispatch, step_index, index, nullptr, mailbox_size, {}});
+        mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
+      }
+      choices.push_back({choice->condition(), first, launches_.size()});
+      if (always_holds(plan_, choice->condition())) {
+        break;
+      }
+    }
+    if (choices.empty() || !always_holds(plan_, choices.back().condition)) {
+      fail(Cause::BadProgram, "the plan has no way to run ", text(step->node()), " on this device");
+    }
+  }
+  auto pipelines = Pipeline::get_all(device, plan, code, dispatches, options.pipeline_cache);
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    launches_[i].pipeline = std::move(pipelines[i]);
+  }
+  mailbox_ = std::make_unique<Buffer>(device, mailbox_size, Placement::Host);
+  allocate_descriptors();
+}
+
+const schema::Kernel& Schedule::kernel(const Launch& launch) const {
+  return *plan_.kernels()->Get(launch.dispatch->kernel());
+}
+
+void Schedule::allocate_descriptors() {
+  if (launches_.empty()) {
+    return;
+  }
+  uint32_t slots = 0;
+  std::vector<vk::DescriptorSetLayout> layouts;
+  for (const Launch& launch : launches_) {
+    slots += kernel(launch).slots()->size();
+    layouts.push_back(launch.pipeline->set_layout());
+  }
+  const std::array<vk::DescriptorPoolSize, 2> capacity{
+      {{vk::DescriptorType::eStorageBuffer, slots}, {vk::DescriptorType::eUniformBuffer, slots}}};
+  descriptor_pool_ = vk::raii::DescriptorPool(
+      device_.handle(), {{}, static_cast<uint32_t>(launches_.size()), capacity});
+  vk::raii::DescriptorSets sets(device_.handle(), {*descriptor_pool_, layouts});
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    launches_[i].descriptors = sets[i].release();  // the pool owns them
+  }
+}
+
+std::vector<uint32_t> Schedule::recorded_expressions() const {
+  std::vector<uint32_t> expressions;
+  for (const auto& choices : steps_) {
+    for (const Choice& choice : choices) {
+      expressions.push_back(choice.condition);
+    }
+  }
+  for (const Launch& launch : launches_) {
+    for (const auto* list : {launch.dispatch->push(), launch.dispatch->groups()}) {
+      expressions.insert(expressions.end(), list->begin(), list->end());
+    }
+    for (const auto* binding : *launch.dispatch->bindings()) {
+      expressions.insert(expressions.end(), {binding->offset(), binding->size()});
+    }
+  }
+  return expressions;
+}
+
+void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
+                      const Constants& constants, Timestamps* timestamps) {
+  recorded_.clear();
+  std::vector<Access> accesses;
+  for (const auto& choices : steps_) {
+    const Choice& choice = *std::find_if(choices.begin(), choices.end(), [&](const Choice& each) {
+      return sizes[each.condition] != 0;
+    });
+    for (size_t i = choice.first_launch; i < choice.end_launch; ++i) {
+      const Launch& launch = launches_[i];
+      const auto& groups = *launch.dispatch->groups();
+      if (std::any_of(groups.begin(), groups.end(), [&](uint32_t n) { return sizes[n] == 0; })) {
+        continue;
+      }
+      accesses.clear();
+      for (uint32_t slot = 0; slot < launch.dispatch->bindings()->size(); ++slot) {
+        accesses.push_back(locate(launch, slot, sizes, arenas, constants));
+      }
+      record_launch(commands, launch, sizes, accesses, timestamps);
+      recorded_.push_back(&launch);
+    }
+  }
+}
+
+Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
+                        const std::vector<Buffer>& arenas, const Constants& constants) const {
+  using schema::Memory;
+  const schema::Binding& binding = *launch.dispatch->bindings()->Get(slot);
+  const bool writes = kernel(launch).slots()->Get(slot)->writes();
+  if (binding.memory() == Memory::Status) {
+    return {mailbox_->handle(), 0, kAlignment, writes};
+  }
+  if (binding.memory() == Memory::Parameters) {
+    const uint64_t size = aligned(uint64_t{4} * launch.dispatch->parameter_words());
+    return {mailbox_->handle(), launch.parameter_offset, size, false};
+  }
+  const uint32_t index = binding.index();
+  const bool in_arena = binding.memory() == Memory::Arena;
+  const uint64_t room =
+      in_arena ? plan_.arenas()->Get(index) : aligned(plan_.constants()->Get(index)->size());
+  const auto offset = static_cast<uint64_t>(sizes[binding.offset()]);
+  const auto size = static_cast<uint64_t>(sizes[binding.size()]);
+  if (offset % kAlignment != 0 || offset > room || size == 0 || size > room - offset ||
+      size > device_.limits().maxStorageBufferRange) {
+    fail(Cause::BadProgram, "binding ", slot, " of the kernel ", text(kernel(launch).name()),
+         " lies outside its buffer");
+  }
+  if (in_arena) {
+    return {arenas[index].handle(), offset, size, writes};
+  }
+  return {constants[index].block->handle(), constants[index].offset + offset, size, false};
+}
+
+void Schedule::record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
+                             const std::vector<Access>& accesses, Timestamps* timestamps) const {
+  const schema::Dispatch& dispatch = *launch.dispatch;
+  for (uint32_t slot = 0; slot < accesses.size(); ++slot) {
+    const Access& access = accesses[slot];
+    const vk::DescriptorBufferInfo range(access.buffer, access.offset, access.size);
+    const vk::DescriptorType type = descriptor_type(*kernel(launch).slots()->Get(slot));
+    device_.handle().updateDescriptorSets(
+        vk::WriteDescriptorSet(launch.descriptors, slot, 0, 1, type, nullptr, &range), {});
+  }
+  std::array<uint32_t, 3> groups{};
+  for (uint32_t axis = 0; axis < groups.size(); ++axis) {
+    groups[axis] = sizes.word(dispatch.groups()->Get(axis));
+    if (groups[axis] > device_.limits().maxComputeWorkGroupCount[axis]) {
+      fail(Cause::BadProgram, "the kernel ", text(kernel(launch).name()), " has too many groups");
+    }
+  }
+  std::array<uint32_t, kMaxPushWords> push{};
+  std::transform(dispatch.push()->begin(), dispatch.push()->end(), push.begin(),
+                 [&](uint32_t expression) { return sizes.word(expression); });
+
+  const auto& buffer = commands.next(accesses, static_cast<uint64_t>(sizes[dispatch.cost()]));
+  const vk::PipelineLayout layout = launch.pipeline->layout();
+  buffer.bindPipeline(vk::PipelineBindPoint::eCompute, launch.pipeline->handle());
+  buffer.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, launch.descriptors, {});
+  if (const uint32_t words = dispatch.push()->size(); words > 0) {
+    buffer.pushConstants<uint32_t>(layout, vk::ShaderStageFlagBits::eCompute, 0,
+                                   {words, push.data()});
+  }
+  if (timestamps != nullptr) {
+    timestamps->mark(buffer);
+  }
+  buffer.dispatch(groups[0], groups[1], groups[2]);
+  if (timestamps != nullptr) {
+    timestamps->mark(buffer);
+    commands.barrier();
+  }
+}
+
+std::vector<DispatchTime> Schedule::times(const std::vector<uint64_t>& marks_ns,
+                                          uint64_t offset_ns) const {
+  std::vector<DispatchTime> result;
+  for (size_t i = 0; i < marks_ns.size() / 2; ++i) {
+    const Launch& launch = *recorded_[i];
+    result.push_back({launch.step, launch.choice, text(kernel(launch).name()),
+                      offset_ns + marks_ns[2 * i], offset_ns + marks_ns[(2 * i) + 1]});
+  }
+  return result;
+}
+
+void Schedule::before_run(const Sizes& sizes) const {
+  auto* words = reinterpret_cast<uint32_t*>(mailbox_->mapped());
+  words[0] = 0;
+  for (const Launch* launch : recorded_) {
+    const auto& parameters = *launch->dispatch->parameters();
+    std::transform(parameters.begin(), parameters.end(), words + (launch->parameter_offset / 4),
+                   [&](uint32_t expression) { return sizes.word(expression); });
+  }
+  mailbox_->publish_to_device();
+}
+
+void Schedule::after_run() const {
+  mailbox_->publish_to_host();
+  const uint32_t status = *reinterpret_cast<const uint32_t*>(mailbox_->mapped());
+  if (status > plan_.faults()->size()) {
+    fail(Cause::BadProgram, "a kernel reported the unknown fault ", status);
+  }
+  if (status != 0) {
+    fail(Cause::BadArgument, text(plan_.faults()->Get(status - 1)));
+  }
+}
+
+}  // namespace vkq

@@ -1,0 +1,67 @@
+// The dispatches of a plan that one device can take, ready to be recorded.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "executor/constants.h"
+#include "executor/options.h"
+#include "plan/sizes.h"
+#include "vulkan/buffer.h"
+#include "vulkan/commands.h"
+#include "vulkan/pipeline.h"
+#include "vulkan/timestamps.h"
+
+namespace vkq {
+
+class Schedule {
+ public:
+  Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options);
+
+  // The expressions whose values a recording fixes. Kernels read the rest from parameter blocks.
+  [[nodiscard]] std::vector<uint32_t> recorded_expressions() const;
+  // With `timestamps`, each dispatch runs alone between two marks.
+  void record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
+              const Constants& constants, Timestamps* timestamps);
+  [[nodiscard]] uint32_t launch_count() const { return static_cast<uint32_t>(launches_.size()); }
+  // Pairs the recorded dispatches with their marks.
+  [[nodiscard]] std::vector<DispatchTime> times(const std::vector<uint64_t>& marks_ns,
+                                                uint64_t offset_ns) const;
+
+  // Writes the parameter blocks and clears the status word.
+  void before_run(const Sizes& sizes) const;
+  // Fails if a kernel reported a fault.
+  void after_run() const;
+
+ private:
+  struct Launch {
+    const schema::Dispatch* dispatch;
+    uint32_t step;
+    uint32_t choice;
+    std::shared_ptr<const Pipeline> pipeline;
+    uint64_t parameter_offset;
+    vk::DescriptorSet descriptors;
+  };
+  struct Choice {
+    uint32_t condition;
+    size_t first_launch;
+    size_t end_launch;
+  };
+
+  void allocate_descriptors();
+  [[nodiscard]] const schema::Kernel& kernel(const Launch& launch) const;
+  [[nodiscard]] Access locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
+                              const std::vector<Buffer>& arenas, const Constants& constants) const;
+  void record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
+                     const std::vector<Access>& accesses, Timestamps* timestamps) const;
+
+  const Device& device_;
+  const schema::Plan& plan_;
+  std::vector<Launch> launches_;
+  std::vector<std::vector<Choice>> steps_;
+  std::vector<const Launch*> recorded_;
+  std::unique_ptr<Buffer> mailbox_;  // the status word, then each launch's parameter block
+  vk::raii::DescriptorPool descriptor_pool_ = nullptr;
+};
+
+}  // namespace vkq

@@ -1,0 +1,53 @@
+// Reads a delegate's blob and its named data, and refuses any that is damaged.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "plan/plan_limits.h"
+#include "plan_generated.h"
+
+namespace vkq {
+
+constexpr uint32_t kFormatVersion = 1;
+// The largest offset alignment that Vulkan lets a device ask for.
+constexpr uint64_t kAlignment = 256;
+
+constexpr uint64_t aligned(uint64_t size) {
+  return (size + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+inline std::string_view text(const flatbuffers::String* string) {
+  return {string->c_str(), string->size()};
+}
+
+class Plan {
+ public:
+  Plan(const void* blob, size_t size);
+  const schema::Plan& operator*() const { return *schema::GetPlan(words_.data()); }
+  const schema::Plan* operator->() const { return &**this; }
+  [[nodiscard]] uint32_t checksum() const { return checksum_; }
+
+ private:
+  std::vector<uint64_t> words_;  // an aligned copy
+  uint32_t checksum_ = 0;
+};
+
+using BytesReader = std::function<void(const uint8_t* data, size_t size)>;
+
+// ExecuTorch's named data, or a stand-in for it.
+class NamedData {
+ public:
+  virtual ~NamedData() = default;
+  // Lends the blob's bytes to `reader`, once they have passed their checksum.
+  void read(const schema::Blob& blob, std::string_view role, const BytesReader& reader) const;
+
+ private:
+  // Returns false if there is no such key.
+  [[nodiscard]] virtual bool lend(std::string_view key, const BytesReader& reader) const = 0;
+};
+
+}  // namespace vkq

@@ -1,0 +1,149 @@
+#include "plan/sizes.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+
+namespace vkq {
+namespace {
+
+using schema::Operation;
+
+// Returns false on overflow or division by zero. Division rounds down, as Python's does.
+bool apply(Operation operation, int64_t a, int64_t b, int64_t& result) {
+  switch (operation) {
+    case Operation::Add:
+      return !__builtin_add_overflow(a, b, &result);
+    case Operation::Subtract:
+      return !__builtin_sub_overflow(a, b, &result);
+    case Operation::Multiply:
+      return !__builtin_mul_overflow(a, b, &result);
+    case Operation::FloorDivide:
+    case Operation::Modulo: {
+      if (b == 0 || a == std::numeric_limits<int64_t>::min()) {
+        return false;
+      }
+      const int64_t borrow = a % b != 0 && (a < 0) != (b < 0) ? 1 : 0;
+      result = operation == Operation::Modulo ? (a % b) + (borrow * b) : (a / b) - borrow;
+      return true;
+    }
+    case Operation::Minimum:
+      result = std::min(a, b);
+      return true;
+    case Operation::Maximum:
+      result = std::max(a, b);
+      return true;
+    case Operation::Equal:
+      result = a == b ? 1 : 0;
+      return true;
+    case Operation::LessEqual:
+      result = a <= b ? 1 : 0;
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+Sizes::Sizes(const schema::Plan& plan) : plan_(plan), values_(plan.expressions()->size()) {}
+
+void Sizes::update(const Argument* inputs) {
+  bool defined = true;
+  for (uint32_t i = 0; i < values_.size(); ++i) {
+    if (!evaluate(*plan_.expressions()->Get(i), inputs, values_[i])) {
+      values_[i] = 0;
+      defined = false;
+    }
+  }
+  // A wrong input explains more than the arithmetic that it broke, so it is reported first.
+  check_shapes(inputs);
+  for (const auto* each : *plan_.checks()) {
+    check(*each);
+  }
+  if (!defined) {
+    fail(Cause::BadArgument, "a size computed from the inputs overflows or is undefined");
+  }
+}
+
+bool Sizes::evaluate(const schema::Expression& expression, const Argument* inputs,
+                     int64_t& result) const {
+  const auto a = static_cast<size_t>(expression.a());
+  const auto b = static_cast<size_t>(expression.b());
+  switch (expression.operation()) {
+    case Operation::Constant:
+      result = expression.a();
+      return true;
+    case Operation::InputSize:
+      result = inputs[a].shape[b];
+      return true;
+    case Operation::InputInteger:
+      result = inputs[a].integer;
+      return true;
+    case Operation::InputElement: {
+      const size_t size = plan_.inputs()->Get(static_cast<uint32_t>(a))->tensor()->element_size();
+      if (inputs[a].data == nullptr || b >= inputs[a].bytes / size) {
+        return false;
+      }
+      result = size == sizeof(int64_t) ? static_cast<const int64_t*>(inputs[a].data)[b]
+                                       : static_cast<const int32_t*>(inputs[a].data)[b];
+      return true;
+    }
+    default:
+      return apply(expression.operation(), values_[a], values_[b], result);
+  }
+}
+
+void Sizes::check_shapes(const Argument* inputs) const {
+  for (uint32_t i = 0; i < plan_.inputs()->size(); ++i) {
+    const schema::Argument& input = *plan_.inputs()->Get(i);
+    const uint32_t rank = input.tensor() == nullptr ? 0 : input.tensor()->shape()->size();
+    for (uint32_t d = 0; d < rank; ++d) {
+      const uint32_t size = input.tensor()->shape()->Get(d);
+      if (inputs[i].shape[d] != values_[size]) {
+        const bool fixed = plan_.expressions()->Get(size)->operation() == Operation::Constant;
+        fail(Cause::BadArgument, "dimension ", d, " of input '", text(input.name()), "' has size ",
+             inputs[i].shape[d], ", but must be ", values_[size],
+             fixed ? ", as exported" : " to match the dimension that it shares a size with");
+      }
+    }
+  }
+}
+
+void Sizes::check(const schema::Check& check) const {
+  if (values_[check.condition()] != 0) {
+    return;
+  }
+  std::string message(text(check.message()));
+  for (const uint32_t value : *check.values()) {
+    if (const size_t at = message.find("{}"); at != std::string::npos) {
+      message.replace(at, 2, std::to_string(values_[value]));
+    }
+  }
+  fail(Cause::BadArgument, message);
+}
+
+uint32_t Sizes::word(uint32_t expression) const {
+  const int64_t value = values_[expression];
+  if (value < std::numeric_limits<int32_t>::min() || value > std::numeric_limits<uint32_t>::max()) {
+    fail(Cause::BadArgument, "the kernel parameter ", value, " does not fit in 32 bits");
+  }
+  return static_cast<uint32_t>(value);
+}
+
+uint64_t Sizes::element_count(const schema::Tensor& tensor) const {
+  const uint64_t room = plan_.arenas()->Get(tensor.arena()) - tensor.offset();
+  uint64_t count = 1;
+  bool valid = true;
+  for (const uint32_t size : *tensor.shape()) {
+    valid = valid && values_[size] >= 0 &&
+            !__builtin_mul_overflow(count, static_cast<uint64_t>(values_[size]), &count);
+  }
+  if (!valid || count > room / device_element_size(tensor)) {
+    fail(Cause::BadArgument, "a tensor is larger than the memory that was planned for it");
+  }
+  return count;
+}
+
+}  // namespace vkq

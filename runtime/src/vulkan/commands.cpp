@@ -1,0 +1,129 @@
+#include "vulkan/commands.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace vkq {
+namespace {
+
+using Flag = vk::AccessFlagBits;
+using Stage = vk::PipelineStageFlagBits;
+
+// About 0.1 s on a weak phone, far inside any watchdog's limit.
+constexpr uint64_t kSubmissionCost = 1ULL << 26U;
+// Keeps the search for hazards linear in the number of commands.
+constexpr size_t kMaxTrackedAccesses = 256;
+
+constexpr vk::PipelineStageFlags kStages = Stage::eComputeShader | Stage::eTransfer;
+constexpr vk::AccessFlags kWrites = Flag::eShaderWrite | Flag::eTransferWrite;
+constexpr vk::AccessFlags kAccesses = kWrites | Flag::eShaderRead | Flag::eTransferRead;
+
+bool conflict(const Access& a, const Access& b) {
+  return (a.writes || b.writes) && a.buffer == b.buffer && a.offset < b.offset + b.size &&
+         b.offset < a.offset + a.size;
+}
+
+}  // namespace
+
+Commands::Commands(Device& device, uint64_t timeout_ms)
+    : device_(device),
+      timeout_ms_(timeout_ms),
+      pool_(device.handle(), vk::CommandPoolCreateInfo({}, device.info().queue_family)) {}
+
+void Commands::begin() {
+  pool_.reset();
+  recorded_ = 0;
+  since_barrier_.clear();
+  open_submission();
+}
+
+const vk::raii::CommandBuffer& Commands::current() const {
+  return submissions_[recorded_ - 1].commands;
+}
+
+void Commands::open_submission() {
+  if (recorded_ == submissions_.size()) {
+    vk::raii::CommandBuffers buffers(device_.handle(),
+                                     {*pool_, vk::CommandBufferLevel::ePrimary, 1});
+    submissions_.push_back({std::move(buffers[0]), {device_.handle(), vk::FenceCreateInfo()}});
+  }
+  ++recorded_;
+  cost_ = 0;
+  current().begin({});
+}
+
+bool Commands::needs_barrier(const std::vector<Access>& accesses) const {
+  return since_barrier_.size() > kMaxTrackedAccesses ||
+         std::find_first_of(accesses.begin(), accesses.end(), since_barrier_.begin(),
+                            since_barrier_.end(), conflict) != accesses.end();
+}
+
+const vk::raii::CommandBuffer& Commands::next(const std::vector<Access>& accesses, uint64_t cost) {
+  cost = std::min(cost, kSubmissionCost);
+  if (cost_ + cost > kSubmissionCost) {
+    current().end();
+    open_submission();
+  }
+  cost_ += cost;
+  if (needs_barrier(accesses)) {
+    barrier();
+  }
+  since_barrier_.insert(since_barrier_.end(), accesses.begin(), accesses.end());
+  return current();
+}
+
+void Commands::barrier() {
+  // Also for a write after a read: some Adreno drivers ignore execution-only barriers.
+  current().pipelineBarrier(kStages, kStages, {}, vk::MemoryBarrier(kWrites, kAccesses), {}, {});
+  since_barrier_.clear();
+}
+
+void Commands::copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target,
+                    uint64_t target_offset, uint64_t size) {
+  if (size > 0) {
+    next({{source, source_offset, size, false}, {target, target_offset, size, true}}, size / 4)
+        .copyBuffer(source, target, vk::BufferCopy(source_offset, target_offset, size));
+  }
+}
+
+void Commands::end() {
+  current().pipelineBarrier(kStages, kStages | Stage::eHost, {},
+                            vk::MemoryBarrier(kWrites, kAccesses | Flag::eHostRead), {}, {});
+  current().end();
+}
+
+void Commands::run() {
+  finish();
+  for (; submitted_ < recorded_; ++submitted_) {
+    const Submission& submission = submissions_[submitted_];
+    device_.handle().resetFences(*submission.fence);
+    device_.submit(*submission.commands, *submission.fence);
+  }
+  finish();
+}
+
+void Commands::finish() {
+  for (size_t i = 0; i < submitted_; ++i) {
+    if (!device_.wait(*submissions_[i].fence, timeout_ms_)) {
+      fail(Cause::Device, "the device did not finish within ", timeout_ms_,
+           " ms (the option timeout_ms or VKQ_TIMEOUT_MS)");
+    }
+  }
+  submitted_ = 0;
+}
+
+bool Commands::settle(uint64_t patience_ms) noexcept {
+  try {
+    for (size_t i = 0; i < submitted_; ++i) {
+      if (!device_.wait(*submissions_[i].fence, patience_ms)) {
+        return false;
+      }
+    }
+    return true;
+  } catch (...) {
+    return device_.lost();  // a lost device runs nothing
+  }
+}
+
+}  // namespace vkq

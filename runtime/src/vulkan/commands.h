@@ -1,0 +1,58 @@
+// Recorded work: derives its barriers, cuts it into submissions, runs it and waits.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "vulkan/device.h"
+
+namespace vkq {
+
+struct Access {
+  vk::Buffer buffer;
+  uint64_t offset;
+  uint64_t size;
+  bool writes;
+};
+
+class Commands {
+ public:
+  Commands(Device& device, uint64_t timeout_ms);
+
+  // Drops what was recorded.
+  void begin();
+  // Returns the command buffer for one command that makes these accesses.
+  const vk::raii::CommandBuffer& next(const std::vector<Access>& accesses, uint64_t cost);
+  void copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target, uint64_t target_offset,
+            uint64_t size);
+  // Makes what follows wait for everything before it.
+  void barrier();
+  void end();
+
+  void run();
+  // Waits for work that an earlier run() gave up on, and fails if it is still going.
+  void finish();
+  // False if the device may still use the recorded resources, which must then be kept.
+  [[nodiscard]] bool settle(uint64_t patience_ms) noexcept;
+
+ private:
+  struct Submission {
+    vk::raii::CommandBuffer commands;
+    vk::raii::Fence fence;
+  };
+
+  [[nodiscard]] const vk::raii::CommandBuffer& current() const;
+  void open_submission();
+  [[nodiscard]] bool needs_barrier(const std::vector<Access>& accesses) const;
+
+  Device& device_;
+  uint64_t timeout_ms_;
+  vk::raii::CommandPool pool_;
+  std::vector<Submission> submissions_;
+  size_t recorded_ = 0;
+  size_t submitted_ = 0;
+  uint64_t cost_ = 0;
+  std::vector<Access> since_barrier_;
+};
+
+}  // namespace vkq

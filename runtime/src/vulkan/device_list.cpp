@@ -1,0 +1,193 @@
+#include "vulkan/device_list.h"
+
+#include <algorithm>
+#include <cctype>
+#include <memory>
+#include <optional>
+
+#include "base/error.h"
+#include "vulkan/loader.h"
+
+namespace vkq {
+namespace {
+
+using schema::DeviceClass;
+using Extensions = std::vector<vk::ExtensionProperties>;
+
+constexpr const char* kAdvice =
+    "Install your GPU's Vulkan driver, or Mesa's lavapipe to run on the CPU";
+
+PFN_vkGetInstanceProcAddr open_loader() {
+  if (const PFN_vkGetInstanceProcAddr entry = vulkan_entry_point()) {
+    return entry;
+  }
+  fail(Cause::NoDevice, "no Vulkan driver: the loader libvulkan.so.1 is missing. ", kAdvice);
+}
+
+vk::raii::Instance create_instance(const vk::raii::Context& context) {
+  const vk::ApplicationInfo application(nullptr, 0, "vkq", 0, VK_API_VERSION_1_1);
+  try {
+    return {context, vk::InstanceCreateInfo({}, &application)};
+  } catch (const vk::IncompatibleDriverError&) {
+    fail(Cause::NoDevice, "no Vulkan driver was found. ", kAdvice);
+  }
+}
+
+bool offers(const Extensions& extensions, std::string_view name) {
+  return std::any_of(extensions.begin(), extensions.end(),
+                     [name](const auto& each) { return name == each.extensionName.data(); });
+}
+
+DeviceClass classify(const vk::PhysicalDeviceProperties& properties) {
+  if (properties.deviceType == vk::PhysicalDeviceType::eCpu) {
+    return DeviceClass::Software;
+  }
+  const uint32_t vendor = properties.vendorID;
+  const bool amd_nvidia_or_intel = vendor == 0x1002 || vendor == 0x10DE || vendor == 0x8086;
+  return amd_nvidia_or_intel || properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu
+             ? DeviceClass::Desktop
+             : DeviceClass::Mobile;
+}
+
+template <typename Properties>
+Properties query(const vk::raii::PhysicalDevice& physical) {
+  return physical.getProperties2<vk::PhysicalDeviceProperties2, Properties>()
+      .template get<Properties>();
+}
+
+uint32_t find_features(const vk::raii::PhysicalDevice& physical, const Extensions& extensions,
+                       bool only_fast) {
+  // The instructions may be present yet slower than plain arithmetic.
+  const bool dot =
+      offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
+      (!only_fast || query<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical)
+                             .integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE);
+  return dot ? static_cast<uint32_t>(schema::Feature::IntegerDot) : 0;
+}
+
+std::string driver_of(const vk::raii::PhysicalDevice& physical, const Extensions& extensions) {
+  if (!offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
+    return "";
+  }
+  const auto driver = query<vk::PhysicalDeviceDriverProperties>(physical);
+  return driver.driverInfo[0] == '\0' ? driver.driverName.data() : driver.driverInfo.data();
+}
+
+std::string describe(const DeviceInfo& device) {
+  const std::string text =
+      join(device.properties.deviceName.data(), device.driver.empty() ? "" : ", ", device.driver);
+  if (device.device_class == DeviceClass::Software) {
+    return text + " [software driver on the CPU, not a GPU]";
+  }
+  return text + (device.device_class == DeviceClass::Mobile ? " [mobile GPU]" : " [desktop GPU]");
+}
+
+std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
+  const vk::PhysicalDeviceProperties properties = physical.getProperties();
+  const auto families = physical.getQueueFamilyProperties();
+  const auto compute = std::find_if(families.begin(), families.end(), [](const auto& family) {
+    return static_cast<bool>(family.queueFlags & vk::QueueFlagBits::eCompute);
+  });
+  if (properties.apiVersion < VK_API_VERSION_1_1 || compute == families.end()) {
+    return std::nullopt;
+  }
+  const Extensions extensions = physical.enumerateDeviceExtensionProperties();
+  DeviceInfo device{physical,
+                    properties,
+                    static_cast<uint32_t>(compute - families.begin()),
+                    classify(properties),
+                    find_features(physical, extensions, false),
+                    find_features(physical, extensions, true),
+                    // Some Mali drivers report a period of zero.
+                    properties.limits.timestampPeriod > 0 ? compute->timestampValidBits : 0,
+                    driver_of(physical, extensions),
+                    {}};
+  device.description = describe(device);
+  return device;
+}
+
+struct Loader {
+  vk::raii::Context context{open_loader()};
+  vk::raii::Instance instance = create_instance(context);
+  std::vector<DeviceInfo> devices;
+};
+
+std::unique_ptr<Loader> start_loader() {
+  auto loader = std::make_unique<Loader>();
+  try {
+    for (const auto& physical : loader->instance.enumeratePhysicalDevices()) {
+      if (auto device = inspect(physical)) {
+        loader->devices.push_back(std::move(*device));
+      }
+    }
+  } catch (const vk::InitializationFailedError&) {
+    loader->devices.clear();  // how the loader says that its drivers found no hardware
+  }
+  if (loader->devices.empty()) {
+    fail(Cause::NoDevice, "no Vulkan driver offers a Vulkan 1.1 compute device. ", kAdvice);
+  }
+  return loader;
+}
+
+int preference(const DeviceInfo& device) {
+  switch (device.properties.deviceType) {
+    case vk::PhysicalDeviceType::eDiscreteGpu:
+      return 3;
+    case vk::PhysicalDeviceType::eIntegratedGpu:
+      return 2;
+    case vk::PhysicalDeviceType::eCpu:
+      return 0;
+    default:
+      return 1;
+  }
+}
+
+std::string lower_case(std::string text) {
+  std::transform(text.begin(), text.end(), text.begin(),
+                 [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+  return text;
+}
+
+bool matches(const DeviceInfo& device, size_t index, const std::string& wanted) {
+  if (wanted.size() <= 2 && wanted.find_first_not_of("0123456789") == std::string::npos) {
+    return wanted.empty() || std::stoul(wanted) == index;
+  }
+  // Mesa's software driver is known as lavapipe but calls its device llvmpipe.
+  const std::string name = wanted == "lavapipe" ? "llvmpipe" : wanted;
+  const std::string description = lower_case(device.description);
+  return description.substr(0, description.rfind(" [")).find(name) != std::string::npos;
+}
+
+}  // namespace
+
+const std::vector<DeviceInfo>& device_list() {
+  // Never destroyed: methods may outlive static destructors, and drivers may not survive them.
+  static const Loader* const loader = start_loader().release();
+  return loader->devices;
+}
+
+std::string describe_devices() {
+  std::string lines;
+  for (size_t i = 0; i < device_list().size(); ++i) {
+    lines += join(i == 0 ? "" : "\n", i, ": ", device_list()[i].description);
+  }
+  return lines;
+}
+
+const DeviceInfo& select_device(const std::string& wanted) {
+  const DeviceInfo* best = nullptr;
+  for (size_t i = 0; i < device_list().size(); ++i) {
+    const DeviceInfo& device = device_list()[i];
+    if (matches(device, i, lower_case(wanted)) &&
+        (best == nullptr || preference(device) > preference(*best))) {
+      best = &device;
+    }
+  }
+  if (best == nullptr) {
+    fail(Cause::NoDevice, "no Vulkan device matches '", wanted,
+         "' (the device option or VKQ_DEVICE). The devices are:\n", describe_devices());
+  }
+  return *best;
+}
+
+}  // namespace vkq
