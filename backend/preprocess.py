@@ -1,14 +1,15 @@
 """ExecuTorch's entry point to the compiler."""
 
-import torch
 from executorch.exir._serialize._named_data_store import NamedDataStore
 from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
 
-from vkq.backend.frontend.importer import GraphLowering
-from vkq.backend.frontend.registry import is_assertion
-from vkq.backend.fusion.passes import finish
+from vkq.backend.codegen.plan import Plan
+from vkq.backend.compiler import compile_graph
+from vkq.backend.dump import Dump
+from vkq.backend.frontend.importer import Importer, import_program
+from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.native import check_plan
 from vkq.backend.serialization.writer import write_plan
 
@@ -16,29 +17,16 @@ from vkq.backend.serialization.writer import write_plan
 EXTERNAL_WEIGHTS = "external_weights"
 
 
-def lower_program(program: ExportedProgram) -> GraphLowering:
-    tensors = {**program.state_dict, **program.constants}
-    targets = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
-    mutated = program.graph_signature.buffers_to_mutate
-    lowering = GraphLowering()
-    for node in program.graph.find_nodes(op="placeholder"):
-        tensor = tensors.get(targets[node.name] or "")
-        if targets[node.name] in mutated.values():
-            lowering.add_state(node, str(targets[node.name]), tensors[str(targets[node.name])])
-        elif isinstance(tensor, torch.Tensor):
-            lowering.add_constant(node, tensor)
-        else:
-            lowering.add_input(node)
-    lowering.symbols.check_derived_sizes()
-    for node in program.graph.nodes:
-        if node.op == "call_function" and not is_assertion(node):
-            lowering.lower(node)
-    for node in program.graph.output_node().args[0]:
-        if node.name in mutated:
-            lowering.update_state(node, mutated[node.name])
-        else:
-            lowering.add_output(node)
-    return lowering
+def compile_program(program: ExportedProgram, dump: Dump | None = None) -> tuple[Importer, Plan]:
+    """The importer knows the view that each node has become."""
+    try:
+        importer = import_program(program)
+        return importer, compile_graph(importer.graph, dump)
+    except Unsupported:
+        # Every node has lowered alone, from dense operands. Here one may get a view whose strides
+        # spread what a single dispatch reads over more than a binding.
+        importer = import_program(program, copies_large_views=True)
+        return importer, compile_graph(importer.graph, dump)
 
 
 class VkqBackend(BackendDetails):
@@ -52,7 +40,8 @@ class VkqBackend(BackendDetails):
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
-        compiled = write_plan(finish(lower_program(edge_program).plan))
+        _, plan = compile_program(edge_program, Dump.if_asked_for())
+        compiled = write_plan(plan)
         blob = compiled.blob()
         check_plan(blob)  # a plan past the runtime's limits must fail here, not on the device
         tag = next((s.value.decode() for s in compile_specs if s.key == EXTERNAL_WEIGHTS), None)

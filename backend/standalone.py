@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.codegen.plan import Plan
 from vkq.backend.ir.values import Value, dense_strides
 from vkq.backend.native import last_error, library
 from vkq.backend.serialization.writer import CompiledPlan, write_plan
@@ -63,7 +63,7 @@ def unload(handle: int) -> None:
 
 
 class LoadedPlan:
-    def __init__(self, plan: PlanBuilder, compiled: CompiledPlan | None = None) -> None:
+    def __init__(self, plan: Plan, compiled: CompiledPlan | None = None) -> None:
         compiled = compiled or write_plan(plan)
         self._plan = plan
         self._handle = load_blob(compiled.blob(), compiled.named_data)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from devtools.workspace import ROOT
-from vkq.backend.frontend.registry import LOWERINGS
+from vkq.backend.frontend.registry import all_lowerings
 
 PAGE = ROOT / "docs" / "supported-operators.md"
 
@@ -19,7 +19,9 @@ these is delegated too. [Operators](operators.md) gives the formulas and the ref
 
 def operator_table() -> str:
     overloads = defaultdict(list)
-    for name in sorted(name for name in LOWERINGS if "." in name):  # the rest is size arithmetic
+    for name in sorted(
+        name for name in all_lowerings() if "." in name
+    ):  # the rest is size arithmetic
         namespace, operator, overload = [*name.split("."), "default"][:3]
         overloads[namespace, operator].append(overload)
     rows = (f"| {n} | `{o}` | {', '.join(each)} |\n" for (n, o), each in overloads.items())

@@ -1,28 +1,34 @@
 """Finds out which nodes lower, by lowering them."""
 
+import warnings
 from collections.abc import Collection, Sequence
 
 import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from vkq.backend.frontend.importer import GraphLowering
-from vkq.backend.frontend.registry import LOWERINGS, name_of
-from vkq.backend.fusion.passes import finish
+from vkq.backend.compiler import compile_graph, enabled_passes
+from vkq.backend.frontend.importer import Importer
+from vkq.backend.frontend.registry import all_lowerings, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.partitioner.stages import constant_nodes, is_tuple_part
+
+
+class LoweringCrashed(RuntimeWarning):
+    """A lowering has raised something other than a refusal, which is a bug in vkq."""
 
 
 class Trials:
     """Remembers each verdict, since a model's layers repeat."""
 
     def __init__(self) -> None:
-        self._reasons: dict[str, str | None] = {}
+        self._reasons: dict[str, Unsupported | None] = {}
+        enabled_passes()  # a misspelled switch is the user's error, and no lowering's crash
 
-    def objection(self, node: Node) -> str | None:
+    def objection(self, node: Node) -> Unsupported | None:
         """Why the node does not lower alone, from its arguments' shapes and dtypes."""
-        if name_of(node) not in LOWERINGS:
-            return "vkq has no lowering for this operator"
+        if name_of(node) not in all_lowerings():
+            return Unsupported("vkq has no lowering for this operator")
         used = [user.args[1] for user in node.users if is_tuple_part(user) and user.users]
         key = repr(
             [node.target, map_arg((node.args, node.kwargs), _describe), _describe(node), used]
@@ -33,7 +39,7 @@ class Trials:
 
     def refusals(
         self, graph: Graph, constants: Collection[Node], inputs: Collection[Node]
-    ) -> dict[Node, str]:
+    ) -> dict[Node, Unsupported]:
         calls = (n for n in graph.nodes if n.op == "call_function" and not is_tuple_part(n))
         refused = {node: reason for node in calls if (reason := self.objection(node))}
         for node in graph.nodes:
@@ -41,8 +47,8 @@ class Trials:
             if is_item and (reason := _objection_to_item(node, inputs, refused)):
                 refused[node] = reason
         # A weight too large to exist as floats can still be read by a fused kernel.
-        derived = constant_nodes(graph, constants, lambda n: name_of(n) in LOWERINGS)
-        for node in [n for n in refused if n not in derived and name_of(n) in LOWERINGS]:
+        derived = constant_nodes(graph, constants, lambda n: name_of(n) in all_lowerings())
+        for node in [n for n in refused if n not in derived and name_of(n) in all_lowerings()]:
             group = _with_sources(node, derived)
             calls_in_group = [each for each in group if each.op == "call_function"]
             private = all(set(each.users) <= set(group) for each in calls_in_group[:-1])
@@ -54,13 +60,13 @@ class Trials:
 
 def _objection_to_item(
     node: Node, inputs: Collection[Node], refused: Collection[Node]
-) -> str | None:
+) -> Unsupported | None:
     """It must be a view of one of the method's own inputs, which the host has at hand."""
     chain = [node]
     while len(sources := chain[0].all_input_nodes) == 1 and sources[0].op == "call_function":
         chain.insert(0, sources[0])
     if len(sources) != 1 or sources[0] not in inputs or any(each in refused for each in chain):
-        return "its value is computed, and only an input's can be read without waiting"
+        return Unsupported("its value is computed, and only an input's can be read without waiting")
     return _objection(chain, ())
 
 
@@ -76,24 +82,27 @@ def _with_sources(node: Node, derived: Collection[Node]) -> list[Node]:
     return list(dict.fromkeys([*(each for source in sources for each in source), node]))
 
 
-def _objection(nodes: Sequence[Node], constants: Collection[Node]) -> str | None:
-    lowering = GraphLowering()
+def _objection(nodes: Sequence[Node], constants: Collection[Node]) -> Unsupported | None:
+    importer = Importer()
     arguments = dict.fromkeys(a for node in nodes for a in node.all_input_nodes if a not in nodes)
     try:
         for argument in arguments:
             if argument in constants:
                 traced = argument.meta["val"]
-                lowering.add_constant(
+                importer.add_constant(
                     argument, torch.empty(traced.shape, dtype=traced.dtype, device="meta")
                 )
             else:
-                lowering.add_input(argument)
+                importer.add_input(argument)
         for node in nodes:
-            lowering.lower(node)
-        lowering.add_output(nodes[-1])
-        finish(lowering.plan)
+            importer.lower(node)
+        importer.add_output(nodes[-1])
+        compile_graph(importer.graph)
     except Unsupported as reason:
-        return str(reason)
+        return reason.with_traceback(None)
     except Exception as error:  # a case that the lowering has not foreseen must not stop an export
-        return f"vkq failed to lower it, which is a bug: {type(error).__name__}: {error}"
+        cause = f"{type(error).__name__}: {error}"
+        message = f"vkq crashed on {name_of(nodes[-1])}, which is a bug. Please report: {cause}"
+        warnings.warn(message, LoweringCrashed, stacklevel=1)
+        return Unsupported(f"vkq failed to lower it, which is a bug: {cause}")
     return None

@@ -11,7 +11,8 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
-from vkq.backend.frontend.registry import LOWERINGS, is_assertion, name_of
+from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
+from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.dry_run import Trials
@@ -83,13 +84,15 @@ class VkqPartitioner(Partitioner):
         self._buffers.tag(exported_program)
         return PartitionResult(exported_program, tags)
 
-    def _accept(self, module: GraphModule, refused: Mapping[Node, str]) -> Collection[Node]:
+    def _accept(self, module: GraphModule, refused: Mapping[Node, Unsupported]) -> Collection[Node]:
         for node, reason in refused.items():
             name = name_of(node)
             if name != "executorch_call_delegate" and not is_assertion(node):
-                self.refusals.append(Refusal(node.name, name, reason, source_line(node)))
+                self.refusals.append(Refusal(node.name, name, str(reason), source_line(node)))
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
-                _log.log(logging.WARNING if name in LOWERINGS else logging.INFO, self.refusals[-1])
+                _log.log(
+                    logging.WARNING if name in all_lowerings() else logging.INFO, self.refusals[-1]
+                )
         accepted: set[Node] = set()
         for node in module.graph.nodes:
             lowers = node.args[0] in accepted if is_tuple_part(node) else node not in refused

@@ -11,7 +11,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from vkq.backend.frontend.registry import KEPT_WHOLE, STAND_IN_NAMESPACE, operator_name
+from vkq.backend.frontend.registry import STAND_IN_NAMESPACE, is_kept_whole, operator_name
 from vkq.partitioner.dry_run import Trials
 
 _library = torch.library.Library(STAND_IN_NAMESPACE, "DEF")
@@ -39,7 +39,7 @@ def keep_whole(program: ExportedProgram) -> ExportedProgram:
     for module in program.graph_module.modules():
         if isinstance(module, GraphModule):
             for node in module.graph.nodes:
-                if operator_name(node.target) in KEPT_WHOLE and trials.objection(node) is None:
+                if is_kept_whole(operator_name(node.target)) and trials.objection(node) is None:
                     node.target = _stand_in(node.target)
             module.recompile()
     return program

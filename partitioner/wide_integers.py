@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import torch
 from torch.fx import Graph, Node
 
-from vkq.backend.ir.refusal import TOO_WIDE
+from vkq.backend.ir.refusal import TooWide, Unsupported
 
 
 def exceeds_int32(constant: object) -> bool:
@@ -16,13 +16,14 @@ def exceeds_int32(constant: object) -> bool:
 
 
 def readers_of_wide(
-    graph: Graph, constants: Collection[Node], refused: Mapping[Node, str]
-) -> dict[Node, str]:
-    wide, readers = set(constants), {}
+    graph: Graph, constants: Collection[Node], refused: Mapping[Node, Unsupported]
+) -> dict[Node, Unsupported]:
+    wide = set(constants)
+    readers: dict[Node, Unsupported] = {}
     for node in graph.nodes:
         if node.op == "call_function" and wide.intersection(node.all_input_nodes):
-            readers[node] = f"it may read an int64 that {TOO_WIDE}"
-        tainted = node in readers or TOO_WIDE in refused.get(node, "")
+            readers[node] = TooWide("it may read an int64 that")
+        tainted = node in readers or isinstance(refused.get(node), TooWide)
         if tainted and getattr(node.meta.get("val"), "dtype", None) == torch.int64:
             wide.add(node)
     return readers

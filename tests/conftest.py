@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 _folder = tempfile.TemporaryDirectory()
 _log = Path(_folder.name, "validation.log")
 os.environ.update(
+    VKQ_VERIFY_GRAPH="1",
     VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation",
     VK_KHRONOS_VALIDATION_VALIDATE_SYNC="true",
     VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC="true",

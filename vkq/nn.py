@@ -6,7 +6,6 @@ import torch
 
 from vkq._ops.rowwise import embedding_bag_rowwise, embedding_rowwise
 from vkq._packing import pack_rows, row_bytes
-from vkq.backend.operations.bag import MODES
 
 __all__ = ["QuantizedEmbedding", "QuantizedEmbeddingBag"]
 
@@ -86,7 +85,7 @@ class QuantizedEmbeddingBag(_RowwiseTable):
         padding_idx: int | None = None,
     ) -> None:
         super().__init__(num_embeddings, embedding_dim, bits)
-        if mode not in MODES:
+        if mode not in ("sum", "mean", "max"):
             raise ValueError(f"mode must be sum, mean or max, not {mode!r}")
         if not -num_embeddings <= (padding_idx or 0) < num_embeddings:
             raise ValueError(f"padding_idx {padding_idx} lies outside the table")

@@ -10,9 +10,9 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.tensor import get_scalar_type
 from executorch.runtime import Runtime
 
-from vkq.backend.ir.builder import INTEGER_DOT
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
 from vkq.backend.serialization.container import HEADER, decode
+from vkq.backend.target.features import Feature
 from vkq_cli.output import CommandError, Result
 
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}
@@ -83,7 +83,8 @@ def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
             "kernels": sum(kernel["code"]["size"] for kernel in plan["kernels"]),
         },
         "requires": {"vulkan": "1.1", "storage_buffers": max(storage, default=0), "features": []},
-        "optional_features": ["integer_dot"] * any(c["features"] & INTEGER_DOT for c in choices),
+        "optional_features": ["integer_dot"]
+        * any(c["features"] & Feature.INTEGER_DOT for c in choices),
         "steps": steps,
     }
 

@@ -1,18 +1,19 @@
 """One launch of a kernel, held to the limits of the weakest device."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from vkq.backend.codegen.reflection import Block, Kernel, load_kernel
+from vkq.backend.codegen.reflection import WORKGROUP_SIZE_ID, Block, Kernel, Slot, load_kernel
 from vkq.backend.ir.formats import Format, float_bits
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Size, ceil_div, maximum, upper
+from vkq.backend.ir.sizes import Expression, Size, ceil_div, maximum, upper_bound
 from vkq.backend.ir.values import Region, Value
 from vkq.backend.target import limits
 
-Argument: TypeAlias = Value | Region | Format | Size | float | Sequence[Size]
+Argument: TypeAlias = Value | Region | Format | Size | float | Sequence[Size | float]
+# By the names in the GLSL: buffers, specialization constants, and members of the two blocks.
+Arguments: TypeAlias = dict[str, Argument]
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Dispatch:
     push: tuple[Size, ...]
     parameters: tuple[Size, ...]
     groups: tuple[Size, Size, Size]
-    cost: Size
+    cost: Size  # roughly, elements touched; the runtime cuts submissions by it
 
 
 def launch(
@@ -34,31 +35,25 @@ def launch(
     workgroup: int,
     cost: Size,
 ) -> Dispatch:
-    """`arguments` names the kernel's buffers, specialization constants and block members."""
+    """Everything that the kernel declares must be given, and is encoded as it is declared."""
     if isinstance(kernel, str):
         kernel = load_kernel(kernel)
-    unused = dict(arguments)
-    specialization = [workgroup, *kernel.constant_defaults[1:]]
+    _check_names(kernel, arguments)
+    specialization = [0] * (max(kernel.constant_ids.values(), default=0) + 1)
+    specialization[WORKGROUP_SIZE_ID] = workgroup
     for name, constant_id in kernel.constant_ids.items():
-        if name in unused:
-            (word,) = _words(unused.pop(name))
-            assert isinstance(word, int), f"{name} must be known at export"
-            specialization[constant_id] = word & 0xFFFF_FFFF
-    regions = [
-        None if slot.uniform or slot.name == "status" else _region(unused.pop(slot.name))
-        for slot in kernel.slots
-    ]
-    push, parameters = _fill(kernel.push, unused), _fill(kernel.uniform, unused)
-    assert not unused, f"the kernel {kernel.name} takes no {sorted(unused)}"
+        specialization[constant_id] = _constant(name, arguments[name])
+    push = _fill(kernel.push, arguments)
 
+    # Groups fold into a second axis, as thread.glsl expects.
     groups = ceil_div(threads, workgroup)
     rows = maximum(ceil_div(groups, limits.MAX_GROUPS), 1)
     dispatch = Dispatch(
         kernel,
         tuple(specialization),
-        tuple(regions),
+        tuple(_region(slot, arguments) for slot in kernel.slots),
         (*push, *[0] * (kernel.push.words - len(push))),
-        parameters,
+        _fill(kernel.uniform, arguments),
         (ceil_div(groups, rows), rows, 1),
         cost,
     )
@@ -66,43 +61,63 @@ def launch(
     return dispatch
 
 
-def _region(argument: Argument) -> Region:
-    region = argument.region() if isinstance(argument, Value) else argument
-    assert isinstance(region, Region)
-    return region
+def _is_bound_by_runtime(slot: Slot) -> bool:
+    return slot.uniform or slot.name == "status"
 
 
-def _words(argument: Argument) -> list[Size]:
-    assert not isinstance(argument, Value | Region)
-    if isinstance(argument, Format):
-        return [argument.code]
-    if isinstance(argument, float):
-        return [float_bits(argument)]
-    if isinstance(argument, Sequence):
-        return list(argument)
-    return [int(argument) if isinstance(argument, int) else argument]
+def _check_names(kernel: Kernel, arguments: Mapping[str, Argument]) -> None:
+    declared = {*kernel.constant_ids, *kernel.push.members, *kernel.uniform.members}
+    declared |= {slot.name for slot in kernel.slots if not _is_bound_by_runtime(slot)}
+    if missing := declared - arguments.keys():
+        raise TypeError(f"the kernel {kernel.name} also needs {sorted(missing)}")
+    if unknown := arguments.keys() - declared:
+        raise TypeError(f"the kernel {kernel.name} takes no {sorted(unknown)}")
 
 
-def _fill(block: Block, arguments: dict[str, Argument]) -> tuple[Size, ...]:
+def _region(slot: Slot, arguments: Mapping[str, Argument]) -> Region | None:
+    if _is_bound_by_runtime(slot):
+        return None
+    argument = arguments[slot.name]
+    if not isinstance(argument, Value | Region):
+        raise TypeError(f"{slot.name} is a buffer, and was given {argument!r}")
+    return argument.region() if isinstance(argument, Value) else argument
+
+
+def _constant(name: str, argument: Argument) -> int:
+    if not isinstance(argument, int | Format):
+        raise TypeError(f"{name} takes an integer that export knows, and was given {argument!r}")
+    return argument.code if isinstance(argument, Format) else int(argument) & 0xFFFF_FFFF
+
+
+def _word(name: str, number: object, is_float: bool) -> Size:
+    if is_float and isinstance(number, int | float):
+        return float_bits(number)
+    if not is_float and isinstance(number, int | Expression):
+        return int(number) if isinstance(number, int) else number  # an enum or a bool too
+    raise TypeError(f"{name} holds {'floats' if is_float else 'integers'}, not {number!r}")
+
+
+def _fill(block: Block, arguments: Mapping[str, Argument]) -> tuple[Size, ...]:
+    """A vector or an array may be given only its first words. The rest are zeros."""
     words: list[Size] = []
-    for name, first in block.members.items():
-        assert len(words) <= first, f"the member before {name} was given too many words"
-        words += [0] * (first - len(words))
-        words += _words(arguments.pop(name))
-    if len(words) > block.words:
-        raise Unsupported("the tensors have too many dimensions for the kernel")
+    for name, member in block.members.items():
+        given = arguments[name]
+        numbers = given if isinstance(given, Sequence) else [given]
+        if len(numbers) > member.words:
+            raise TypeError(f"{name} holds {member.words} words, and was given {len(numbers)}")
+        words += [0] * (member.first_word - len(words))
+        words += [_word(name, number, member.is_float) for number in numbers]
     return tuple(words)
 
 
 def _check_limits(dispatch: Dispatch, threads: Size) -> None:
-    kernel, constants = dispatch.kernel, dispatch.specialization
-    shared = sum(4 * words * math.prod(constants[i] for i in ids) for words, ids in kernel.shared)
-    assert shared <= limits.MAX_SHARED_BYTES
-    assert constants[0] <= limits.MAX_WORKGROUP
+    kernel = dispatch.kernel
+    assert 4 * kernel.shared_words(dispatch.specialization) <= limits.MAX_SHARED_BYTES
+    assert dispatch.specialization[WORKGROUP_SIZE_ID] <= limits.MAX_WORKGROUP
     assert kernel.push.words <= limits.MAX_PUSH_WORDS
     assert sum(not slot.uniform for slot in kernel.slots) <= limits.MAX_STORAGE_BUFFERS
-    if upper(threads) >= 1 << 31:
+    if upper_bound(threads) >= 1 << 31:
         raise Unsupported(f"the kernel {kernel.name} would need more than 2^31 threads")
     for slot, region in zip(kernel.slots, dispatch.regions, strict=True):
-        if region is not None and upper(region.size) > limits.MAX_BINDING_BYTES:
+        if region is not None and upper_bound(region.size) > limits.MAX_BINDING_BYTES:
             raise Unsupported(f"'{slot.name}' of the kernel {kernel.name} would exceed 128 MiB")

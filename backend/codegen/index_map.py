@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
-from vkq.backend.codegen.dispatch import Argument
+from vkq.backend.codegen.dispatch import Arguments
 from vkq.backend.ir.sizes import Size, maximum
 
 
@@ -30,12 +30,13 @@ class IndexMap:
             merged.append(Axis(extent, stride))
         return IndexMap(tuple(merged))
 
-    def arguments(self) -> dict[str, Argument]:
+    def arguments(self) -> Arguments:
+        # The outermost axes add nothing if their stride is 0, and no digit inside them needs them.
         needed = list(dropwhile(lambda axis: axis.stride == 0, self.axes))
         words = [word for extent, stride in needed[::-1] for word in (*divisor(extent), stride, 0)]
         return {"AXES": len(needed), "axes": words}
 
 
 def divisor(size: Size) -> tuple[Size, Size]:
-    """As divide.glsl takes it."""
+    """A number and its reciprocal in fixed point, as divide.glsl takes them."""
     return maximum(size, 1), 0xFFFF_FFFF // maximum(size, 1)

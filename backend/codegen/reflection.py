@@ -1,28 +1,52 @@
 """The compiled kernels, and what their SPIR-V says about their interfaces."""
 
+import operator
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple, TypeAlias
 
 from vkq.backend.codegen import spirv
+from vkq.backend.codegen.spirv import Decoration, Op, StorageClass
 from vkq.backend.native import built_file
 
-SHADER_CAPABILITY = 1
+WORKGROUP_SIZE_ID = 0  # the specialization constant that thread.glsl declares
+
+# A number that follows from the specialization constants, which are given by their ids.
+_Specialized: TypeAlias = Callable[[Sequence[int]], int]
+_INTEGER_OPS: dict[int, Callable[[int, int], int]] = {
+    Op.I_ADD: operator.add,
+    Op.I_SUB: operator.sub,
+    Op.I_MUL: operator.mul,
+    Op.U_DIV: operator.floordiv,
+}
 
 
 @dataclass(frozen=True)
 class Slot:
+    """A binding."""
+
     name: str
     uniform: bool
     writes: bool
 
 
+class Member(NamedTuple):
+    first_word: int
+    words: int
+    is_float: bool  # otherwise its scalars are integers
+
+
 @dataclass(frozen=True)
 class Block:
-    """A block of 32-bit words: each member's name and first word."""
+    """The push constants or the uniform block, as 32-bit words."""
 
-    members: dict[str, int]
-    words: int
+    members: dict[str, Member]
+
+    @property
+    def words(self) -> int:
+        return max((each.first_word + each.words for each in self.members.values()), default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +55,10 @@ class Kernel:
     code: bytes  # without debug names
     capabilities: frozenset[int]
     slots: tuple[Slot, ...]
-    constant_ids: dict[str, int]
-    constant_defaults: tuple[int, ...]  # by id; 0 is the workgroup size
+    constant_ids: dict[str, int]  # without the workgroup size
     push: Block
     uniform: Block
-    # Per shared variable: its words, times the specialization constants with these ids.
-    shared: tuple[tuple[int, tuple[int, ...]], ...]
+    shared_words: _Specialized
 
 
 @cache
@@ -46,88 +68,111 @@ def kernel_code(name: str) -> bytes:
 
 @cache
 def load_kernel(name: str) -> Kernel:
-    return reflect(name, kernel_code(name))
+    header, instructions = spirv.parse(kernel_code(name))
+    module = _Module(instructions)
+    return Kernel(
+        name=name,
+        code=spirv.assemble(header, (i for i in instructions if i.opcode not in spirv.DEBUG)),
+        capabilities=frozenset(capability for (capability,) in module.each(Op.CAPABILITY)),
+        slots=module.slots(),
+        constant_ids=module.constant_ids(),
+        push=module.block(StorageClass.PUSH_CONSTANT),
+        uniform=module.block(StorageClass.UNIFORM),
+        shared_words=module.shared_words,
+    )
 
 
 class _Module:
-    def __init__(self, code: bytes) -> None:
-        _, instructions = spirv.parse(code)
-        self.operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
+    def __init__(self, instructions: Sequence[spirv.Instruction]) -> None:
+        self._operands: dict[int, list[tuple[int, ...]]] = defaultdict(list)
         for opcode, operands in instructions:
-            self.operands[opcode].append(operands)
-        kept = (each for each in instructions if each.opcode not in spirv.DEBUG)
-        self.stripped = code[: 4 * spirv.HEADER_WORDS] + spirv.assemble(kept)
-        self.names = {o[0]: spirv.text(o[1:]) for o in self.operands[spirv.NAME]}
-        self.member_names = {o[:2]: spirv.text(o[2:]) for o in self.operands[spirv.MEMBER_NAME]}
-        self.decorations = {o[:2]: o[-1] for o in self.operands[spirv.DECORATE]}
-        self.member_decorations = {o[:3]: o[-1] for o in self.operands[spirv.MEMBER_DECORATE]}
-        self.types = {
-            o[0]: o[1:]
-            for op in (spirv.VECTOR, spirv.ARRAY, spirv.STRUCT)
-            for o in self.operands[op]
+            self._operands[opcode].append(operands)
+        self._names = {o[0]: spirv.text(o[1:]) for o in self.each(Op.NAME)}
+        self._member_names = {o[:2]: spirv.text(o[2:]) for o in self.each(Op.MEMBER_NAME)}
+        # By (id, decoration) and by (struct, member, decoration).
+        self._decorations = {o[:2]: o[-1] for o in self.each(Op.DECORATE)}
+        self._member_decorations = {o[:3]: o[-1] for o in self.each(Op.MEMBER_DECORATE)}
+        # By id: the opcode, and the operands that follow the id.
+        types = Op.TYPE_FLOAT, Op.TYPE_VECTOR, Op.TYPE_ARRAY, Op.TYPE_STRUCT, Op.TYPE_POINTER
+        constants = Op.CONSTANT, Op.SPEC_CONSTANT, Op.SPEC_CONSTANT_COMPOSITE, Op.SPEC_CONSTANT_OP
+        self._types = {o[0]: (op, o[1:]) for op in types for o in self.each(op)}
+        self._constants = {o[1]: (op, o[2:]) for op in constants for o in self.each(op)}
+
+    def each(self, opcode: Op) -> list[tuple[int, ...]]:
+        """The operands of every such instruction."""
+        return self._operands[opcode]
+
+    def constant_ids(self) -> dict[str, int]:
+        return {
+            self._names[target]: constant_id
+            for (target, decoration), constant_id in self._decorations.items()
+            if decoration == Decoration.SPEC_ID and constant_id != WORKGROUP_SIZE_ID
         }
-        self.vectors = {o[0] for o in self.operands[spirv.VECTOR]}
-        self.literals = {o[1]: o[2] for o in self.operands[spirv.CONSTANT]}
-        pointees = {o[0]: o[2] for o in self.operands[spirv.POINTER]}
-        self.variables = [(o[1], pointees[o[0]], o[2]) for o in self.operands[spirv.VARIABLE]]
-
-    def size(self, type_id: int) -> tuple[int, tuple[int, ...]]:
-        """The words of a scalar, vector or array, and the specialization ids that multiply them."""
-        if type_id not in self.types:
-            return 1, ()
-        element, length = self.types[type_id]
-        words, ids = self.size(element)
-        if type_id in self.vectors:
-            return words * length, ids
-        if length in self.literals:
-            return words * self.literals[length], ids
-        # An array as long as the workgroup has a derived constant for its length.
-        return words, (*ids, self.decorations.get((length, spirv.SPEC_ID), 0))
-
-    def block(self, storage_class: int) -> Block:
-        members, words = {}, 0
-        for _, type_id, found in self.variables:
-            for i, member in enumerate(self.types[type_id] if found == storage_class else ()):
-                first = self.member_decorations[type_id, i, spirv.OFFSET] // 4
-                members[self.member_names[type_id, i]] = first
-                words = max(words, first + self.size(member)[0])
-        return Block(members, words)
 
     def slots(self) -> tuple[Slot, ...]:
         slots: dict[int, Slot] = {}
-        for variable, type_id, storage_class in self.variables:
-            binding = self.decorations.get((variable, spirv.BINDING))
-            if binding is not None:
-                uniform = storage_class == spirv.UNIFORM
-                writes = (
-                    not uniform and (type_id, 0, spirv.NON_WRITABLE) not in self.member_decorations
-                )
-                # One binding may be declared several times, as NAME_as_words and so on.
-                name = self.names[type_id].split("_as_")[0]
-                slots[binding] = Slot(name, uniform, writes or slots.get(binding, _NONE).writes)
+        for variable, struct, storage_class in self._variables():
+            binding = self._decorations.get((variable, Decoration.BINDING))
+            if binding is None:
+                continue
+            uniform = storage_class == StorageClass.UNIFORM
+            read_only = uniform or (struct, 0, Decoration.NON_WRITABLE) in self._member_decorations
+            # One binding may be declared several times, as NAME_as_words and so on.
+            name = self._names[struct].split("_as_")[0]
+            writes = not read_only or (binding in slots and slots[binding].writes)
+            slots[binding] = Slot(name, uniform, writes)
         return tuple(slots[binding] for binding in range(len(slots)))
 
+    def block(self, wanted: StorageClass) -> Block:
+        members = {}
+        for _, struct, storage_class in self._variables():
+            if storage_class != wanted:
+                continue
+            _, member_types = self._types[struct]
+            for i, member_type in enumerate(member_types):
+                offset = self._member_decorations[struct, i, Decoration.OFFSET]
+                words, is_float = self._words(member_type, ()), self._holds_floats(member_type)
+                members[self._member_names[struct, i]] = Member(offset // 4, words, is_float)
+        return Block(members)
 
-_NONE = Slot("", uniform=False, writes=False)
+    def shared_words(self, specialization: Sequence[int]) -> int:
+        shared = (t for _, t, where in self._variables() if where == StorageClass.WORKGROUP)
+        return sum(self._words(type_id, specialization) for type_id in shared)
 
+    def _variables(self) -> Iterator[tuple[int, int, int]]:
+        """Each one's id, type and storage class, leaving out the locals of functions."""
+        for pointer, variable, storage_class, *_ in self.each(Op.VARIABLE):
+            if storage_class != StorageClass.FUNCTION:
+                _, (_, pointee) = self._types[pointer]
+                yield variable, pointee, storage_class
 
-def reflect(name: str, code: bytes) -> Kernel:
-    module = _Module(code)
-    values = {o[1]: o[2] for o in module.operands[spirv.SPEC_CONSTANT]}
-    values |= {o[1]: 1 for o in module.operands[spirv.SPEC_TRUE]}
-    values |= {o[1]: 0 for o in module.operands[spirv.SPEC_FALSE]}
-    ids = {result: module.decorations[result, spirv.SPEC_ID] for result in values}
-    defaults = {ids[result]: value for result, value in values.items()}
-    return Kernel(
-        name=name,
-        code=module.stripped,
-        capabilities=frozenset(o[0] for o in module.operands[spirv.CAPABILITY]),
-        slots=module.slots(),
-        constant_ids={module.names[r]: i for r, i in ids.items() if r in module.names},
-        constant_defaults=tuple(defaults.get(i, 0) for i in range(max(defaults) + 1)),
-        push=module.block(spirv.PUSH_CONSTANT),
-        uniform=module.block(spirv.UNIFORM),
-        shared=tuple(
-            module.size(t) for _, t, found in module.variables if found == spirv.WORKGROUP
-        ),
-    )
+    def _words(self, type_id: int, specialization: Sequence[int]) -> int:
+        opcode, operands = self._types.get(type_id, (Op.TYPE_INT, ()))
+        if opcode == Op.TYPE_STRUCT:
+            return sum(self._words(member, specialization) for member in operands)
+        if opcode not in (Op.TYPE_VECTOR, Op.TYPE_ARRAY):
+            return 1
+        element, length = operands
+        count = length if opcode == Op.TYPE_VECTOR else self._evaluate(length, specialization)
+        return count * self._words(element, specialization)
+
+    def _holds_floats(self, type_id: int) -> bool:
+        opcode, operands = self._types.get(type_id, (Op.TYPE_INT, ()))
+        if opcode in (Op.TYPE_VECTOR, Op.TYPE_ARRAY):
+            return self._holds_floats(operands[0])
+        return opcode == Op.TYPE_FLOAT
+
+    def _evaluate(self, constant: int, specialization: Sequence[int]) -> int:
+        """An array's length, such as `gl_WorkGroupSize.x * ROWS`."""
+        opcode, operands = self._constants[constant]
+        if opcode == Op.CONSTANT:
+            return operands[0]
+        if opcode == Op.SPEC_CONSTANT:
+            return specialization[self._decorations[constant, Decoration.SPEC_ID]]
+        function, first, second = operands
+        if function == Op.COMPOSITE_EXTRACT:
+            _, components = self._constants[first]
+            return self._evaluate(components[second], specialization)
+        if function not in _INTEGER_OPS:
+            raise NotImplementedError("an array's length may use only +, -, * and /")
+        return _INTEGER_OPS[function](*(self._evaluate(c, specialization) for c in (first, second)))

@@ -1,4 +1,4 @@
-"""Lowers the nodes of an edge graph into a plan."""
+"""Lowers the nodes of an exported program into a graph."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -6,19 +6,27 @@ from typing import Any
 
 import torch
 from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
+from torch.export import ExportedProgram
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from vkq.backend.codegen.binding import is_large
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.lowerings.casts import cast
-from vkq.backend.frontend.registry import LOWERINGS, call_of, name_of, operator_name
+from vkq.backend.frontend.registry import (
+    all_lowerings,
+    call_of,
+    is_assertion,
+    name_of,
+    operator_name,
+)
 from vkq.backend.frontend.symbols import Symbols
-from vkq.backend.ir.builder import PlanBuilder, State
 from vkq.backend.ir.formats import format_of
+from vkq.backend.ir.graph import Graph, State
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.values import Value, constant, empty
-from vkq.backend.operations.pointwise import copy
+from vkq.backend.operations.layouts import in_order, materialize
 
 
 def dim_order_of(traced: torch.Tensor) -> tuple[int, ...]:
@@ -41,10 +49,38 @@ def _default(argument: Any) -> Any:
     return get_scalar_type(value) if is_dtype else value
 
 
-class GraphLowering:
-    def __init__(self) -> None:
-        self.plan = PlanBuilder()
-        self.symbols = Symbols(self.plan)
+def import_program(program: ExportedProgram, *, copies_large_views: bool = False) -> "Importer":
+    tensors = {**program.state_dict, **program.constants}
+    targets = {spec.arg.name: spec.target or "" for spec in program.graph_signature.input_specs}
+    mutated = program.graph_signature.buffers_to_mutate
+    importer = Importer(copies_large_views=copies_large_views)
+    for node in program.graph.find_nodes(op="placeholder"):
+        target = targets[node.name]
+        if target in mutated.values():
+            importer.add_state(node, target, tensors[target])
+        elif isinstance(tensors.get(target), torch.Tensor):
+            importer.add_constant(node, tensors[target])
+        else:
+            importer.add_input(node)
+    importer.symbols.check_derived_sizes()
+    for node in program.graph.nodes:
+        if node.op == "call_function" and not is_assertion(node):
+            importer.lower(node)
+    for node in program.graph.output_node().args[0]:
+        if node.name in mutated:
+            importer.update_state(node, mutated[node.name])
+        else:
+            importer.add_output(node)
+    return importer
+
+
+class Importer:
+    """With `copies_large_views`, a node gets each operand over 128 MiB dense, as in its dry run."""
+
+    def __init__(self, *, copies_large_views: bool = False) -> None:
+        self._copies_large_views = copies_large_views
+        self.graph = Graph()
+        self.symbols = Symbols(self.graph)
         self.results: dict[Node, Any] = {}
 
     def add_input(self, node: Node) -> None:
@@ -52,7 +88,7 @@ class GraphLowering:
         if isinstance(traced, torch.Tensor):
             shape = self.symbols.input_shape(node.name, traced.shape)
             order = dim_order_of(traced)
-            self.results[node] = self.plan.input(node.name, shape, traced.dtype, order)
+            self.results[node] = self.graph.input(node.name, shape, traced.dtype, order)
         elif isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool):
             self.results[node] = self.symbols.input_integer(node.name, traced)
         else:
@@ -64,7 +100,7 @@ class GraphLowering:
 
     def add_state(self, node: Node, name: str, initial: torch.Tensor) -> None:
         self.results[node] = value = empty(initial.shape, initial.dtype)
-        self.plan.states.append(State(name, value, initial.detach()))
+        self.graph.states.append(State(name, value, initial.detach()))
 
     def lower(self, node: Node) -> None:
         if node.target is operator.getitem:
@@ -73,24 +109,30 @@ class GraphLowering:
             return
         handle, traced = node.meta.get("debug_handle"), node.meta.get("val")
         handles = () if handle is None else (handle,)
-        self.plan.origin = Origin(node.name, handles, ((node.name, name_of(node)),))
-        self.plan.traced_shape = self.symbols.shape(
+        self.graph.origin = Origin(node.name, handles, ((node.name, name_of(node)),))
+        self.graph.traced_shape = self.symbols.shape(
             traced[0] if isinstance(traced, tuple | list) and traced else traced
         )
         target, args, kwargs = call_of(node)
-        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self.results.__getitem__)
-        result = LOWERINGS[operator_name(target)](self.plan, *arguments)
+        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self._operand)
+        result = all_lowerings()[operator_name(target)](self.graph, *arguments)
         if isinstance(traced, torch.SymInt):
             result = self.symbols.define(traced, result)
         elif isinstance(result, Value):
             result = folded(target, map_arg((args, kwargs), self.results.__getitem__), result)
         self.results[node] = result
 
+    def _operand(self, node: Node) -> Any:
+        operand = self.results[node]
+        if self._copies_large_views and isinstance(operand, Value) and is_large(operand):
+            return in_order(self.graph, operand, dim_order_of(node.meta["val"]))
+        return operand
+
     def update_state(self, node: Node, name: str) -> None:
-        state = next(state for state in self.plan.states if state.name == name)
+        state = next(state for state in self.graph.states if state.name == name)
         updated = self.results[node]
-        if any(updated.storage is other.value.storage for other in self.plan.states):
-            updated = copy(self.plan, updated)  # that state may be overwritten first
+        if any(updated.storage is other.value.storage for other in self.graph.states):
+            updated = materialize(self.graph, updated)  # that state may be overwritten first
         state.updated = updated
 
     def add_output(self, node: Node) -> None:
@@ -106,14 +148,14 @@ class GraphLowering:
 
     def _add_output(self, name: str, result: Any, traced: Any) -> None:
         if not isinstance(result, Value):
-            self.plan.output(name, result)
+            self.graph.output(name, result)
             return
         if result.rank != traced.dim():
             raise Unsupported("its traced result has another rank than eager gives")
         order = dim_order_of(traced)
-        result = cast(self.plan, result, traced.dtype)
+        result = cast(self.graph, result, traced.dtype)
         ready = result.format == format_of(traced.dtype) and result.storage.data is None
-        ready &= all(result.storage is not state.value.storage for state in self.plan.states)
+        ready &= all(result.storage is not state.value.storage for state in self.graph.states)
         if not (ready and result.has_order(order)):
-            result = copy(self.plan, result, order)
-        self.plan.output(name, result, order)
+            result = materialize(self.graph, result, order)
+        self.graph.output(name, result, order)

@@ -1,33 +1,51 @@
 """The table of lowerings. It is the only list of supported operators."""
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
 from torch import SymBool
 from torch.fx import Node
 
+from vkq.backend.frontend import lowerings
+
 Lowering: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=Lowering)
 
-LOWERINGS: dict[str, Lowering] = {}
-# Operators that ExecuTorch would decompose before the partitioner sees them.
-KEPT_WHOLE: set[str] = set()
-# Stand-ins for those operators live here. See partitioner/stand_ins.py.
+_lowerings: dict[str, Lowering] = {}
+_kept_whole: set[str] = set()
+
+# Stand-ins for the operators that are kept whole live here. See partitioner/stand_ins.py.
 STAND_IN_NAMESPACE = "vkq_whole"
 
 
 def lowers(*operators: str, keep_whole: bool = False) -> Callable[[_F], _F]:
-    """Registers a function of the plan and the operator's arguments, in its schema's order.
+    """Registers a function of the graph and the operator's arguments, in its schema's order.
 
     Operators go by name, so that those of optional packages need no import.
     """
 
     def register(lowering: _F) -> _F:
-        LOWERINGS.update(dict.fromkeys(operators, lowering))
-        KEPT_WHOLE.update(operators if keep_whole else ())
+        _lowerings.update(dict.fromkeys(operators, lowering))
+        _kept_whole.update(operators if keep_whole else ())
         return lowering
 
     return register
+
+
+@cache
+def all_lowerings() -> Mapping[str, Lowering]:
+    """By operator. Each module in lowerings/ registers its own when it is imported."""
+    for module in pkgutil.iter_modules(lowerings.__path__):
+        import_module(f"{lowerings.__name__}.{module.name}")
+    return _lowerings
+
+
+def is_kept_whole(operator: str) -> bool:
+    """Whether it has a lowering, but ExecuTorch would decompose it before partitioning."""
+    return operator in all_lowerings() and operator in _kept_whole
 
 
 def operator_name(target: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import (
     Expression,
@@ -51,8 +51,8 @@ def _bounds(size: torch.SymInt) -> tuple[int, int]:
 
 
 class Symbols:
-    def __init__(self, plan: PlanBuilder) -> None:
-        self._plan = plan
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         self._sizes: dict[Any, Size] = {}
 
     def input_shape(self, name: str, shape: torch.Size) -> list[Size]:
@@ -66,14 +66,14 @@ class Symbols:
                 )
             if self.find(size) is None:
                 low, high = _bounds(size)
-                self._sizes[size.node.expr] = self._plan.input_size(
+                self._sizes[size.node.expr] = self._graph.input_size(
                     name, dimension, max(low, 0), high
                 )
         return [self.size(size) for size in sizes]
 
     def input_integer(self, name: str, size: int | torch.SymInt) -> Size:
         bounds = (size, size) if isinstance(size, int) else _bounds(size)
-        integer = self._plan.input_integer(name, *bounds)
+        integer = self._graph.input_integer(name, *bounds)
         if isinstance(size, torch.SymInt) and self.find(size) is None:
             self._sizes[size.node.expr] = integer
         return self.size(size)
@@ -86,7 +86,7 @@ class Symbols:
             low, high = _bounds(traced)
             high = min(high + 2, _UNBOUNDED)  # the bound may assume that a length is at least 2
             message = f"{{}} is outside its exported bounds of {low} to {high}"
-            self._plan.require(at_most(low, size) * at_most(size, high), message, size)
+            self._graph.require(at_most(low, size) * at_most(size, high), message, size)
             size = self._sizes[traced.node.expr] = replace(size, low=low, high=high)
         return size
 
@@ -102,7 +102,7 @@ class Symbols:
             derived = self._derive(expression)
             if derived is not None:
                 message = f"the input size {expression} is {{}}, but the other inputs make it {{}}"
-                self._plan.require(equal(size, derived), message, size, derived)
+                self._graph.require(equal(size, derived), message, size, derived)
 
     def size(self, size: int | torch.SymInt) -> Size:
         found = self.find(size)

@@ -1,1 +1,1 @@
-"""Passes that merge operations. They only make a plan faster or smaller."""
+"""Passes that merge operations. They only make a graph faster or smaller."""

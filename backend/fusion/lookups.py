@@ -4,63 +4,67 @@ from dataclasses import replace
 
 import torch
 
-from vkq.backend.fusion.dataflow import Dataflow
-from vkq.backend.fusion.weights import linear_matrix
+from vkq.backend.fusion.constant_weights import linear_matrix
+from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import FLOAT32
 from vkq.backend.ir.values import Value
-from vkq.backend.ir.views import same_places
 from vkq.backend.operations.codebook import DecodeCodebook
 from vkq.backend.operations.conversion import Dequantize
-from vkq.backend.operations.lookup import Codebooks, Layout, Lookup, Scaling, Table
+from vkq.backend.operations.lookup import Codebooks, EmbeddingTable, Layout, Lookup, Scaling
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.weights.matrix import Matrix
 
 
-def _table_behind(flow: Dataflow, matrix: Value) -> Table:
-    """The matrix itself, if nothing is known of how it is made."""
-    columns = matrix.shape[1]
-    if scaled := flow.producer(matrix, Dequantize):
-        task, dequantize = scaled
-        if same_places(task.result, matrix) and not dequantize.subtract_integers:
-            height, width = dequantize.blocks.block
-            inner = _table_behind(flow, dequantize.source)
-            if inner.scaling or dequantize.source.format != FLOAT32:
-                inner = Table(dequantize.source, columns)
-            scaling = Scaling(dequantize.scale, dequantize.zero_point, (height, width))
-            return replace(inner, scaling=scaling)
-    if coded := flow.producer(matrix, DecodeCodebook):
-        task, decode = coded
-        whole = matrix.has_order([0, 1]) and matrix.count == task.result.count
-        if whole and decode.source.rank == 2 and decode.source.shape[0] == matrix.shape[0]:
-            height, width = decode.blocks.block
-            codebooks = Codebooks(decode.codebook, (height, width))
-            return Table(decode.source, columns, codebooks=codebooks)
-    return Table(matrix, columns)
+def fuse_lookups(flow: Dataflow) -> None:
+    """Decodes only the rows that are looked up.
+
+        table = dequantize(codes, scale, zero)
+        y     = Lookup(table, indices)      ->      y = Lookup((codes, scale, zero), indices)
+
+    A table that a linear layer has too, as a language model's head does, is stored once.
+    Runs after absorb_weights and join_siblings, which settle how those layers are packed.
+    """
+    for task, lookup in flow.each(Lookup):
+        table = lookup.table
+        # A table that was rounded to 16 bits, and then widened, must keep that rounding.
+        rounds_alike = table.codes.format in (task.result.format, FLOAT32)
+        if table.layout == Layout.PLAIN and table.scaling is None and rounds_alike:
+            fused = _tied_table(flow, table.codes) or _table_behind(flow, table.codes)
+            flow.replace(task, replace(lookup, table=fused))
 
 
-def _equal(a: Matrix, b: Matrix) -> bool:
-    pairs = [(a.scales, b.scales), (a.zeros, b.zeros), (a.codes, b.codes)]
-    return a.kind == b.kind and all(x is None or y is None or torch.equal(x, y) for x, y in pairs)
+def _table_behind(flow: Dataflow, rows: Value) -> EmbeddingTable:
+    """Codebooks, scaling, both or neither, as far as it is known how the rows are computed."""
+    dequantize = flow.computed_by(rows, Dequantize)
+    if dequantize is None or dequantize.subtract_integers:
+        return _coded_table(flow, rows) or EmbeddingTable(rows, rows.shape[1])
+    codes, (height, width) = dequantize.source, dequantize.blocks.block
+    coded = _coded_table(flow, codes) if codes.format == FLOAT32 else None
+    scaling = Scaling(dequantize.scale, dequantize.zero_point, (height, width))
+    return replace(coded or EmbeddingTable(codes, rows.shape[1]), scaling=scaling)
 
 
-def _tied_table(flow: Dataflow, table: Value) -> Table | None:
-    rows, columns = table.shape
-    candidates = [
-        matrix
-        for _, product in flow.each(Matmul)
-        if isinstance(matrix := product.weight, Matrix) and matrix.codes.shape == (rows, 1, columns)
-    ]
-    own = linear_matrix(flow, table) if candidates and table.dtype.is_floating_point else None
-    if own is None or own.codes.is_meta or own.codebook is not None or not own.has_whole_zeros:
+def _coded_table(flow: Dataflow, rows: Value) -> EmbeddingTable | None:
+    found = flow.producer(rows, DecodeCodebook)
+    if found is None:
         return None
-    tied = next((matrix for matrix in candidates if _equal(matrix, own)), None)
+    task, decode = found
+    is_whole = rows.has_order([0, 1]) and rows.count == task.result.count
+    if not is_whole or decode.source.rank != 2 or decode.source.shape[0] != rows.shape[0]:
+        return None
+    height, width = decode.blocks.block
+    codebooks = Codebooks(decode.codebook, (height, width))
+    return EmbeddingTable(decode.source, rows.shape[1], codebooks=codebooks)
+
+
+def _tied_table(flow: Dataflow, rows: Value) -> EmbeddingTable | None:
+    tied, columns = _equal_linear_weight(flow, rows), rows.shape[1]
     if tied is None:
         return None
-    scales, zeros = tied.packed_scales, tied.packed_zeros
-    scaling = (
-        Scaling(scales or 1.0, zeros or 0, (1, columns // tied.groups)) if scales or zeros else None
-    )
-    return Table(
+    scales, zeros, scaling = tied.packed_scales, tied.packed_zeros, None
+    if scales or zeros:
+        scaling = Scaling(scales or 1.0, zeros or 0, block=(1, columns // tied.groups))
+    return EmbeddingTable(
         tied.packed,
         columns,
         tied.format,
@@ -70,11 +74,17 @@ def _tied_table(flow: Dataflow, table: Value) -> Table | None:
     )
 
 
-def fuse_lookups(flow: Dataflow) -> None:
-    for task, lookup in flow.each(Lookup):
-        table = lookup.table
-        # A table that was rounded to 16 bits, and then widened, must keep that rounding.
-        rounds_alike = table.codes.format in (task.result.format, FLOAT32)
-        if table.layout == Layout.PLAIN and table.scaling is None and rounds_alike:
-            fused = _tied_table(flow, table.codes) or _table_behind(flow, table.codes)
-            flow.replace(task, replace(lookup, table=fused))
+def _equal_linear_weight(flow: Dataflow, rows: Value) -> Matrix | None:
+    """By value, since quantizing a model gives tied layers a copy each."""
+    n, k = rows.shape
+    weights = [matmul.weight for _, matmul in flow.each(Matmul)]
+    alike = [each for each in weights if isinstance(each, Matrix) and each.codes.shape == (n, 1, k)]
+    own = linear_matrix(flow, rows) if alike and rows.dtype.is_floating_point else None
+    if own is None or own.codes.is_meta or own.codebook is not None or not own.has_whole_zeros:
+        return None
+    return next((matrix for matrix in alike if _are_equal(matrix, own)), None)
+
+
+def _are_equal(a: Matrix, b: Matrix) -> bool:
+    pairs = [(a.scales, b.scales), (a.zeros, b.zeros), (a.codes, b.codes)]
+    return a.kind == b.kind and all(x is None or y is None or torch.equal(x, y) for x, y in pairs)

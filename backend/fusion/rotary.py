@@ -1,12 +1,12 @@
-"""Reads rotary embedding's cat(-x2, x1) straight from x, as a view that runs over the halves."""
+"""Reads rotary embedding's swapped halves straight from their source."""
 
 from dataclasses import replace
 
 import torch
 
-from vkq.backend.fusion.dataflow import Dataflow
+from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.operation import Task
-from vkq.backend.ir.terms import Call, Term, call, loads, substitute
+from vkq.backend.ir.terms import Term, arguments_of, call, loads, substitute
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import see_through, split, unsqueeze
 from vkq.backend.operations.assembly import Concatenate, Scatter
@@ -15,59 +15,72 @@ from vkq.backend.operations.pointwise import Elementwise, Pointwise
 _SIGNS = {(a, b): constant(torch.tensor([a, b])) for a in (-1.0, 1.0) for b in (-1.0, 1.0)}
 
 
-def _signed(part: Term) -> tuple[Term, float]:
-    negated = isinstance(part, Call) and part.function == "neg"
-    return (part.arguments[0], -1.0) if negated and isinstance(part, Call) else (part, 1.0)
+def fuse_rotary_halves(flow: Dataflow) -> None:
+    """Splits the joined dimension as [2, n], where a negative stride swaps the halves.
+
+        rotated = cat(-x[n:], x[:n])
+        y       = x * cos + rotated * sin   ->    y = x * cos + flip(x.view(2, n)) * [-1, 1] * sin
+
+    Runs after elementwise fusion, which puts the negation into the concatenation and gathers the
+    reader's formula. Formulas whose shapes are split would no longer merge with others.
+    """
+    for task, reader in flow.each(Elementwise):
+        if not isinstance(reader, Pointwise | Scatter):
+            continue
+        for view in loads(reader.term):
+            if _fuse(flow, task, reader, view):
+                break
 
 
-def _as_product(joined: Concatenate) -> list[Value] | None:
-    """The halves and their signs, with the joined dimension split as [2, length]."""
-    if len(joined.parts) != 2:
-        return None
-    (a, first_sign), (b, second_sign) = map(_signed, joined.parts)
-    if not (isinstance(a, Value) and isinstance(b, Value) and not a.format.is_integer):
-        return None
-    distance, d = b.offset - a.offset, joined.dimension
-    if (a.storage, a.axes) != (b.storage, b.axes) or not isinstance(distance, int):
-        return None
-    shape = unsqueeze(a, d, 2).shape
-    signs = _SIGNS[first_sign, second_sign].view(shape, [int(i == d) for i in range(len(shape))])
-    return [a.view(shape, [*a.strides[:d], distance, *a.strides[d:]]), signs]
-
-
-def _fuse(flow: Dataflow, task: Task, operation: Pointwise | Scatter, view: Value) -> bool:
+def _fuse(flow: Dataflow, task: Task, reader: Pointwise | Scatter, view: Value) -> bool:
     found = flow.producer(view, Concatenate)
-    factors = _as_product(found[1]) if found and flow.only_reader(view) is task else None
-    if not found or not factors or view.format.bits < factors[0].format.bits:
+    if found is None or flow.only_reader(view) is not task:
         return False
     whole, joined = found[0].result, found[1]
-    if whole.axes[joined.dimension] not in view.axes:
+    factors, joined_axis = _halves_and_signs(joined), whole.axes[joined.dimension]
+    if factors is None or joined_axis not in view.axes:
         return False
-    dimension = view.axes.index(whole.axes[joined.dimension])
+    if whole.format.bits < factors[0].format.bits:  # the concatenation also rounds
+        return False
+    dimension, n = view.axes.index(joined_axis), joined.lengths[0]
 
-    def halved(value: Value, along: int = dimension) -> Value:
-        return split(value, along, 2, joined.lengths[0])
+    def halved(value: Value) -> Value:
+        return split(value, dimension, 2, n)
 
-    seen = see_through(halved(view), halved(whole, joined.dimension), factors)
+    seen = see_through(halved(view), split(whole, joined.dimension, 2, n), factors)
     if seen is None:
         return False
-    moved: dict[Term, Term] = {value: halved(value) for value in loads(operation.term)}
-    term = substitute(operation.term, moved | {view: call("mul", *seen)})
-    if not operation.accepts(term):
+    moved: dict[Term, Term] = {value: halved(value) for value in loads(reader.term)}
+    term = substitute(reader.term, moved | {view: call("mul", *seen)})
+    if not reader.accepts(term):
         return False
-    if isinstance(operation, Pointwise):
+    if isinstance(reader, Pointwise):
         flow.replace(task, Pointwise(term), halved(task.result))
-    else:
-        index = operation.index and replace(
-            operation.index, positions=halved(operation.index.positions)
-        )
-        flow.replace(
-            task, replace(operation, term=term, places=halved(operation.places), index=index)
-        )
+        return True
+    index = reader.index
+    if index is not None:
+        index = replace(index, positions=halved(index.positions))
+    flow.replace(task, replace(reader, term=term, places=halved(reader.places), index=index))
     return True
 
 
-def fuse_halves(flow: Dataflow) -> None:
-    for task, operation in flow.each(Elementwise):
-        if isinstance(operation, Pointwise | Scatter):
-            any(_fuse(flow, task, operation, view) for view in loads(operation.term))
+def _halves_and_signs(joined: Concatenate) -> tuple[Value, Value] | None:
+    """Two views whose product is the concatenation, with its dimension split as [2, n]."""
+    if len(joined.parts) != 2:
+        return None
+    (first, first_sign), (second, second_sign) = map(_without_sign, joined.parts)
+    if not isinstance(first, Value) or not isinstance(second, Value) or first.format.is_integer:
+        return None
+    distance, d = second.offset - first.offset, joined.dimension
+    are_alike = first.storage is second.storage and first.axes == second.axes
+    if not are_alike or not isinstance(distance, int):
+        return None
+    shape = unsqueeze(first, d, 2).shape
+    halves = first.view(shape, [*first.strides[:d], distance, *first.strides[d:]])
+    along_halves = [int(i == d) for i in range(len(shape))]
+    return halves, _SIGNS[first_sign, second_sign].view(shape, along_halves)
+
+
+def _without_sign(part: Term) -> tuple[Term, float]:
+    negated = arguments_of(part, "neg")
+    return (negated[0], -1.0) if negated else (part, 1.0)

@@ -1,14 +1,14 @@
 """Joins linear layers that read one source, such as the query, key and value projections."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 
-from vkq.backend.codegen.binding import is_multiple
-from vkq.backend.fusion.dataflow import Dataflow
+from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import FLOAT32
 from vkq.backend.ir.operation import Task
+from vkq.backend.ir.sizes import is_multiple
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.conversion import Quantize
 from vkq.backend.operations.epilogue import ColumnAffine
@@ -16,41 +16,64 @@ from vkq.backend.operations.matmul import MAX_SEGMENTS, Matmul
 from vkq.backend.target.limits import MAX_BINDING_BYTES
 from vkq.backend.weights.matrix import Matrix
 
+# Joined weights, like joined results, must fit one binding, with room for padding.
+_MAX_BYTES = MAX_BINDING_BYTES // (MAX_SEGMENTS + 1)
+
+
+@dataclass(frozen=True)
+class _Layer:
+    task: Task
+    matmul: Matmul
+    matrix: Matrix
+
 
 def join_siblings(flow: Dataflow) -> None:
-    families: dict[object, list[tuple[Task, Matmul, Matrix]]] = defaultdict(list)
+    """Makes one dispatch of several, with their weights side by side along N.
+
+        q = Matmul(x, Wq)
+        k = Matmul(x, Wk)       ->      q, k, v = Matmul(x, cat(Wq, Wk, Wv))
+        v = Matmul(x, Wv)
+
+    Runs after the passes that settle each layer's source, weights and bias, and before elementwise
+    fusion, which would give the layers different epilogues.
+    """
+    siblings: dict[object, list[_Layer]] = defaultdict(list)
     for task, matmul in flow.each(Matmul):
-        result, matrix = task.result, matmul.weight
-        if not isinstance(matrix, Matrix) or matmul.geometry or matmul.source.shape[0] != 1:
-            continue
-        plain = (
-            result.format == FLOAT32
-            and result.has_order([0, 1])
-            and is_multiple(result.shape[1], 4)
-        )
-        small = max(result.storage.capacity, matrix.codes.nbytes) < MAX_BINDING_BYTES // (
-            MAX_SEGMENTS + 1
-        )
-        # Writing codes from its own epilogue saves a layer more than joining does.
-        quantized = any(
-            isinstance(reader.operation, Quantize) and not isinstance(reader.operation.scale, Value)
-            for reader in flow.readers(result)
-        )
-        if plain and small and not quantized and matrix.codebook is None:
-            families[matmul.source, matmul.scaling, repr(matrix.kind)].append(
-                (task, matmul, matrix)
-            )
-    for family in families.values():
-        for first in range(0, len(family) - 1, MAX_SEGMENTS):
-            _join(flow, family[first : first + MAX_SEGMENTS])
+        if isinstance(matmul.weight, Matrix):
+            layer = _Layer(task, matmul, matmul.weight)
+            if _can_join(layer) and not _is_quantized_per_tensor(flow, task.result):
+                siblings[matmul.source, matmul.scaling, layer.matrix.kind].append(layer)
+    for layers in siblings.values():
+        while len(layers) > 1:
+            _join(flow, layers[:MAX_SEGMENTS])
+            del layers[:MAX_SEGMENTS]
 
 
-def _join(flow: Dataflow, members: list[tuple[Task, Matmul, Matrix]]) -> None:
-    tasks, products, matrices = zip(*members, strict=True)
-    widths = [len(matrix.codes) for matrix in matrices]
-    affine = ColumnAffine(
-        torch.cat([p.affine.factors.expand(n) for p, n in zip(products, widths, strict=True)]),
-        torch.cat([p.affine.biases.expand(n) for p, n in zip(products, widths, strict=True)]),
+def _can_join(layer: _Layer) -> bool:
+    result = layer.task.result
+    is_linear = layer.matmul.geometry is None and layer.matmul.source.shape[0] == 1
+    writes_float_quads = (
+        result.format == FLOAT32 and result.has_order([0, 1]) and is_multiple(result.shape[1], 4)
     )
-    joined = replace(products[0], weight=Matrix.join(matrices), affine=affine)
-    flow.replace(tasks[0], joined, *(task.result for task in tasks))
+    is_small = max(result.storage.capacity, layer.matrix.codes.nbytes) < _MAX_BYTES
+    return is_linear and writes_float_quads and is_small and layer.matrix.codebook is None
+
+
+def _is_quantized_per_tensor(flow: Dataflow, result: Value) -> bool:
+    """Then writing codes from its own epilogue saves a layer more than joining does."""
+    readers = (reader.operation for reader in flow.readers(result))
+    return any(isinstance(each, Quantize) and not isinstance(each.scale, Value) for each in readers)
+
+
+def _join(flow: Dataflow, layers: list[_Layer]) -> None:
+    factors, biases = [], []
+    for layer in layers:
+        n = len(layer.matrix.codes)
+        factors.append(layer.matmul.affine.factors.expand(n))
+        biases.append(layer.matmul.affine.biases.expand(n))
+    joined = replace(
+        layers[0].matmul,
+        weight=Matrix.join([layer.matrix for layer in layers]),
+        affine=ColumnAffine(torch.cat(factors), torch.cat(biases)),
+    )
+    flow.replace(layers[0].task, joined, *(layer.task.result for layer in layers))

@@ -32,7 +32,7 @@ class Format:
     def name(self) -> str:
         if self.is_integer:
             return f"{'u' * (self.kind == Kind.UNSIGNED)}int{self.bits}"
-        return str(dtype_of(self)).removeprefix("torch.")
+        return str(dtype_with_bits_of(self)).removeprefix("torch.")
 
     @property
     def is_integer(self) -> bool:
@@ -65,7 +65,7 @@ def format_of(dtype: torch.dtype) -> Format:
     return _FORMATS[dtype]
 
 
-def dtype_of(stored: Format) -> torch.dtype | None:
+def dtype_with_bits_of(stored: Format) -> torch.dtype | None:
     """The dtype with the same bits, if there is one."""
     alike = (d for d, f in _FORMATS.items() if f == stored and 8 * d.itemsize == stored.bits)
     return next(alike, None)

@@ -1,21 +1,19 @@
-"""What lowerings produce and fusion rewrites: work that has not chosen its dispatches yet."""
+"""What a graph is made of: operations, and the tasks that apply them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import Protocol
 
-from vkq.backend.ir.sizes import Expression
+from vkq.backend.ir.sizes import Expression, Shape
 from vkq.backend.ir.values import Value
-
-if TYPE_CHECKING:
-    from vkq.backend.ir.builder import PlanBuilder
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The graph nodes that some work comes from."""
+    """The PyTorch nodes that some work comes from."""
 
     name: str = "a kernel"
     debug_handles: tuple[int, ...] = ()
@@ -28,17 +26,21 @@ class Origin:
 
 @dataclass(frozen=True)
 class Operation:
-    """A pure function of the values in its fields. Equal operations run once."""
+    """A pure function of the values in its fields. It says what is computed, and never how."""
 
-    def emit(self, plan: PlanBuilder, *results: Value) -> None:
-        raise NotImplementedError
+    @cached_property
+    def operands(self) -> tuple[Value, ...]:
+        return tuple(_values_in(self, set()))
 
-    def operands(self) -> list[Value]:
-        return list(_values_in(self, set()))
+    def shapes_that_agree(self, *results: Value) -> Iterator[tuple[Shape, Shape]]:
+        """For the verifier: pairs of shapes that are equal in a well-formed task."""
+        return iter(())
 
 
 @dataclass(eq=False)
 class Task:
+    """An operation, and the views that it writes."""
+
     operation: Operation
     results: tuple[Value, ...]
     origin: Origin
@@ -46,6 +48,18 @@ class Task:
     @property
     def result(self) -> Value:
         return self.results[0]
+
+
+class Builder(Protocol):
+    """Whatever can have an operation computed: a graph adds a task, and an emitter a step."""
+
+    def compute(self, operation: Operation, result: Value) -> Value:
+        """Returns `result`, or that of an equal operation that came before."""
+
+
+def identity_of(operation: Operation, *results: Value) -> object:
+    """Equal for two computations of which one can stand for the other."""
+    return operation, tuple((r.dtype, r.format, r.shape, r.strides) for r in results)
 
 
 def _values_in(item: object, seen: set[int]) -> Iterator[Value]:

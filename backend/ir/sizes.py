@@ -13,7 +13,7 @@ from typing import TypeAlias
 class Expression:
     """`==` compares structure. Use `equal` for a run-time comparison."""
 
-    operation: str  # a name from Operation in plan.fbs
+    opcode: str  # a name from Opcode in plan.fbs
     a: Size
     b: Size
     low: int = field(compare=False)
@@ -21,7 +21,7 @@ class Expression:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.operation, self.a, self.b))
+        return hash((self.opcode, self.a, self.b))
 
     def __hash__(self) -> int:
         return self._hash
@@ -32,21 +32,25 @@ class Expression:
     def __add__(self, other: Size) -> Size:
         if other == 0:
             return self
-        if isinstance(other, int) and self.operation == "Add" and isinstance(self.b, int):
+        if isinstance(other, int) and self.opcode == "Add" and isinstance(self.b, int):
             return self.a + (self.b + other)
-        return _make("Add", self, other, self.low + lower(other), self.high + upper(other))
+        return _make(
+            "Add", self, other, self.low + lower_bound(other), self.high + upper_bound(other)
+        )
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
         if isinstance(other, int):
             return self + -other
-        if self.operation == "Add" and other in (self.a, self.b):
+        if self.opcode == "Add" and other in (self.a, self.b):
             return self.b if other == self.a else self.a
         return 0 if self == other else other.__rsub__(self)
 
     def __rsub__(self, other: Size) -> Size:
-        return _make("Subtract", other, self, lower(other) - self.high, upper(other) - self.low)
+        return _make(
+            "Subtract", other, self, lower_bound(other) - self.high, upper_bound(other) - self.low
+        )
 
     def __mul__(self, other: Size) -> Size:
         return _from_factors([*_factors(self), *_factors(other)])
@@ -70,25 +74,29 @@ Size: TypeAlias = int | Expression
 Shape: TypeAlias = tuple[Size, ...]
 
 
-def lower(size: Size) -> int:
+def lower_bound(size: Size) -> int:
     return size if isinstance(size, int) else size.low
 
 
-def upper(size: Size) -> int:
+def upper_bound(size: Size) -> int:
     return size if isinstance(size, int) else size.high
 
 
-def _make(operation: str, a: Size, b: Size, low: int, high: int) -> Size:
-    return low if low == high else Expression(operation, a, b, low, high)
+def _make(opcode: str, a: Size, b: Size, low: int, high: int) -> Size:
+    return low if low == high else Expression(opcode, a, b, low, high)
 
 
-def _monotonic(operation: str, a: Size, b: Size, apply: Callable[[int, int], int]) -> Size:
-    corners = [apply(x, y) for x in (lower(a), upper(a)) for y in (lower(b), upper(b))]
-    return _make(operation, a, b, min(corners), max(corners))
+def _monotonic(opcode: str, a: Size, b: Size, apply: Callable[[int, int], int]) -> Size:
+    corners = [
+        apply(x, y)
+        for x in (lower_bound(a), upper_bound(a))
+        for y in (lower_bound(b), upper_bound(b))
+    ]
+    return _make(opcode, a, b, min(corners), max(corners))
 
 
 def _factors(size: Size) -> list[Size]:
-    if isinstance(size, Expression) and size.operation == "Multiply":
+    if isinstance(size, Expression) and size.opcode == "Multiply":
         return [*_factors(size.a), *_factors(size.b)]
     return [size]
 
@@ -96,7 +104,7 @@ def _factors(size: Size) -> list[Size]:
 def _order(size: Size) -> str:
     if isinstance(size, int):
         return str(size)
-    return f"{size.operation}({_order(size.a)},{_order(size.b)})"
+    return f"{size.opcode}({_order(size.a)},{_order(size.b)})"
 
 
 def _from_factors(factors: list[Size]) -> Size:
@@ -124,6 +132,11 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     return _from_factors(remaining)
 
 
+def is_multiple(size: Size, factor: int) -> bool:
+    """Whatever the inputs are."""
+    return exact_quotient(size, factor) is not None
+
+
 def _divide(a: Size, b: Size) -> Size:
     if (quotient := exact_quotient(a, b)) is not None:
         return quotient
@@ -134,21 +147,21 @@ def _divide(a: Size, b: Size) -> Size:
 def _remainder(a: Size, b: Size) -> Size:
     if exact_quotient(a, b) is not None:
         return 0
-    if lower(a) >= 0 and upper(a) < lower(b):
+    if lower_bound(a) >= 0 and upper_bound(a) < lower_bound(b):
         return a
-    return _make("Modulo", a, maximum(b, 1), 0, max(upper(b), 1) - 1)
+    return _make("Modulo", a, maximum(b, 1), 0, max(upper_bound(b), 1) - 1)
 
 
 def minimum(a: Size, b: Size) -> Size:
-    if a == b or upper(a) <= lower(b):
+    if a == b or upper_bound(a) <= lower_bound(b):
         return a
-    return b if upper(b) <= lower(a) else _monotonic("Minimum", a, b, min)
+    return b if upper_bound(b) <= lower_bound(a) else _monotonic("Minimum", a, b, min)
 
 
 def maximum(a: Size, b: Size) -> Size:
-    if a == b or lower(a) >= upper(b):
+    if a == b or lower_bound(a) >= upper_bound(b):
         return a
-    return b if lower(b) >= upper(a) else _monotonic("Maximum", a, b, max)
+    return b if lower_bound(b) >= upper_bound(a) else _monotonic("Maximum", a, b, max)
 
 
 def clamp(size: Size, low: Size, high: Size) -> Size:
@@ -158,13 +171,21 @@ def clamp(size: Size, low: Size, high: Size) -> Size:
 def equal(a: Size, b: Size) -> Size:
     if a == b:
         return 1
-    return _make("Equal", a, b, 0, int(lower(a) <= upper(b) and lower(b) <= upper(a)))
+    return _make(
+        "Equal", a, b, 0, int(lower_bound(a) <= upper_bound(b) and lower_bound(b) <= upper_bound(a))
+    )
 
 
 def at_most(a: Size, b: Size) -> Size:
     if a == b:
         return 1
-    return _make("LessEqual", a, b, int(upper(a) <= lower(b)), int(lower(a) <= upper(b)))
+    return _make(
+        "LessEqual",
+        a,
+        b,
+        int(upper_bound(a) <= lower_bound(b)),
+        int(lower_bound(a) <= upper_bound(b)),
+    )
 
 
 def ceil_div(a: Size, b: Size) -> Size:
@@ -176,10 +197,22 @@ def round_up(size: Size, multiple: int) -> Size:
     return ceil_div(size, multiple) * multiple
 
 
+def power_of_two_at_most(number: int) -> int:
+    """1 for any number below 2."""
+    return 1 << (max(number, 1).bit_length() - 1)
+
+
+def power_of_two_at_least(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
 def product(sizes: Iterable[Size]) -> Size:
     return _from_factors([factor for size in sizes for factor in _factors(size)])
 
 
+def describe_size(size: Size) -> str:
+    return str(size) if isinstance(size, int) else f"<={size.high}"
+
+
 def describe(shape: Iterable[Size]) -> str:
-    sizes = (str(size) if isinstance(size, int) else f"<={size.high}" for size in shape)
-    return f"[{', '.join(sizes)}]"
+    return f"[{', '.join(map(describe_size, shape))}]"

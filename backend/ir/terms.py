@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -18,6 +18,7 @@ from vkq.backend.ir.views import unbroadcast
 @dataclass(frozen=True)
 class Literal:
     word: Size  # an integer, or a float's bits
+    is_float: bool = field(default=False, compare=False)  # only for printing
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,20 @@ def call(function: str, *arguments: Term | float) -> Term:
 
 
 def literal(number: float) -> Literal:
-    return Literal(float_bits(number) if isinstance(number, float) else int(number))
+    if isinstance(number, float):
+        return Literal(float_bits(number), is_float=True)
+    return Literal(int(number))
 
 
 def coordinate(shape: Sequence[Size], dimension: int, first: Size = 0, step: Size = 1) -> Value:
+    """Each element is `first + step * i`, where i is its index along the dimension."""
     strides = tuple(step if d == dimension else 0 for d in range(len(shape)))
     return Value(COORDINATES, torch.int64, tuple(shape), strides, first)
+
+
+def arguments_of(term: Term, function: str) -> tuple[Term, ...] | None:
+    """If the term is a call of that function."""
+    return term.arguments if isinstance(term, Call) and term.function == function else None
 
 
 def nodes(term: Term) -> list[Term]:
@@ -76,6 +85,7 @@ def nodes(term: Term) -> list[Term]:
 
 
 def loads(term: Term) -> list[Value]:
+    """The distinct views that the term reads."""
     return [part for part in nodes(term) if isinstance(part, Value)]
 
 

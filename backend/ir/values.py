@@ -17,14 +17,14 @@ from vkq.backend.ir.sizes import (
     maximum,
     product,
     round_up,
-    upper,
+    upper_bound,
 )
 from vkq.backend.target.limits import MAX_BINDING_BYTES, MAX_BUFFER_BYTES
 
 # A binding of any format is aligned if it starts at a multiple of this many elements.
 ALIGNED_ELEMENTS = 2048
 # This many elements of any format fit in one binding.
-WINDOW_ELEMENTS = MAX_BINDING_BYTES // 4
+BINDING_ELEMENTS = MAX_BINDING_BYTES // 4
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class Storage:
 
     @cached_property
     def capacity(self) -> int:
-        return upper(self.bytes_for(self.count))
+        return upper_bound(self.bytes_for(self.count))
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,10 @@ class Region:
 
 @dataclass(frozen=True)
 class Value:
+    """Element [i, j] is element `offset + i * strides[0] + j * strides[1]` of the storage."""
+
     storage: Storage
-    dtype: torch.dtype
+    dtype: torch.dtype  # PyTorch's; the storage may hold it in another format
     shape: Shape
     strides: Shape
     offset: Size = 0
@@ -90,7 +92,7 @@ class Value:
         """Dimensions from outermost to innermost, or None unless the elements are dense."""
         if self.has_order(range(self.rank)):
             return tuple(range(self.rank))
-        order = sorted(range(self.rank), key=lambda d: -upper(self.strides[d]))
+        order = sorted(range(self.rank), key=lambda d: -upper_bound(self.strides[d]))
         return tuple(order) if self.has_order(order) else None
 
     def has_order(self, order: Sequence[int]) -> bool:
@@ -154,6 +156,11 @@ def empty_rows(shape: Sequence[Size], dtype: torch.dtype, stored: Format | None 
     return padded.view(shape, padded.strides)
 
 
+def writable_format(value: Value) -> Format:
+    """For a copy of the value. Kernels read formats below 8 bits, and write none."""
+    return value.format if value.format.bits >= 8 else format_of(value.dtype)
+
+
 def constant(
     tensor: torch.Tensor, order: Sequence[int] | None = None, stored: Format | None = None
 ) -> Value:
@@ -172,7 +179,7 @@ def compact(value: Value) -> Value:
     return replace(value, storage=Storage(stored, value.storage.count, data))
 
 
-def windows(count: Size, length: int = WINDOW_ELEMENTS) -> Iterator[tuple[int, Size]]:
+def spans(count: Size, length: int = BINDING_ELEMENTS) -> Iterator[tuple[int, Size]]:
     """Splits elements into (first, count) pieces. At run time the later ones may be empty."""
-    for first in range(0, upper(count), length):
+    for first in range(0, upper_bound(count), length):
         yield first, clamp(count - first, 0, length)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vkq.backend.ir.sizes import Size, exact_quotient, product, upper
+from vkq.backend.ir.sizes import Size, exact_quotient, is_multiple, product, upper_bound
 from vkq.backend.ir.values import Value, dense_strides
 
 
@@ -52,6 +52,7 @@ def expand(value: Value, shape: Sequence[Size]) -> Value:
 
 
 def unbroadcast(value: Value) -> Value:
+    """With a size of 1 along each dimension that only repeats an element."""
     return value.view([1 if stride == 0 else size for size, stride in value.axes], value.strides)
 
 
@@ -62,7 +63,15 @@ def same_layout(a: Value, b: Value) -> bool:
 
 
 def same_places(a: Value, b: Value) -> bool:
+    """Whether each index means the same element of the same storage in both."""
     return a.storage is b.storage and same_layout(a, b)
+
+
+def has_aligned_rows(value: Value) -> bool:
+    """Whether the last dimension is contiguous and always starts at a whole quad."""
+    starts = [value.offset, *(stride for size, stride in value.axes[:-1] if size != 1)]
+    size, stride = value.axes[-1]
+    return (size == 1 or stride == 1) and all(is_multiple(start, 4) for start in starts)
 
 
 def dimension_order(view: Value, result: Value) -> list[int] | None:
@@ -121,40 +130,56 @@ def memory_order(value: Value) -> list[int]:
         return list(value.dim_order)
     # A broadcast dimension says nothing about the order, and keeps its place.
     places = [d for d, (size, stride) in enumerate(value.axes) if size != 1 and stride != 0]
-    ranked = iter(sorted(places, key=lambda d: -abs(upper(value.strides[d]))))
+    ranked = iter(sorted(places, key=lambda d: -abs(upper_bound(value.strides[d]))))
     return [next(ranked) if d in places else d for d in range(value.rank)]
 
 
 def see_through(view: Value, result: Value, operands: Sequence[Value]) -> list[Value] | None:
-    """Applies to each operand whatever makes `view` of `result`.
+    """Moves a view of an elementwise result onto the operands that it was computed from.
 
-    The operands have the shape of `result`. None if an operand's strides cannot follow the view.
+        result = f(a, b)                    a2 = a.T[1:]
+        view   = result.T[1:]       ->      b2 = b.T[1:]        so that view == f(a2, b2)
+
+    The operands have the shape of `result`, and those returned have the shape of `view`. None if
+    some operand's strides cannot express that. A view that reaches outside `result`, as padding's
+    does, gives operands that reach outside too.
     """
-    alike = [same_layout(replace(each, offset=result.offset), result) for each in operands]
-    if not all(a or unbroadcast(each).count == 1 for a, each in zip(alike, operands, strict=True)):
-        return regroup(view, result, operands)
-    return [
-        each.view(view.shape, view.strides, view.offset - result.offset)
-        if follows
-        else each.view(view.shape, [0] * view.rank)
-        for follows, each in zip(alike, operands, strict=True)
-    ]
+    seen = []
+    for operand in operands:
+        if same_layout(replace(operand, offset=result.offset), result):
+            seen.append(operand.view(view.shape, view.strides, view.offset - result.offset))
+        elif unbroadcast(operand).count == 1:
+            seen.append(operand.view(view.shape, [0] * view.rank))
+        else:
+            return regroup(view, result, operands)
+    return seen
 
 
 def regroup(view: Value, result: Value, operands: Sequence[Value]) -> list[Value] | None:
-    """As see_through, but only if `view` holds every element of `result`."""
-    if view.offset != result.offset:
-        return None
-    moving = [d for d, (size, stride) in enumerate(view.axes) if size != 1 and stride != 0]
-    moving.sort(key=memory_order(view).index)
+    """As see_through, for operands of any layout, but only where `view` rearranges all of `result`.
+
+    That is, it holds every element of `result` and no other: it permutes, splits, merges and
+    broadcasts dimensions, and neither slices nor pads.
+
+        result = f(a, b), of [6, 4]         a2 = a.view(2, 3, 4)
+        view   = result.view(2, 3, 4)  ->   b2 = b.view(2, 3, 4)
+    """
+    # The view's dimensions that move through memory, outermost first.
+    moving = [d for d in memory_order(view) if view.shape[d] != 1 and view.strides[d] != 0]
     shape = [view.shape[d] for d in moving]
-    if product(shape) != result.count:
+    if view.offset != result.offset or product(shape) != result.count:
         return None
-    order = memory_order(result)
-    seen = []
-    for value in [result, *operands]:
-        if (regrouped := reshaped(permute(value, order), shape)) is None:
+
+    def regrouped(value: Value) -> Value | None:
+        in_memory_order = reshaped(permute(value, memory_order(result)), shape)
+        if in_memory_order is None:
             return None
-        strides = dict(zip(moving, regrouped.strides, strict=True))
-        seen.append(value.view(view.shape, [strides.get(d, 0) for d in range(view.rank)]))
-    return seen[1:] if all(seen[0].strides[d] == view.strides[d] for d in moving) else None
+        strides = dict(zip(moving, in_memory_order.strides, strict=True))
+        return value.view(view.shape, [strides.get(d, 0) for d in range(view.rank)])
+
+    # The same rearrangement must turn the result itself into the view.
+    own = regrouped(result)
+    if own is None or any(own.strides[d] != view.strides[d] for d in moving):
+        return None
+    seen = [each for operand in operands if (each := regrouped(operand)) is not None]
+    return seen if len(seen) == len(operands) else None

@@ -1,1 +1,1 @@
-"""One module per kernel family: what it computes, and how to dispatch that."""
+"""What each operation computes. backend/emission has the kernels that compute it."""

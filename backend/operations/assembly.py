@@ -1,23 +1,30 @@
-"""Operations that read or write a tensor in parts: gather, scatter and concatenation."""
+"""Operations that read or write a tensor in parts: gather, scatter, concatenation and padding."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.operation import Operation
-from vkq.backend.ir.sizes import Size
-from vkq.backend.ir.terms import Term
+from vkq.backend.ir.sizes import Shape, Size
+from vkq.backend.ir.terms import Term, loads
 from vkq.backend.ir.values import Value
-from vkq.backend.ir.views import narrow
-from vkq.backend.operations.pointwise import Elementwise, Index, Pointwise, evaluate
+from vkq.backend.operations.pointwise import Elementwise, Pointwise
+
+
+@dataclass(frozen=True)
+class Index:
+    """Moves each access by `positions * stride`. A position must lie below `limit`."""
+
+    positions: Value
+    limit: Size
+    stride: Size
+    wraps: bool  # whether negative positions count from the end
+    node: str  # to name in an error
 
 
 @dataclass(frozen=True)
 class Gather(Operation):
     source: Value  # with the result's shape, before the index moves it
     index: Index
-
-    def emit(self, plan: PlanBuilder, *results: Value) -> None:
-        evaluate(plan, self.source, results[0], self.index)
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,9 @@ class Scatter(Elementwise):
     places: Value  # coordinates in the result's storage, with the term's shape
     index: Index | None = None
 
-    def emit(self, plan: PlanBuilder, *results: Value) -> None:
-        (result,) = results
-        if result.storage not in plan.homes:
-            evaluate(plan, self.base, result)
-        target = result.view(self.places.shape, self.places.strides, self.places.offset)
-        evaluate(plan, self.term, target, self.index, scatter=True)
+    def shapes_that_agree(self, *results: Value) -> Iterator[tuple[Shape, Shape]]:
+        yield self.base.shape, results[0].shape
+        yield from ((load.shape, self.places.shape) for load in loads(self.term))
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,6 @@ class Concatenate(Operation):
     parts: tuple[Term, ...]
     lengths: tuple[Size, ...]
     dimension: int
-
-    def emit(self, plan: PlanBuilder, *results: Value) -> None:
-        first: Size = 0
-        for part, length in zip(self.parts, self.lengths, strict=True):
-            evaluate(plan, part, narrow(results[0], self.dimension, first, length))
-            first = first + length
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
-"""A window that slides over an image. See geometry.glsl."""
+"""A window that slides over an image."""
 
 from dataclasses import dataclass
 
-from vkq.backend.codegen.dispatch import Argument
-from vkq.backend.codegen.index_map import divisor
 from vkq.backend.ir.sizes import Shape
-from vkq.backend.ir.values import Value
 
 
 @dataclass(frozen=True)
@@ -21,16 +18,5 @@ class Geometry:
 
     @property
     def taps(self) -> int:
+        """The positions in the window."""
         return self.size[0] * self.size[1]
-
-    def arguments(self, source: Value) -> dict[str, Argument]:
-        """The source ends with [height, width, channels]."""
-        return {
-            "output_size": [*divisor(self.output[1]), *divisor(self.output[0])],
-            "stride": [*divisor(self.stride[1]), *divisor(self.stride[0])],
-            "taps": [*divisor(self.size[1]), self.taps],
-            "input_size": source.shape[-2:-4:-1],
-            "pixel_strides": source.strides[-2:-4:-1],
-            "padding": self.padding[::-1],
-            "dilation": self.dilation[::-1],
-        }

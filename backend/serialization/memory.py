@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.codegen.plan import Plan
 from vkq.backend.ir.values import Storage, Value
 from vkq.backend.target.limits import ALIGNMENT
 
@@ -16,7 +16,8 @@ class MemoryPlan:
     places: dict[Storage, tuple[int, int]]  # arena and offset
 
 
-def _lifetimes(plan: PlanBuilder) -> dict[Storage, tuple[int, int]]:
+def _lifetimes(plan: Plan) -> dict[Storage, tuple[int, int]]:
+    """The first and last moment of each. Inputs arrive at 0, and outputs leave after the steps."""
     moments = [
         [a.value.storage for a in plan.inputs if isinstance(a.value, Value)],
         *([region.storage for region in step.regions()] for step in plan.steps),
@@ -26,7 +27,7 @@ def _lifetimes(plan: PlanBuilder) -> dict[Storage, tuple[int, int]]:
     for time, storages in enumerate(moments):
         for storage in storages:
             if storage.data is None:
-                owner = plan.home(storage)[0]
+                owner = plan.aliases.owner(storage)[0]
                 lifetimes[owner] = lifetimes.get(owner, (time,))[0], time
     for state in plan.states:
         lifetimes[state.value.storage] = 0, len(moments) - 1
@@ -42,7 +43,7 @@ def _first_gap(taken: list[tuple[int, int]], size: int) -> int:
     return offset
 
 
-def plan_memory(plan: PlanBuilder) -> MemoryPlan:
+def plan_memory(plan: Plan) -> MemoryPlan:
     """Largest first, each at the lowest offset that is free for its whole life."""
     lifetimes = _lifetimes(plan)
     memory = MemoryPlan([], {})
@@ -62,8 +63,8 @@ def plan_memory(plan: PlanBuilder) -> MemoryPlan:
         memory.places[storage] = arena, offset
         for moment in occupied[first : last + 1]:
             moment.add((arena, offset, offset + size))
-    for storage in plan.homes:
-        owner, offset = plan.home(storage)
+    for storage in plan.aliases:
+        owner, offset = plan.aliases.owner(storage)
         if owner in memory.places:
             memory.places[storage] = memory.places[owner][0], memory.places[owner][1] + offset
     return memory

@@ -10,66 +10,75 @@ import torch
 from executorch.exir.tensor import scalar_type_enum
 
 from vkq.backend.codegen.dispatch import Dispatch
+from vkq.backend.codegen.plan import Choice, Plan, Step
 from vkq.backend.codegen.reflection import Kernel, Slot
-from vkq.backend.ir.builder import Argument, Choice, PlanBuilder, State, Step
 from vkq.backend.ir.formats import integer_range, pack
-from vkq.backend.ir.sizes import Size, upper
+from vkq.backend.ir.graph import Check, Port, State
+from vkq.backend.ir.sizes import Size, upper_bound
 from vkq.backend.ir.values import Region, Storage, Value
 from vkq.backend.serialization.container import encode
 from vkq.backend.serialization.memory import plan_memory
 
-Table: TypeAlias = dict[str, Any]
+Fields: TypeAlias = dict[str, Any]
 
 _CONVERSIONS = {torch.float64: "Float64", torch.int64: "Int64"}
 
 
 @dataclass(frozen=True)
 class CompiledPlan:
-    document: Table  # the fields of plan.fbs
+    document: Fields  # the fields of plan.fbs
     named_data: dict[str, bytes]
 
     def blob(self) -> bytes:
         return encode(self.document)
 
 
-def write_plan(plan: PlanBuilder) -> CompiledPlan:
+def write_plan(plan: Plan) -> CompiledPlan:
     return _Writer(plan).write()
+
+
+def _distinct(checks: Iterable[Check]) -> list[Check]:
+    """The first check of each condition."""
+    by_condition: dict[Size, Check] = {}
+    for check in checks:
+        by_condition.setdefault(check.condition, check)
+    return list(by_condition.values())
 
 
 def _slice(region: Region) -> Storage:
     stored, data = region.storage.format, region.storage.data
     assert data is not None
-    first, count = (upper(size) * 8 // stored.bits for size in (region.offset, region.size))
+    first, count = (upper_bound(size) * 8 // stored.bits for size in (region.offset, region.size))
     return Storage(stored, count, data[first : first + count])
 
 
 class _Writer:
-    def __init__(self, plan: PlanBuilder) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._memory = plan_memory(plan)
         self._named_data: dict[str, bytes] = {}
         self._expression_index: dict[Size, int] = {}
-        self._expressions: list[Table] = []
+        self._expressions: list[Fields] = []
         self._storage_index: dict[Storage, int] = {}
         self._key_index: dict[str, int] = {}
-        self._constants: list[Table] = []
-        self._contents: list[Table] = []
+        self._constants: list[Fields] = []
+        self._contents: list[Fields] = []
         self._kernel_index: dict[Kernel, int] = {}
         self._node = ""
 
     def write(self) -> CompiledPlan:
         plan = self._plan
-        document: Table = {
-            "inputs": [self._argument(argument) for argument in plan.inputs],
-            "outputs": [self._argument(argument) for argument in plan.outputs],
+        document: Fields = {
+            "inputs": [self._port(port) for port in plan.inputs],
+            "outputs": [self._port(port) for port in plan.outputs],
             "checks": [
                 {
                     "condition": self._expression(check.condition),
                     "message": check.message,
                     "values": self._each(check.values),
                 }
-                for check in {check.condition: check for check in plan.checks[::-1]}.values()
-            ][::-1],
+                for check in _distinct(plan.checks)
+            ],
             "steps": [self._step(step) for step in plan.steps],
             "states": [self._state(state) for state in plan.states],
             "kernels": [self._kernel(kernel) for kernel in self._kernel_index],
@@ -84,12 +93,12 @@ class _Writer:
     def _expression(self, size: Size) -> int:
         if size not in self._expression_index:
             if isinstance(size, int):
-                entry: Table = {"operation": "Constant", "a": size, "b": 0}
-            elif size.operation.startswith("Input"):
-                entry = {"operation": size.operation, "a": size.a, "b": size.b}
+                entry: Fields = {"opcode": "Constant", "a": size, "b": 0}
+            elif size.opcode.startswith("Input"):
+                entry = {"opcode": size.opcode, "a": size.a, "b": size.b}
             else:
                 a, b = self._each([size.a, size.b])
-                entry = {"operation": size.operation, "a": a, "b": b}
+                entry = {"opcode": size.opcode, "a": a, "b": b}
             self._expression_index[size] = len(self._expressions)
             self._expressions.append(entry)
         return self._expression_index[size]
@@ -97,28 +106,28 @@ class _Writer:
     def _each(self, sizes: Iterable[Size]) -> list[int]:
         return [self._expression(size) for size in sizes]
 
-    def _blob(self, data: bytes) -> Table:
+    def _blob(self, data: bytes) -> Fields:
         key = "vkq/" + hashlib.sha256(data).hexdigest()[:32]
         self._named_data[key] = data
         return {"key": key, "size": len(data), "checksum": zlib.crc32(data)}
 
-    def _argument(self, argument: Argument) -> Table:
-        value = argument.value
+    def _port(self, port: Port) -> Fields:
+        value = port.value
         if not isinstance(value, Value):
-            return {"name": argument.name, "integer": self._expression(value)}
+            return {"name": port.name, "integer": self._expression(value)}
         arena, offset = self._memory.places[value.storage]
         tensor = {
             "scalar_type": int(scalar_type_enum(value.dtype)),
             "element_size": value.dtype.itemsize,
             "conversion": _CONVERSIONS.get(value.dtype, "None"),
             "shape": self._each(value.shape),
-            "dim_order": argument.dim_order,
+            "dim_order": port.dim_order,
             "arena": arena,
             "offset": offset,
         }
-        return {"name": argument.name, "tensor": tensor}
+        return {"name": port.name, "tensor": tensor}
 
-    def _state(self, state: State) -> Table:
+    def _state(self, state: State) -> Fields:
         storage = state.value.storage
         arena, offset = self._memory.places[storage]
         table = {"name": state.name, "arena": arena, "offset": offset, "size": storage.capacity}
@@ -127,7 +136,7 @@ class _Writer:
             table if initial.count(0) == len(initial) else table | {"initial": self._blob(initial)}
         )
 
-    def _kernel(self, kernel: Kernel) -> Table:
+    def _kernel(self, kernel: Kernel) -> Fields:
         return {
             "name": kernel.name,
             "code": self._blob(kernel.code),
@@ -141,7 +150,7 @@ class _Writer:
             "push_words": kernel.push.words,
         }
 
-    def _step(self, step: Step) -> Table:
+    def _step(self, step: Step) -> Fields:
         self._node = step.origin.name
         return {
             "node": step.origin.name,
@@ -150,16 +159,16 @@ class _Writer:
             "choices": [self._choice(choice) for choice in step.choices],
         }
 
-    def _choice(self, choice: Choice) -> Table:
+    def _choice(self, choice: Choice) -> Fields:
         return {
-            "device_class": choice.device_class,
-            "features": choice.features,
-            "vendor": choice.vendor,
-            "condition": self._expression(choice.condition),
+            "device_class": choice.device_class.value,
+            "features": int(choice.guard.features),
+            "vendor": choice.guard.vendor,
+            "condition": self._expression(choice.guard.condition),
             "dispatches": [self._dispatch(dispatch) for dispatch in choice.dispatches],
         }
 
-    def _dispatch(self, dispatch: Dispatch) -> Table:
+    def _dispatch(self, dispatch: Dispatch) -> Fields:
         kernel = dispatch.kernel
         return {
             "kernel": self._kernel_index.setdefault(kernel, len(self._kernel_index)),
@@ -172,14 +181,14 @@ class _Writer:
             "cost": self._expression(dispatch.cost),
         }
 
-    def _binding(self, slot: Slot, region: Region | None) -> Table:
+    def _binding(self, slot: Slot, region: Region | None) -> Fields:
         if region is None:
             memory, index, start = "Parameters" if slot.uniform else "Status", 0, 0
         elif region.storage.data is None:
             memory, (index, start) = "Arena", self._memory.places[region.storage]
         elif region.is_slice_of_constant:
             index = self._constant(_slice(region), slot)
-            memory, start = "Constant", -upper(region.offset)
+            memory, start = "Constant", -upper_bound(region.offset)
         else:
             memory, index, start = "Constant", self._constant(region.storage, slot), 0
         offset, size = self._each([start + region.offset, region.size] if region else [0, 0])
@@ -202,7 +211,7 @@ class _Writer:
             index = self._key_index.setdefault(blob["key"], len(self._constants))
             if index == len(self._constants):
                 self._constants.append(blob)
-                held, count = storage.packed or (storage.format.name, upper(storage.count))
+                held, count = storage.packed or (storage.format.name, upper_bound(storage.count))
                 self._contents.append({"role": slot.name, "format": held, "elements": count})
             self._storage_index[storage] = index
         return self._storage_index[storage]

@@ -1,85 +1,91 @@
-"""Tile and workgroup sizes for each class of device.
+"""Tile and workgroup sizes: a table for each class of device.
 
-The software row is measured on lavapipe. The GPU rows follow published practice.
+The software table is measured on lavapipe. The GPU tables follow published practice.
 """
 
 from dataclasses import dataclass
 
+from vkq.backend.target.features import DeviceClass, Feature
+
 
 @dataclass(frozen=True)
 class Tile:
-    """A workgroup of matmul.comp."""
+    """How a workgroup shares out a product. A thread sums `rows` rows by four columns."""
 
-    rows: int  # per thread
-    column_lanes: int
-    row_lanes: int = 1
-    team: int = 1  # threads that share out the depth
-    quads: int = 1  # of columns, per thread
-    depth: int = 4  # that one pass of the innermost loop covers, where the weights allow
+    rows: int
+    threads_n: int  # across the columns
+    threads_m: int = 1  # down the rows
+    split_k: int = 1  # threads that share out K, and add up their sums at the end
+    unroll_k: int = 4  # how much of K one pass of the innermost loop covers, if the weights allow
 
     @property
     def workgroup(self) -> int:
-        return self.column_lanes * self.row_lanes * self.team
+        return self.threads_n * self.threads_m * self.split_k
 
 
 @dataclass(frozen=True)
 class Tuning:
-    device_class: str  # a name from DeviceClass in plan.fbs
-    workgroup: int
-    quads: int  # per thread, in conversions
-    team: int  # threads that reduce one segment through shared memory
-    team_quads: int  # per thread, in reductions
+    device_class: DeviceClass
+    features: Feature  # those that are worth a kernel of their own on this class
+    workgroup: int  # of kernels that ask for no particular size
+    conversion_quads: int  # per thread, in quantize and dequantize
+    reduction_team: int  # threads that reduce one segment through shared memory
+    reduction_quads: int  # per thread
     row_team: int  # threads that share one row of a norm, a softmax or an attention
-    vector: Tile
-    tile: Tile
-    tall: Tile  # where there are always many rows
-    vector_rows: int  # up to this many rows take the matrix-vector kernel
-    queries: int  # that one workgroup attends with
-    pixels: int  # per thread, in a depthwise convolution
+    vector_tile: Tile
+    vector_rows: int  # up to this M, a product takes the matrix-vector tile
+    matrix_tile: Tile
+    tall_tile: Tile  # where M is always large
+    attention_queries: int  # per workgroup
+    depthwise_pixels: int  # per thread
 
 
 SOFTWARE = Tuning(
-    "Software",
+    DeviceClass.SOFTWARE,
+    features=Feature.NONE,
     workgroup=128,
-    quads=8,
-    team=1,
-    team_quads=64,
+    conversion_quads=8,
+    reduction_team=1,
+    reduction_quads=64,
     row_team=8,
-    vector=Tile(1, 8),
-    tile=Tile(8, 8, depth=16),
-    tall=Tile(16, 8, depth=8),
+    vector_tile=Tile(rows=1, threads_n=8),
     vector_rows=2,
-    queries=4,
-    pixels=4,
+    matrix_tile=Tile(rows=8, threads_n=8, unroll_k=16),
+    tall_tile=Tile(rows=16, threads_n=8, unroll_k=8),
+    attention_queries=4,
+    depthwise_pixels=4,
 )
 DESKTOP = Tuning(
-    "Desktop",
+    DeviceClass.DESKTOP,
+    features=Feature.INTEGER_DOT,
     workgroup=128,
-    quads=2,
-    team=128,
-    team_quads=32,
+    conversion_quads=2,
+    reduction_team=128,
+    reduction_quads=32,
     row_team=128,
-    vector=Tile(1, 8, team=16),
-    tile=Tile(8, 32, row_lanes=4),
-    tall=Tile(8, 16, row_lanes=8),
+    vector_tile=Tile(rows=1, threads_n=8, split_k=16),
     vector_rows=8,
-    queries=8,
-    pixels=4,
+    matrix_tile=Tile(rows=8, threads_n=32, threads_m=4),
+    tall_tile=Tile(rows=8, threads_n=16, threads_m=8),
+    attention_queries=8,
+    depthwise_pixels=4,
 )
 MOBILE = Tuning(
-    "Mobile",
+    DeviceClass.MOBILE,
+    features=Feature.INTEGER_DOT,
     workgroup=64,
-    quads=4,
-    team=64,
-    team_quads=32,
+    conversion_quads=4,
+    reduction_team=64,
+    reduction_quads=32,
     row_team=64,
-    vector=Tile(1, 8, team=8),
-    tile=Tile(4, 16, row_lanes=4),
-    tall=Tile(4, 16, row_lanes=4),
+    vector_tile=Tile(rows=1, threads_n=8, split_k=8),
     vector_rows=4,
-    queries=4,
-    pixels=4,
+    matrix_tile=Tile(rows=4, threads_n=16, threads_m=4),
+    tall_tile=Tile(rows=4, threads_n=16, threads_m=4),
+    attention_queries=4,
+    depthwise_pixels=4,
 )
 
-# The last row also serves any device that no other row names.
-TUNINGS = (SOFTWARE, DESKTOP, MOBILE)
+# Serves its own class, and any device that no other table names.
+DEFAULT_TUNING = MOBILE
+OTHER_TUNINGS = (SOFTWARE, DESKTOP)

@@ -16,8 +16,8 @@ PANEL = 32
 _SLAB = 64 * PANEL  # columns to work on at a time, which bounds the memory that export needs
 
 
-def step_depth(bits: int) -> int:
-    """The fewest codes that fill whole words and whole quads."""
+def codes_per_packet(bits: int) -> int:
+    """A packet is the fewest codes of one column that fill whole words and whole quads."""
     return 32 // gcd(bits, 8)
 
 
@@ -37,8 +37,12 @@ class Weight:
         return Weight(change(self.codes), *tables)
 
     @property
+    def qparams(self) -> list[torch.Tensor]:
+        return [table for table in (self.scales, self.zeros) if table is not None]
+
+    @property
     def groups(self) -> int:
-        return max((t.shape[-1] for t in (self.scales, self.zeros) if t is not None), default=1)
+        return max((table.shape[-1] for table in self.qparams), default=1)
 
     def per_row(self) -> Weight:
         """With scales and zero points spelled out for each index of the first dimension."""
@@ -54,17 +58,19 @@ class Weight:
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Codes of [columns, taps, depth], with scales and zero points of [columns, groups]."""
+    """Codes of [N, taps, K], with scales and zero points of [N, groups]."""
 
     codes: torch.Tensor
     format: Format
     scales: torch.Tensor | None
     zeros: torch.Tensor | None
-    codebook: torch.Tensor | None  # [column blocks, depth blocks, entries]
+    codebook: torch.Tensor | None  # [blocks of N, blocks of K, entries]
 
     @staticmethod
-    def of(weight: Weight) -> Matrix:
-        """From [columns, taps, depth]. Groups are whole quads, and only without taps."""
+    def of(weight: Weight) -> Matrix | None:
+        """From [N, taps, K]. None if no kernel can decode it."""
+        if not _can_be_packed(weight):
+            return None
         weight = weight.per_row()
         codes, stored = weight.codes, format_of(weight.codes.dtype)
         scales, zeros, codebook = (
@@ -75,8 +81,10 @@ class Matrix:
             stored = Format(Kind.UNSIGNED, (codebook.shape[-1] - 1).bit_length())
         elif stored.is_integer and not codes.is_meta:
             codes, zeros, stored = _centred(codes, zeros)
-        while weight.groups > 1 and codes.shape[-1] // weight.groups % step_depth(stored.bits):
-            stored = replace(stored, bits=stored.bits + 1)
+        while weight.groups > 1 and codes.shape[-1] // weight.groups % codes_per_packet(
+            stored.bits
+        ):
+            stored = replace(stored, bits=stored.bits + 1)  # until a group is whole packets
         return Matrix(codes, stored, scales, zeros, codebook)
 
     @property
@@ -84,10 +92,15 @@ class Matrix:
         return max((t.shape[1] for t in (self.scales, self.zeros) if t is not None), default=1)
 
     @property
+    def has_group_scales(self) -> bool:
+        """Then a kernel scales as it goes along K. One scale for a column can wait to the end."""
+        return self.scales is not None and self.groups > 1
+
+    @property
     def kind(self) -> object:
         """Matrices of one kind can be joined."""
         tables = [None if t is None else (t.dtype, t.shape[1]) for t in (self.scales, self.zeros)]
-        return self.codes.shape[1:], self.codes.dtype, self.format, tables, id(self.codebook)
+        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, id(self.codebook)
 
     @staticmethod
     def join(parts: Sequence[Matrix]) -> Matrix:
@@ -118,8 +131,8 @@ class Matrix:
 
     def _pack(self, columns: slice) -> torch.Tensor:
         codes, bits = self.codes[columns], self.format.bits
-        extra = -codes.shape[2] % step_depth(bits)
-        # The depth is padded with codes that stand for zero.
+        extra = -codes.shape[2] % codes_per_packet(bits)
+        # K is padded with codes that stand for zero.
         fill = (
             codes.new_zeros(1, 1)
             if self.zeros is None
@@ -129,16 +142,7 @@ class Matrix:
         if not self.format.is_integer:
             words = (codes.float() if bits == 32 else codes).contiguous().view(torch.int32)
             return panels(words)
-        quads = (codes.to(torch.uint8) & (1 << bits) - 1).unflatten(
-            1, (-1, step_depth(bits) // 4, 4)
-        )
-        step = quads.new_zeros(*quads.shape[:2], quads.shape[2] * bits // 8, 4)
-        for quad in range(quads.shape[2]):
-            word, shift = divmod(quad * bits, 8)
-            step[:, :, word] |= quads[:, :, quad] << shift
-            if shift + bits > 8:
-                step[:, :, word + 1] |= quads[:, :, quad] >> 8 - shift
-        return panels(step.flatten(1).view(torch.int32))
+        return panels(_interleaved(codes, bits))
 
     @cached_property
     def packed_scales(self) -> Value | None:
@@ -148,8 +152,12 @@ class Matrix:
     def packed_zeros(self) -> Value | None:
         return None if self.zeros is None else compact(constant(panels(self.zeros)))
 
-    def column_sums(self, scaled: bool) -> torch.Tensor:
-        """Of the decoded weights, in fp64."""
+    @cached_property
+    def packed_codebook(self) -> Value | None:
+        return None if self.codebook is None else constant(self.codebook)
+
+    def column_sums(self) -> torch.Tensor:
+        """Of the weights as a kernel decodes them, in fp64."""
         sums = []
         for first in range(0, len(self.codes), _SLAB):
             part = slice(first, first + _SLAB)
@@ -162,10 +170,39 @@ class Matrix:
             groups = values.float().unflatten(1, (self.groups, -1))
             total = groups.sum(2).double()
             total -= 0 if self.zeros is None else self.zeros[part].double() * groups.shape[2]
-            sums.append(
-                (total * self.scales[part] if scaled and self.scales is not None else total).sum(1)
-            )
+            if self.scales is not None and self.has_group_scales:
+                total *= self.scales[part]
+            sums.append(total.sum(1))
         return torch.cat(sums)
+
+
+def _can_be_packed(weight: Weight) -> bool:
+    codes, groups = weight.codes, weight.groups
+    if codes.numel() == 0 or any(table.shape[2] not in (1, groups) for table in weight.qparams):
+        return False
+    if groups > 1 and codes.shape[2] // groups % 4:  # a group is whole quads
+        return False
+    if codes.is_floating_point() or codes.dtype.itemsize == 1 or weight.codebook is not None:
+        return True
+    # Wider integers must span no more than 8 bits, which a dry run cannot know.
+    if codes.is_meta:
+        return False
+    low, high = integer_range(codes)
+    return high - low <= 255
+
+
+def _interleaved(codes: torch.Tensor, bits: int) -> torch.Tensor:
+    """From [N, K] to [N, words]. Byte i of a packet's words holds code i of each of its quads."""
+    quads_per_packet = codes_per_packet(bits) // 4
+    fields = codes.to(torch.uint8) & ((1 << bits) - 1)
+    quads = torch.unflatten(fields, 1, (-1, quads_per_packet, 4))
+    packets = quads.new_zeros(*quads.shape[:2], quads_per_packet * bits // 8, 4)
+    for quad in range(quads_per_packet):
+        word, shift = divmod(quad * bits, 8)
+        packets[:, :, word] |= quads[:, :, quad] << shift
+        if shift + bits > 8:  # the rest goes into the next word
+            packets[:, :, word + 1] |= quads[:, :, quad] >> (8 - shift)
+    return packets.flatten(1).view(torch.int32)
 
 
 def panels(table: torch.Tensor) -> torch.Tensor:
@@ -190,7 +227,7 @@ def _centred(
     zeros = codes.new_zeros(len(codes), 1) if zeros is None else zeros
     whole = bool((zeros.double() == zeros.double().round()).all())
     least, greatest = integer_range(zeros.long())
-    if codes.shape[2] % 32:  # the depth may be padded with zero points, as codes
+    if codes.shape[2] % 32:  # K may be padded with zero points, as codes
         whole = whole and max(high, greatest) - min(low, least) <= 255
         low, high = (min(low, least), max(high, greatest)) if whole else (low, high)
     zeros = zeros.long() if whole else zeros.float()

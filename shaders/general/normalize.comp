@@ -43,7 +43,7 @@ layout(binding = 7) uniform parameters {
   uint columns;
   float norm_eps;
   float ceiling;
-  float steps;
+  float intervals;
   float eps;
   int quant_min;
   int quant_max;
@@ -148,7 +148,7 @@ void main() {
   if (FORMULA == PARTIAL) return;
 
   vec2 range = across_team(lows, uvec4(highs), RANGE);
-  Rule rule = Rule(FORMULA, steps, eps, ceiling, quant_min, quant_max, fixed_zero);
+  Rule rule = Rule(FORMULA, intervals, eps, ceiling, quant_min, quant_max, fixed_zero);
   float scale = choose_scale(rule, range.x, range.y), inverse = exact_divide(1.0, scale);
   float zero = float(choose_zero(rule, range.x, range.y, scale));
   if (!stores) return;

@@ -11,7 +11,7 @@ const uint POWER_OF_TWO = 7;
 
 struct Rule {
   uint formula;
-  float steps;
+  float intervals;
   float eps;
   float ceiling;
   int quant_min;
@@ -35,7 +35,7 @@ float choose_scale(Rule rule, float low, float high) {
   if (rule.formula == MAGNITUDE || rule.formula == POWER_OF_TWO) {
     extent = at_least(extent, rule.eps);
     bool too_large = !is_nan(extent) && floatBitsToInt(extent) > floatBitsToInt(rule.ceiling);
-    float scale = exact_divide(too_large ? rule.ceiling : extent, rule.steps);
+    float scale = exact_divide(too_large ? rule.ceiling : extent, rule.intervals);
     return rule.formula == POWER_OF_TWO ? nearest_power_of_two(scale) : scale;
   }
   if (rule.formula == UNCLIPPED && !is_nan(extent)) {
@@ -44,7 +44,7 @@ float choose_scale(Rule rule, float low, float high) {
     return at_least(is_nan(down) || is_nan(up) ? up : at_least(down, up), rule.eps);
   }
   if (rule.formula != SYMMETRIC) extent = exact_add(high, depth);
-  return at_least(exact_divide(extent, rule.steps), rule.eps);
+  return at_least(exact_divide(extent, rule.intervals), rule.eps);
 }
 
 int choose_zero(Rule rule, float low, float high, float scale) {

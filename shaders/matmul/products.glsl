@@ -53,7 +53,8 @@ vec4 weights_at(uint c, uint quad, uint i, uint position) {
   }
   uvec4 fields = bytes >> (shift + 8u * i) & FIELD_MASK(WEIGHT_FORMAT);
   if (CODEBOOK_FORMAT == 0u) return decode_floats(fields, WEIGHT_FORMAT);
-  uvec4 book = books[c] + quotient(position * 4u + i, codebook_blocks.zw);
+  // The depth is padded to whole steps, and the padding has no codebook of its own.
+  uvec4 book = books[c] + min(quotient(position * 4u + i, codebook_blocks.zw), codebooks_per_block - 1u);
   return decode_floats(table_fields(book * codebook_entries + fields), CODEBOOK_FORMAT);
 }
 

@@ -26,7 +26,7 @@ layout(push_constant) uniform parameters {
   uint first_element;
   uint first_result;
   float ceiling;
-  float steps;
+  float intervals;
   float eps;
   int quant_min;
   int quant_max;
@@ -42,7 +42,7 @@ void write_result(uint index, float low, float high) {
     scale_of[2u * index + 1u] = high;
     return;
   }
-  Rule rule = Rule(FORMULA, steps, eps, ceiling, quant_min, quant_max, fixed_zero);
+  Rule rule = Rule(FORMULA, intervals, eps, ceiling, quant_min, quant_max, fixed_zero);
   float scale = choose_scale(rule, low, high);
   scale_of[index] = scale;
   zero_of[index] = choose_zero(rule, low, high, scale);

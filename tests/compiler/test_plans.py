@@ -6,38 +6,35 @@ import random
 import pytest
 import torch
 
-from vkq.backend.codegen.dispatch import launch
-from vkq.backend.codegen.reflection import SHADER_CAPABILITY, load_kernel
-from vkq.backend.ir.builder import Choice, PlanBuilder
+from support.hand_built import copy, plan_of
+from vkq.backend.codegen.reflection import load_kernel
+from vkq.backend.codegen.spirv import SHADER_CAPABILITY
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.values import empty
 from vkq.backend.native import built_file
 from vkq.backend.serialization.memory import plan_memory
 
 
-def copy(plan, source, target):
-    arguments = {"source": source, "target": target, "quad_count": 1}
-    plan.choose([Choice([launch("copy", arguments, threads=1, workgroup=64, cost=1)])])
-    return target
-
-
 def test_a_chain_needs_two_buffers():
-    plan = PlanBuilder()
-    value = plan.input("x", [1024], torch.float32)
-    for _ in range(10):
-        value = copy(plan, value, empty([1024], torch.float32))
-    plan.output("y", value)
+    graph = Graph()
+    values = [graph.input("x", [1024], torch.float32)]
+    values += [empty([1024], torch.float32) for _ in range(10)]
+    graph.output("y", values[-1])
+    plan = plan_of(graph, itertools.starmap(copy, itertools.pairwise(values)))
     assert plan_memory(plan).arenas == [2 * 4096]
 
 
 def test_property_live_tensors_never_overlap():
-    chance, plan = random.Random(0), PlanBuilder()
-    values = [plan.input("x", [9], torch.int8)]
+    chance, graph = random.Random(0), Graph()
+    values, copies = [graph.input("x", [9], torch.int8)], []
     last_use = {0: 0}
     for time in range(1, 200):
         source = chance.randrange(max(0, time - 20), time)
-        values.append(copy(plan, values[source], empty([chance.randrange(1, 2**26)], torch.int8)))
+        values.append(empty([chance.randrange(1, 2**26)], torch.int8))
+        copies.append(copy(values[source], values[time]))
         last_use[source] = last_use[time] = time
+    plan = plan_of(graph, copies)
     memory = plan_memory(plan)
     assert len(memory.arenas) > 1
     for i, j in itertools.combinations(range(200), 2):
@@ -49,7 +46,7 @@ def test_property_live_tensors_never_overlap():
 def test_a_binding_over_128_mib_is_refused():
     value = empty([2**25 + 1], torch.float32)
     with pytest.raises(Unsupported, match="128 MiB"):
-        copy(PlanBuilder(), value, value)
+        copy(value, value)
 
 
 def test_kernels_are_spirv_1_3_and_need_no_optional_feature():

@@ -22,9 +22,9 @@ OPERATIONS = {
 def evaluate(size, inputs):
     if isinstance(size, int):
         return size
-    if size.operation == "InputInteger":
+    if size.opcode == "InputInteger":
         return inputs[size.a]
-    return int(OPERATIONS[size.operation][0](evaluate(size.a, inputs), evaluate(size.b, inputs)))
+    return int(OPERATIONS[size.opcode][0](evaluate(size.a, inputs), evaluate(size.b, inputs)))
 
 
 def test_property_simplification_keeps_values_and_bounds():
@@ -40,7 +40,7 @@ def test_property_simplification_keeps_values_and_bounds():
                 continue
             size, value = symbolic(a, b), int(plain(x, y))
             assert evaluate(size, inputs) == value
-            assert sizes.lower(size) <= value <= sizes.upper(size)
+            assert sizes.lower_bound(size) <= value <= sizes.upper_bound(size)
             pool.append((size, value))
 
 

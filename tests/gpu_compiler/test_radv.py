@@ -13,8 +13,6 @@ import torch
 from support.kernels import Batch, Const, both, used_kernels
 from support.programs import run_command
 from support.reference import codes, qd, scales, zeros
-from vkq.backend.fusion.passes import finish
-from vkq.backend.ir.builder import Argument
 from vkq.backend.native import built_file
 from vkq.backend.serialization.container import encode
 from vkq.backend.serialization.writer import write_plan
@@ -133,7 +131,7 @@ def everything_else(batch):
 
 def single_dispatches(document, tuning):
     """A plan for each, since pipelines compile in parallel and RADV's reports would interleave."""
-    always = document["expressions"].index({"operation": "Constant", "a": 1, "b": 0})
+    always = document["expressions"].index({"opcode": "Constant", "a": 1, "b": 0})
     for step in document["steps"]:
         classes = [choice["device_class"] for choice in step["choices"]]
         own = tuning.title() if tuning.title() in classes else "Any"
@@ -145,8 +143,7 @@ def single_dispatches(document, tuning):
 
 def compiled(batch, tuning, folder):
     """RADV's report on each pipeline."""
-    batch.plan.outputs = [Argument("result", each, each.dim_order) for each in batch.results()]
-    plan = write_plan(finish(batch.plan))
+    plan = write_plan(batch.compile())
     (folder / "plan").write_bytes(
         pickle.dumps((list(single_dispatches(plan.document, tuning)), plan.named_data))
     )

@@ -96,7 +96,7 @@ def _dispatch(plan):
         (_dispatch, "cost", 10**6),
         (lambda plan: _dispatch(plan)["bindings"][0], "index", 9),
         (lambda plan: _dispatch(plan)["bindings"][1], "memory", "Constant"),
-        (lambda plan: plan["expressions"][0], "operation", "Add"),
+        (lambda plan: plan["expressions"][0], "opcode", "Add"),
         (lambda plan: plan["inputs"][0]["tensor"], "offset", 1 << 40),
         (lambda plan: plan["inputs"][0]["tensor"], "element_size", 0),
         (lambda plan: plan, "arenas", [1 << 40]),
@@ -112,7 +112,7 @@ def test_a_wrong_plan_with_a_right_checksum(program, table, field, value):
 
 def _deep(plan):
     first = len(plan["expressions"]) - 1
-    plan["expressions"] += [{"operation": "Add", "a": first + i, "b": 0} for i in range(4096)]
+    plan["expressions"] += [{"opcode": "Add", "a": first + i, "b": 0} for i in range(4096)]
 
 
 def _wordy(plan):

@@ -1,32 +1,28 @@
 """The plan's features, on plans built by hand."""
 
+import itertools
+
 import pytest
 import torch
 
 import vkq
+from support.hand_built import copy, plan_of
 from support.reference import assert_same
-from vkq.backend.codegen.dispatch import launch
-from vkq.backend.ir.builder import Choice, PlanBuilder
+from vkq.backend.codegen.plan import Choice, Guard
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.sizes import at_most, maximum, minimum
 from vkq.backend.ir.values import constant, empty
 from vkq.backend.serialization.writer import write_plan
 from vkq.backend.standalone import LoadedPlan
-
-
-def copy(source, target, cost=1):
-    quads = source.count // 4
-    arguments = {"source": source, "target": target, "quad_count": quads}
-    return launch("copy", arguments, threads=quads, workgroup=64, cost=cost)
+from vkq.backend.target.features import DeviceClass, Feature
 
 
 def chain(length, count=4096, cost=1):
-    plan = PlanBuilder()
-    value = plan.input("x", [count], torch.float32)
-    for _ in range(length):
-        value, source = empty([count], torch.float32), value
-        plan.choose([Choice([copy(source, value, cost)])])
-    plan.output("y", value)
-    return plan
+    graph = Graph()
+    values = [graph.input("x", [count], torch.float32)]
+    values += [empty([count], torch.float32) for _ in range(length)]
+    graph.output("y", values[-1])
+    return plan_of(graph, [copy(a, b, cost) for a, b in itertools.pairwise(values)])
 
 
 @pytest.mark.parametrize("cost", [1, 2**25], ids=["one submission", "many submissions"])
@@ -46,13 +42,13 @@ def test_the_validation_layer_sees_a_missing_barrier(validation_messages):
 
 
 def test_integers_cross_the_boundary_and_feed_expressions():
-    plan = PlanBuilder()
-    a = plan.input_integer("a", -50, 50)
-    plan.input("position", [2], torch.int64)
-    b = plan.input_element(1, 1, 1, 9)
+    graph = Graph()
+    a = graph.input_integer("a", -50, 50)
+    graph.input("position", [2], torch.int64)
+    b = graph.input_element(1, 1, 1, 9)
     for size in [a + b, a - b, a * b, a // b, a % b, minimum(a, b), maximum(a, b), at_most(a, b)]:
-        plan.output("result", size)
-    run = LoadedPlan(plan)
+        graph.output("result", size)
+    run = LoadedPlan(plan_of(graph))
     for a, b in [(17, 5), (-17, 5)]:
         expected = [a + b, a - b, a * b, a // b, a % b, min(a, b), max(a, b), a <= b]
         assert run(a, torch.tensor([0, b])) == expected
@@ -61,10 +57,10 @@ def test_integers_cross_the_boundary_and_feed_expressions():
 
 
 def test_overflow_in_an_expression_is_an_error():
-    plan = PlanBuilder()
-    a = plan.input_integer("a", 0, 2**40)
-    plan.output("square", a * a)
-    run = LoadedPlan(plan)
+    graph = Graph()
+    a = graph.input_integer("a", 0, 2**40)
+    graph.output("square", a * a)
+    run = LoadedPlan(plan_of(graph))
     with pytest.raises(RuntimeError, match="overflows"):
         run(2**40)
     assert run(3) == [9]
@@ -82,26 +78,27 @@ def test_overflow_in_an_expression_is_an_error():
 )
 def test_the_first_choice_whose_guards_hold_is_taken(monkeypatch, forced, size, taken):
     monkeypatch.setenv("VKQ_TUNING", forced)
-    plan, target = PlanBuilder(), empty([4], torch.float32)
-    small = at_most(plan.input_integer("size", 0, 9), 5)
+    graph, target = Graph(), empty([4], torch.float32)
+    small = at_most(graph.input_integer("size", 0, 9), 5)
+    graph.output("y", target)
     guards = [
-        {"features": 1 << 31},
-        {"vendor": 0xFFFF_FFFF},
-        {"device_class": "Software"},
-        {"device_class": "Desktop", "condition": small},
-        {},
+        (Guard(features=Feature(1 << 31)), DeviceClass.ANY),
+        (Guard(vendor=0xFFFF_FFFF), DeviceClass.ANY),
+        (Guard(), DeviceClass.SOFTWARE),
+        (Guard(small), DeviceClass.DESKTOP),
+        (Guard(), DeviceClass.ANY),
     ]
-    sources = [constant(torch.full([4], float(i))) for i in range(len(guards))]
-    plan.choose([Choice([copy(s, target)], **g) for s, g in zip(sources, guards, strict=True)])
-    plan.output("y", target)
+    copies = [copy(constant(torch.full([4], float(i))), target) for i in range(len(guards))]
+    plan = plan_of(graph)
+    plan.add_step(graph.origin, [Choice([c], *g) for c, g in zip(copies, guards, strict=True)])
     assert LoadedPlan(plan)(size)[0][0] == taken
 
 
 def test_a_shared_constant_outlives_the_plan_that_loaded_it(memory):
     weight = torch.randn(3 << 20)  # more than the staging buffer holds
-    plan, target = PlanBuilder(), empty(weight.shape, weight.dtype)
-    plan.choose([Choice([copy(constant(weight), target)])])
-    plan.output("y", target)
+    graph, target = Graph(), empty(weight.shape, weight.dtype)
+    graph.output("y", target)
+    plan = plan_of(graph, [copy(constant(weight), target)])
     first, second = LoadedPlan(plan), LoadedPlan(plan)
     del first
     assert_same(second(), weight)

@@ -10,13 +10,13 @@ from torch.export import ExportedProgram
 from torch.fx import Node
 
 from vkq.backend.codegen.dispatch import launch
-from vkq.backend.fusion.passes import finish
-from vkq.backend.ir.builder import Choice, PlanBuilder, Step
-from vkq.backend.ir.formats import Format, dtype_of
+from vkq.backend.codegen.plan import Choice, Plan, Step
+from vkq.backend.ir.formats import Format, dtype_with_bits_of
+from vkq.backend.ir.graph import Port, tensor_port
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.sizes import Expression, Size
 from vkq.backend.ir.values import Storage, Value, empty
-from vkq.backend.preprocess import lower_program
+from vkq.backend.preprocess import compile_program
 from vkq.backend.standalone import LoadedPlan
 from vkq.backend.target.limits import MAX_BINDING_BYTES
 
@@ -32,12 +32,11 @@ def read_device(
     program: ExportedProgram, inputs: Sequence[Any]
 ) -> tuple[dict[Node, Reading], list[Any]]:
     """The nodes' results, and the delegate's outputs."""
-    lowering = lower_program(program)
-    plan = finish(lowering.plan)
+    importer, plan = compile_program(program)
     writers = _last_writers(plan)
     values = {
         node: value
-        for node, value in lowering.results.items()
+        for node, value in importer.results.items()
         if isinstance(value, Value) and value.storage in writers and node.op == "call_function"
     }
     own_outputs = len(plan.outputs)
@@ -47,7 +46,7 @@ def read_device(
     steps = {storage: plan.steps[writers[storage]] for storage in storages}
     _copy_out(plan, {storage: writers[storage] for storage in storages})
     for expression in expressions:
-        plan.output("a size", expression)
+        plan.outputs.append(Port("a size", expression))
 
     results = LoadedPlan(plan)(*inputs)
     found: dict[Any, Any] = dict(zip([*storages, *expressions], results[own_outputs:], strict=True))
@@ -63,7 +62,7 @@ def read_device(
     return readings, results[:own_outputs]
 
 
-def _last_writers(plan: PlanBuilder) -> dict[Storage, int]:
+def _last_writers(plan: Plan) -> dict[Storage, int]:
     written = {
         region.storage: index
         for index, step in enumerate(plan.steps)
@@ -80,7 +79,7 @@ def _last_writers(plan: PlanBuilder) -> dict[Storage, int]:
     }
 
 
-def _copy_out(plan: PlanBuilder, after: dict[Storage, int]) -> None:
+def _copy_out(plan: Plan, after: dict[Storage, int]) -> None:
     """With the plain copy kernel, so that no kernel under suspicion touches the evidence."""
     copies = defaultdict(list)
     for storage, index in after.items():
@@ -89,7 +88,7 @@ def _copy_out(plan: PlanBuilder, after: dict[Storage, int]) -> None:
         source = Value(storage, torch.int32, (), ())
         arguments = {"source": source, "target": target, "quad_count": quads}
         copies[index].append(launch("copy", arguments, threads=quads, workgroup=64, cost=quads))
-        plan.output("a probe", target)
+        plan.outputs.append(tensor_port("a probe", target))
     steps, plan.steps = plan.steps, []
     for index, step in enumerate(steps):
         plan.steps += [step, Step(Origin("a probe"), [Choice(copies[index])])]
@@ -99,7 +98,7 @@ def _view(
     words: torch.Tensor, stored: Format, shape: list[int], strides: list[int], offset: int
 ) -> torch.Tensor | None:
     """None for a view that only kernels can read, such as a flipped or a packed one."""
-    dtype = dtype_of(stored)
+    dtype = dtype_with_bits_of(stored)
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if dtype is None or min([offset, *strides]) < 0 or last >= words.nbytes // dtype.itemsize:
         return None

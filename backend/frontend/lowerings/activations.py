@@ -6,7 +6,7 @@ from functools import partial
 
 from vkq.backend.frontend.lowerings.formulas import apply_float
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.terms import Term, call
 from vkq.backend.ir.values import Value
 
@@ -24,11 +24,11 @@ _FORMULAS: dict[str, Callable[[Term], Term]] = {
 }
 
 for _name, _formula in _FORMULAS.items():
-    lowers(f"aten.{_name}")(lambda plan, x, formula=_formula: apply_float(plan, formula, x))
+    lowers(f"aten.{_name}")(lambda graph, x, formula=_formula: apply_float(graph, formula, x))
 
 
 @lowers("aten.gelu")
-def gelu(plan: PlanBuilder, x: Value, approximate: str) -> Value:
+def gelu(graph: Graph, x: Value, approximate: str) -> Value:
     def build(a: Term) -> Term:
         if approximate == "none":
             return call("mul", a, call("normal_distribution", a))
@@ -36,20 +36,20 @@ def gelu(plan: PlanBuilder, x: Value, approximate: str) -> Value:
         cubic = call("mul", a, call("add", call("mul", call("mul", a, a), 0.044715), 1.0))
         return call("mul", a, call("sigmoid", call("mul", cubic, 2 * math.sqrt(2 / math.pi))))
 
-    return apply_float(plan, build, x)
+    return apply_float(graph, build, x)
 
 
 @lowers("aten.leaky_relu")
-def leaky_relu(plan: PlanBuilder, x: Value, slope: float) -> Value:
+def leaky_relu(graph: Graph, x: Value, slope: float) -> Value:
     return apply_float(
-        plan, lambda a: call("where", call("lt", 0.0, a), a, call("mul", a, float(slope))), x
+        graph, lambda a: call("where", call("lt", 0.0, a), a, call("mul", a, float(slope))), x
     )
 
 
 @lowers("aten.elu")
-def elu(plan: PlanBuilder, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
+def elu(graph: Graph, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
     def build(a: Term) -> Term:
         below = call("mul", call("expm1", call("mul", a, float(input_scale))), float(alpha))
         return call("mul", call("where", call("lt", 0.0, a), a, below), float(scale))
 
-    return apply_float(plan, build, x)
+    return apply_float(graph, build, x)

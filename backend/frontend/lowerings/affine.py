@@ -8,7 +8,7 @@ import torch
 
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Size, describe, equal
 from vkq.backend.ir.values import Value
@@ -16,7 +16,7 @@ from vkq.backend.ir.views import expand
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.choose import Formula, Rule, choose_qparams
 from vkq.backend.operations.conversion import Rounding, dequantize, dtype_bounds, quantize
-from vkq.backend.operations.pointwise import reshape
+from vkq.backend.operations.layouts import reshape
 
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 # These dtypes only name a range. The tensors hold one value in each byte.
@@ -42,7 +42,7 @@ def _codes(
 
 @lowers("torchao.quantize_affine")
 def quantize_affine(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     block: Sequence[Size],
     scale: Value,
@@ -52,13 +52,13 @@ def quantize_affine(
     quant_max: float | None,
 ) -> Value:
     stored, low, high = _codes(dtype, quant_min, quant_max)
-    blocks = Blocks.of_size(plan, x.shape, block)
-    return quantize(plan, x, scale, zero_point or 0, blocks, (low, high), stored)
+    blocks = Blocks.of_size(graph, x.shape, block)
+    return quantize(graph, x, scale, zero_point or 0, blocks, (low, high), stored)
 
 
 @lowers("torchao.dequantize_affine")
 def dequantize_affine(
-    plan: PlanBuilder,
+    graph: Graph,
     codes: Value,
     block: Sequence[Size],
     scale: Value,
@@ -68,20 +68,20 @@ def dequantize_affine(
     _max: object,
     dtype: torch.dtype,
 ) -> Value:
-    blocks = Blocks.of_size(plan, codes.shape, block)
-    return dequantize(plan, codes, scale, zero_point or 0, blocks, dtype)
+    blocks = Blocks.of_size(graph, codes.shape, block)
+    return dequantize(graph, codes, scale, zero_point or 0, blocks, dtype)
 
 
-def _reduced_blocks(plan: PlanBuilder, x: Value, block: Sequence[Size]) -> Blocks:
+def _reduced_blocks(graph: Graph, x: Value, block: Sequence[Size]) -> Blocks:
     """With no dimension to reduce, PyTorch reduces them all."""
     if all(size == 1 for size in block):
         return Blocks.across(x.shape)
-    return Blocks.of_size(plan, x.shape, block)
+    return Blocks.of_size(graph, x.shape, block)
 
 
 @lowers("torchao.choose_qparams_affine")
 def choose_qparams_affine(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     mapping: str,
     block: Sequence[Size],
@@ -97,11 +97,11 @@ def choose_qparams_affine(
     eps = torch.finfo(x.dtype).smallest_normal if eps is None else eps
     symmetric = Rule(Formula.SYMMETRIC, (high - low) / 2, eps, low, high, int((high + low + 1) / 2))
     rule = {
-        "ASYMMETRIC": replace(symmetric, formula=Formula.AFFINE_ASYMMETRIC, steps=high - low),
+        "ASYMMETRIC": replace(symmetric, formula=Formula.AFFINE_ASYMMETRIC, intervals=high - low),
         "SYMMETRIC": symmetric,
         "SYMMETRIC_NO_CLIPPING_ERR": replace(symmetric, formula=Formula.UNCLIPPED),
     }[mapping]
-    blocks = _reduced_blocks(plan, x, block)
+    blocks = _reduced_blocks(graph, x, block)
     kept = [
         count
         for count, size, length in zip(blocks.grid, x.shape, blocks.block, strict=True)
@@ -111,13 +111,13 @@ def choose_qparams_affine(
         scale_dtype or x.dtype,
         zero_dtype or (torch.int32 if mapping == "ASYMMETRIC" else x.dtype),
     )
-    results = choose_qparams(plan, x, blocks, rule)
+    results = choose_qparams(graph, x, blocks, rule)
     return tuple(
-        reshape(plan, cast(plan, *pair), kept) for pair in zip(results, dtypes, strict=True)
+        reshape(graph, cast(graph, *pair), kept) for pair in zip(results, dtypes, strict=True)
     )
 
 
-def _scale_grid(plan: PlanBuilder, x: Value, scale: Value) -> tuple[Value, Blocks]:
+def _scale_grid(graph: Graph, x: Value, scale: Value) -> tuple[Value, Blocks]:
     """A scale broadcasts, or else is a grid of blocks with the tensor's rank."""
     if scale.count == 1:
         return scale, Blocks.across(x.shape)
@@ -128,7 +128,7 @@ def _scale_grid(plan: PlanBuilder, x: Value, scale: Value) -> tuple[Value, Block
         1 if size == count else size // count for size, count in zip(x.shape, grid, strict=True)
     )
     for size, count, length in zip(x.shape, grid, block, strict=True):
-        plan.require(
+        graph.require(
             equal(count * length, size), "{} scales do not divide {} elements", count, size
         )
     return expand(scale, grid), Blocks(grid, block)
@@ -140,21 +140,21 @@ def _check_float8(dtype: torch.dtype) -> None:
 
 
 @lowers("torchao.quantize_affine_float8_non_decomposed")
-def quantize_float8(plan: PlanBuilder, x: Value, scale: Value, dtype: torch.dtype) -> Value:
+def quantize_float8(graph: Graph, x: Value, scale: Value, dtype: torch.dtype) -> Value:
     _check_float8(dtype)
-    scale, blocks = _scale_grid(plan, x, scale)
-    return quantize(plan, x, scale, 0, blocks, dtype_bounds(dtype), dtype, Rounding.QUOTIENT)
+    scale, blocks = _scale_grid(graph, x, scale)
+    return quantize(graph, x, scale, 0, blocks, dtype_bounds(dtype), dtype, Rounding.QUOTIENT)
 
 
 @lowers("torchao.dequantize_affine_float8_non_decomposed")
-def dequantize_float8(plan: PlanBuilder, codes: Value, scale: Value, dtype: torch.dtype) -> Value:
-    scale, blocks = _scale_grid(plan, codes, scale)
-    return dequantize(plan, codes, scale, 0, blocks, dtype)
+def dequantize_float8(graph: Graph, codes: Value, scale: Value, dtype: torch.dtype) -> Value:
+    scale, blocks = _scale_grid(graph, codes, scale)
+    return dequantize(graph, codes, scale, 0, blocks, dtype)
 
 
 @lowers("torchao.choose_scale_float8", keep_whole=True)
 def choose_scale_float8(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     block: Sequence[Size],
     dtype: torch.dtype,
@@ -166,4 +166,4 @@ def choose_scale_float8(
     formula = Formula.MAGNITUDE if scale_dtype == torch.float32 else Formula.POWER_OF_TWO
     ceiling = math.inf if most is None else most
     rule = Rule(formula, torch.finfo(dtype).max, least or 0.0, ceiling=ceiling)
-    return choose_qparams(plan, x, _reduced_blocks(plan, x, block), rule)[0]
+    return choose_qparams(graph, x, _reduced_blocks(graph, x, block), rule)[0]

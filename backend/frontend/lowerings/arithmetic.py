@@ -7,8 +7,8 @@ import torch
 
 from vkq.backend.frontend.lowerings.formulas import Operand, apply, apply_float, promote
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import format_of
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
 from vkq.backend.ir.values import Value
@@ -26,13 +26,13 @@ def typed(name: str, dtype: torch.dtype, *terms: Term | float) -> Term:
     return call(f"long_{name}" if checked else f"int_{name}", *terms)
 
 
-def binary(name: str, plan: PlanBuilder, x: Operand, y: Operand, alpha: float = 1) -> Value:
+def binary(name: str, graph: Graph, x: Operand, y: Operand, alpha: float = 1) -> Value:
     dtype = promote(x, y)
 
     def build(a: Term, b: Term, factor: Term) -> Term:
         return typed(name, dtype, a, b if alpha == 1 else typed("mul", dtype, b, factor))
 
-    return apply(plan, build, x, y, alpha, compute=dtype, result=dtype)
+    return apply(graph, build, x, y, alpha, compute=dtype, result=dtype)
 
 
 for _name in ("add", "sub", "mul"):
@@ -49,14 +49,16 @@ def _quotient(a: Term, b: Term, dtype: torch.dtype, mode: str) -> Term:
 
 
 @lowers("aten.div.Tensor", "aten.div.Scalar", "aten.div.Tensor_mode", "aten.div.Scalar_mode")
-def divide(plan: PlanBuilder, x: Operand, y: Operand, mode: str | None = None) -> Value:
+def divide(graph: Graph, x: Operand, y: Operand, mode: str | None = None) -> Value:
     if mode is None:
-        return apply_float(plan, partial(call, "div"), x, y)
+        return apply_float(graph, partial(call, "div"), x, y)
     dtype = promote(x, y)
-    return apply(plan, lambda a, b: _quotient(a, b, dtype, mode), x, y, compute=dtype, result=dtype)
+    return apply(
+        graph, lambda a, b: _quotient(a, b, dtype, mode), x, y, compute=dtype, result=dtype
+    )
 
 
-def _remainder(mode: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
+def _remainder(mode: str, graph: Graph, x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
     if dtype.is_floating_point:
         raise Unsupported("a float remainder needs more precision than the device has")
@@ -64,7 +66,7 @@ def _remainder(mode: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
     def build(a: Term, b: Term) -> Term:
         return call("int_sub", a, call("int_mul", _quotient(a, b, dtype, mode), b))
 
-    return apply(plan, build, x, y, compute=dtype, result=dtype)
+    return apply(graph, build, x, y, compute=dtype, result=dtype)
 
 
 lowers("aten.remainder.Tensor", "aten.remainder.Scalar")(partial(_remainder, "floor"))
@@ -72,7 +74,7 @@ lowers("aten.fmod.Tensor", "aten.fmod.Scalar")(partial(_remainder, "trunc"))
 
 
 @lowers("aten.pow.Tensor_Scalar", "aten.pow.Tensor_Tensor", "aten.pow.Scalar")
-def power(plan: PlanBuilder, x: Operand, exponent: Operand) -> Value:
+def power(graph: Graph, x: Operand, exponent: Operand) -> Value:
     dtype = promote(x, exponent)
 
     def build(base: Term, given: Term) -> Term:
@@ -87,11 +89,11 @@ def power(plan: PlanBuilder, x: Operand, exponent: Operand) -> Value:
             return call("sqrt" if exponent == 0.5 else "rsqrt", base)
         return call("div", 1.0, base) if exponent == -1 else call("pow", base, given)
 
-    return apply(plan, build, x, exponent, compute=dtype, result=dtype)
+    return apply(graph, build, x, exponent, compute=dtype, result=dtype)
 
 
 @lowers("aten.clamp", "aten.clamp.Tensor", "aten.hardtanh")
-def clamp(plan: PlanBuilder, x: Value, low: Operand | None, high: Operand | None) -> Value:
+def clamp(graph: Graph, x: Value, low: Operand | None, high: Operand | None) -> Value:
     limits = {n: b for n, b in [("maximum", low), ("minimum", high)] if b is not None}
     dtype = promote(x, *limits.values())
 
@@ -100,14 +102,14 @@ def clamp(plan: PlanBuilder, x: Value, low: Operand | None, high: Operand | None
             term = typed(name, dtype, term, bound)
         return term
 
-    return apply(plan, build, x, *limits.values(), compute=dtype, result=dtype)
+    return apply(graph, build, x, *limits.values(), compute=dtype, result=dtype)
 
 
 def _same_type(
-    floats: Callable[[Term], Term], integers: Callable[[Term], Term], plan: PlanBuilder, x: Value
+    floats: Callable[[Term], Term], integers: Callable[[Term], Term], graph: Graph, x: Value
 ) -> Value:
     build = floats if x.dtype.is_floating_point else integers
-    return apply(plan, build, x, compute=x.dtype, result=x.dtype)
+    return apply(graph, build, x, compute=x.dtype, result=x.dtype)
 
 
 for _name in ("abs", "sign"):
@@ -122,7 +124,7 @@ lowers("aten.relu")(
 )
 
 
-def compare(name: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
+def compare(name: str, graph: Graph, x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
 
     def build(a: Term, b: Term) -> Term:
@@ -138,7 +140,7 @@ def compare(name: str, plan: PlanBuilder, x: Operand, y: Operand) -> Value:
         return as_stored(term, format_of(dtype)) if narrow else term
 
     return apply(
-        plan, lambda a, b: build(rounded(a), rounded(b)), x, y, compute=dtype, result=torch.bool
+        graph, lambda a, b: build(rounded(a), rounded(b)), x, y, compute=dtype, result=torch.bool
     )
 
 
@@ -146,12 +148,10 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     lowers(f"aten.{_name}.Tensor", f"aten.{_name}.Scalar")(partial(compare, _name))
 
 
-def _bitwise(
-    name: str, logical: bool, plan: PlanBuilder, x: Value, y: Operand | None = None
-) -> Value:
+def _bitwise(name: str, logical: bool, graph: Graph, x: Value, y: Operand | None = None) -> Value:
     """With one operand, this is `not`."""
     dtype = torch.bool if logical else x.dtype if y is None else promote(x, y)
-    return apply(plan, partial(call, name), x, -1 if y is None else y, compute=dtype, result=dtype)
+    return apply(graph, partial(call, name), x, -1 if y is None else y, compute=dtype, result=dtype)
 
 
 for _name in ("and", "or", "xor"):
@@ -164,15 +164,15 @@ lowers("aten.bitwise_not")(partial(_bitwise, "xor", False))
 
 
 @lowers("aten.where.self")
-def where(plan: PlanBuilder, condition: Value, x: Operand, y: Operand) -> Value:
+def where(graph: Graph, condition: Value, x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
     dtypes = torch.bool, dtype, dtype
-    return apply(plan, partial(call, "where"), condition, x, y, compute=dtypes, result=dtype)
+    return apply(graph, partial(call, "where"), condition, x, y, compute=dtypes, result=dtype)
 
 
 for _name in ("isnan", "isinf"):
     lowers(f"aten.{_name}")(
-        lambda plan, x, name=_name: apply(
-            plan, partial(call, name), x, compute=torch.float32, result=torch.bool
+        lambda graph, x, name=_name: apply(
+            graph, partial(call, name), x, compute=torch.float32, result=torch.bool
         )
     )

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from vkq.backend.frontend.lowerings.broadcast import broadcast_to
 from vkq.backend.frontend.lowerings.indexing import places_in, scatter_into
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Size, at_most, equal, product, upper
+from vkq.backend.ir.sizes import Size, at_most, equal, product, upper_bound
 from vkq.backend.ir.values import Value, empty_rows
 from vkq.backend.ir.views import expand, narrow, permute
 from vkq.backend.operations.attention import MAX_VALUE_WIDTH, Attention
-from vkq.backend.operations.pointwise import reshape
+from vkq.backend.operations.layouts import reshape
 
 _SWAP = [0, 2, 1, 3]  # heads and tokens
 
 
 def _attend(
-    plan: PlanBuilder,
+    graph: Graph,
     tensors: Sequence[Value],
     mask: Value | None,
     horizon: Size | None,
@@ -28,26 +28,26 @@ def _attend(
 ) -> Value:
     query, key, value = tensors
     batch, heads, tokens, width = query.shape
-    if dropout != 0 or not isinstance(width, int) or upper(value.shape[3]) > MAX_VALUE_WIDTH:
+    if dropout != 0 or not isinstance(width, int) or upper_bound(value.shape[3]) > MAX_VALUE_WIDTH:
         raise Unsupported(f"attention takes no dropout, and static widths up to {MAX_VALUE_WIDTH}")
     key_heads = key.shape[1]
-    plan.require(
+    graph.require(
         equal(heads % key_heads, 0), "{} heads cannot share {} key heads", heads, key_heads
     )
-    key = broadcast_to(plan, key, [batch, *key.shape[1:3], width])
-    value = broadcast_to(plan, value, [*key.shape[:3], value.shape[3]])
-    mask = mask and broadcast_to(plan, mask, [batch, heads, tokens, key.shape[2]])
+    key = broadcast_to(graph, key, [batch, *key.shape[1:3], width])
+    value = broadcast_to(graph, value, [*key.shape[:3], value.shape[3]])
+    mask = mask and broadcast_to(graph, mask, [batch, heads, tokens, key.shape[2]])
     operation = Attention(
         query, key, value, mask, horizon, width**-0.5 if scale is None else float(scale), key_count
     )
     # Tokens before heads, as the projection after it wants them.
     result = empty_rows([batch, tokens, heads, value.shape[3]], query.dtype, FLOAT32)
-    return plan.compute(operation, permute(result, _SWAP))
+    return graph.compute(operation, permute(result, _SWAP))
 
 
 @lowers("aten.scaled_dot_product_attention", keep_whole=True)
 def attention(
-    plan: PlanBuilder,
+    graph: Graph,
     query: Value,
     key: Value,
     value: Value,
@@ -63,27 +63,27 @@ def attention(
         if x.rank <= 4 and query.rank <= 4:
             return expand(x, [*[1] * (4 - x.rank), *x.shape])
         inner = [*[1] * 3, *x.shape][-3:]
-        return reshape(plan, broadcast_to(plan, x, [*outer, *inner]), [product(outer), *inner])
+        return reshape(graph, broadcast_to(graph, x, [*outer, *inner]), [product(outer), *inner])
 
     if max(key.rank, value.rank) > query.rank:
         raise Unsupported("the query must have as many dimensions as the keys and values")
     tensors = [in_four(each) for each in (query, key, value)]
     result = _attend(
-        plan, tensors, mask and in_four(mask), 1 if is_causal else None, dropout, scale
+        graph, tensors, mask and in_four(mask), 1 if is_causal else None, dropout, scale
     )
-    return reshape(plan, result, [*query.shape[:-1], value.shape[-1]])
+    return reshape(graph, result, [*query.shape[:-1], value.shape[-1]])
 
 
-def _check_room(plan: PlanBuilder, start: Size, count: Size, cache: Value) -> None:
+def _check_room(graph: Graph, start: Size, count: Size, cache: Value) -> None:
     fits = at_most(0, start) * at_most(start + count, cache.shape[1])
-    plan.require(
+    graph.require(
         fits, "{} tokens at position {} do not fit in a cache of {}", count, start, cache.shape[1]
     )
 
 
 @lowers("llama.custom_sdpa")
 def custom_sdpa(
-    plan: PlanBuilder,
+    graph: Graph,
     query: Value,
     key: Value,
     value: Value,
@@ -95,25 +95,26 @@ def custom_sdpa(
 ) -> Value:
     """Tensors are [batch, tokens, heads, width]."""
     if mask is None:
-        _check_room(plan, start, query.shape[1], key)
+        _check_room(graph, start, query.shape[1], key)
     tensors = [permute(each, _SWAP) for each in (query, key, value)]
     # Without a mask, only the keys up to the last query count.
     count = None if mask else start + query.shape[1]
     return permute(
-        _attend(plan, tensors, mask, start + 1 if is_causal else None, dropout, scale, count), _SWAP
+        _attend(graph, tensors, mask, start + 1 if is_causal else None, dropout, scale, count),
+        _SWAP,
     )
 
 
 @lowers("llama.update_cache")
-def update_cache(plan: PlanBuilder, new: Value, cache: Value, start: Size) -> tuple[None, Value]:
+def update_cache(graph: Graph, new: Value, cache: Value, start: Size) -> tuple[None, Value]:
     """A mutating operator's lowering returns its result, and then what it has changed."""
-    _check_room(plan, start, new.shape[1], cache)
-    return None, scatter_into(plan, cache, narrow(places_in(cache), 1, start, new.shape[1]), new)
+    _check_room(graph, start, new.shape[1], cache)
+    return None, scatter_into(graph, cache, narrow(places_in(cache), 1, start, new.shape[1]), new)
 
 
 @lowers("llama.sdpa_with_kv_cache")
 def sdpa_with_kv_cache(
-    plan: PlanBuilder,
+    graph: Graph,
     query: Value,
     key: Value,
     value: Value,
@@ -127,11 +128,11 @@ def sdpa_with_kv_cache(
     scale: float | None,
 ) -> tuple[Value, Value, Value]:
     keys, values = (
-        update_cache(plan, key, key_cache, start)[1],
-        update_cache(plan, value, value_cache, start)[1],
+        update_cache(graph, key, key_cache, start)[1],
+        update_cache(graph, value, value_cache, start)[1],
     )
     return (
-        custom_sdpa(plan, query, keys, values, start, mask, dropout, is_causal, scale),
+        custom_sdpa(graph, query, keys, values, start, mask, dropout, is_causal, scale),
         keys,
         values,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Shape, Size, describe, equal
 from vkq.backend.ir.values import Value
@@ -10,7 +10,7 @@ from vkq.backend.ir.views import expand
 from vkq.backend.operations.blocks import Blocks
 
 
-def broadcast_blocks(plan: PlanBuilder, x: Value, *parameters: Value) -> tuple[Blocks, list[Value]]:
+def broadcast_blocks(graph: Graph, x: Value, *parameters: Value) -> tuple[Blocks, list[Value]]:
     """The coarsest blocks that the parameters allow, and each parameter spread over their grid."""
     varying: list[dict[int, int]] = []  # from a dimension of x to one of the parameter
     for parameter in parameters:
@@ -21,7 +21,7 @@ def broadcast_blocks(plan: PlanBuilder, x: Value, *parameters: Value) -> tuple[B
         varying.append({missing + d: d for d, size in enumerate(parameter.shape) if size != 1})
         for dimension, own in varying[-1].items():
             sizes = parameter.shape[own], x.shape[dimension]
-            plan.require(equal(*sizes), message + " ({} against {})", *sizes)
+            graph.require(equal(*sizes), message + " ({} against {})", *sizes)
     blocks = Blocks.across(x.shape, [d for dimensions in varying for d in dimensions])
     return blocks, [
         p.view(blocks.grid, [p.strides[own[d]] if d in own else 0 for d in range(x.rank)])
@@ -31,12 +31,12 @@ def broadcast_blocks(plan: PlanBuilder, x: Value, *parameters: Value) -> tuple[B
     ]
 
 
-def broadcast_to(plan: PlanBuilder, value: Value, shape: Sequence[Size]) -> Value:
+def broadcast_to(graph: Graph, value: Value, shape: Sequence[Size]) -> Value:
     if value.rank > len(shape):
         raise Unsupported(f"{describe(value.shape)} does not broadcast to {describe(shape)}")
     for own, size in zip(value.shape[::-1], shape[::-1], strict=False):
         if own != 1:
-            plan.require(equal(own, size), "a size of {} does not broadcast to {}", own, size)
+            graph.require(equal(own, size), "a size of {} does not broadcast to {}", own, size)
     return expand(value, shape)
 
 

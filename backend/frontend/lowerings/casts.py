@@ -7,8 +7,8 @@ import torch
 
 from vkq.backend.frontend.lowerings.broadcast import broadcast_to
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import FLOAT32, format_of
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.terms import Term, call
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import memory_order
@@ -39,20 +39,20 @@ def _keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
     return target.itemsize >= 4 or lowest <= low <= high <= highest
 
 
-def cast(plan: PlanBuilder, x: Value, dtype: torch.dtype) -> Value:
+def cast(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
     """A widening cast is free, since kernels read any format."""
     if x.dtype == dtype or _keeps_every_value(x.dtype, dtype):
         return replace(x, dtype=dtype)
     result = empty(x.shape, dtype, memory_order(x))
-    return plan.compute(Pointwise(converted(x, x.dtype, dtype)), result)
+    return graph.compute(Pointwise(converted(x, x.dtype, dtype)), result)
 
 
 @lowers("aten._to_copy", "dim_order_ops._to_dim_order_copy")
-def to_copy(plan: PlanBuilder, x: Value, dtype: torch.dtype | None, *_: object) -> Value:
+def to_copy(graph: Graph, x: Value, dtype: torch.dtype | None, *_: object) -> Value:
     """A new dim order matters only where the result leaves the delegate."""
-    return cast(plan, x, dtype or x.dtype)
+    return cast(graph, x, dtype or x.dtype)
 
 
 @lowers("aten.copy")
-def copy(plan: PlanBuilder, target: Value, source: Value, *_: object) -> Value:
-    return broadcast_to(plan, cast(plan, source, target.dtype), target.shape)
+def copy_into(graph: Graph, target: Value, source: Value, *_: object) -> Value:
+    return broadcast_to(graph, cast(graph, source, target.dtype), target.shape)

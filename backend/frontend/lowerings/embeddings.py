@@ -6,16 +6,23 @@ from functools import partial
 import torch
 
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import Format, Kind
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Size, at_most, equal, maximum, product
 from vkq.backend.ir.terms import coordinate
 from vkq.backend.ir.values import Value, empty, empty_rows
-from vkq.backend.operations.bag import Bags
 from vkq.backend.operations.blocks import Blocks
-from vkq.backend.operations.lookup import Layout, Scaling, Table, check_indices, look_up
-from vkq.backend.operations.pointwise import reshape
+from vkq.backend.operations.layouts import reshape
+from vkq.backend.operations.lookup import (
+    BagMode,
+    Bags,
+    EmbeddingTable,
+    Layout,
+    Scaling,
+    check_indices,
+    look_up,
+)
 from vkq.backend.operations.qparams import check_count, simplify
 from vkq.backend.operations.range_search import RangeSearch
 
@@ -26,14 +33,14 @@ def _check_matrix(weight: Value) -> None:
 
 
 @lowers("aten.embedding")
-def embedding(plan: PlanBuilder, weight: Value, indices: Value, *_: object) -> Value:
+def embedding(graph: Graph, weight: Value, indices: Value, *_: object) -> Value:
     _check_matrix(weight)
-    return look_up(plan, Table(weight, weight.shape[1]), indices, weight.dtype)
+    return look_up(graph, EmbeddingTable(weight, weight.shape[1]), indices, weight.dtype)
 
 
 def _grouped_embedding(
     bits: int,
-    plan: PlanBuilder,
+    graph: Graph,
     weight: Value,
     scales: Value,
     zero_points: Value | None,
@@ -43,7 +50,7 @@ def _grouped_embedding(
     dtype: torch.dtype | None = None,
 ) -> Value:
     _check_matrix(weight)
-    table = Table(weight, weight.shape[1] * (8 // bits))
+    table = EmbeddingTable(weight, weight.shape[1] * (8 // bits))
     if bits < 8:
         bias = 1 << bits - 1
         if (quant_min, quant_max) != (-bias, bias - 1) or weight.dtype.itemsize != 1:
@@ -53,24 +60,24 @@ def _grouped_embedding(
         layout = Layout.HIGH_NIBBLE_FIRST if bits == 4 else Layout.PLAIN
         table = replace(table, fields=Format(Kind.UNSIGNED, bits), layout=layout, code_bias=bias)
     group = table.columns // product(scales.shape[1:])
-    blocks = Blocks.of_size(plan, (table.rows, table.columns), [1, group])
-    check_count(plan, scales, blocks.count, "scale")
-    check_count(plan, zero_points or 0, blocks.count, "zero point")
+    blocks = Blocks.of_size(graph, (table.rows, table.columns), [1, group])
+    check_count(graph, scales, blocks.count, "scale")
+    check_count(graph, zero_points or 0, blocks.count, "zero point")
     scaling = Scaling(simplify(scales), simplify(zero_points or 0), (1, group))
-    return look_up(plan, replace(table, scaling=scaling), indices, dtype or scales.dtype)
+    return look_up(graph, replace(table, scaling=scaling), indices, dtype or scales.dtype)
 
 
-def _rowwise_table(weight: Value, bits: int) -> Table:
+def _rowwise_table(weight: Value, bits: int) -> EmbeddingTable:
     _check_matrix(weight)
     columns = (weight.shape[1] - (8 if bits == 8 else 4)) * (8 // bits)
     if weight.dtype != torch.uint8 or at_most(0, columns) != 1:
         raise Unsupported("the table must be uint8 rows that end with a scale and an offset")
-    return Table(weight, columns, Format(Kind.UNSIGNED, bits), Layout.ROWWISE)
+    return EmbeddingTable(weight, columns, Format(Kind.UNSIGNED, bits), Layout.ROWWISE)
 
 
 def _bags(
-    plan: PlanBuilder,
-    table: Table,
+    graph: Graph,
+    table: EmbeddingTable,
     indices: Value,
     offsets: Value | None,
     weights: Value | None,
@@ -89,14 +96,16 @@ def _bags(
         raise Unsupported("bags are 1-D indices with offsets, or 2-D indices without")
     if weights is not None:
         message = "there are {} per-sample weights for {} indices"
-        plan.require(equal(weights.count, indices.count), message, weights.count, indices.count)
-    operation = Bags(table, indices, offsets, weights, mapping, mode, padding_index)
-    return plan.compute(operation, empty_rows([count, table.columns], torch.float32))
+        graph.require(equal(weights.count, indices.count), message, weights.count, indices.count)
+    operation = Bags(
+        table, indices, offsets, weights, mapping, BagMode[mode.upper()], padding_index
+    )
+    return graph.compute(operation, empty_rows([count, table.columns], torch.float32))
 
 
 def _rowwise_offsets(
     bits: int,
-    plan: PlanBuilder,
+    graph: Graph,
     weight: Value,
     indices: Value,
     offsets: Value | None,
@@ -110,7 +119,7 @@ def _rowwise_offsets(
     # PyTorch takes a mapping of one element to mean that nothing is pruned.
     mapping = mapping if pruned and mapping and mapping.count != 1 else None
     table = _rowwise_table(weight, bits)
-    return _bags(plan, table, indices, offsets, weights, include_last_offset, mapping)
+    return _bags(graph, table, indices, offsets, weights, include_last_offset, mapping)
 
 
 for _name, _bits in [("byte", 8), ("4bit", 4), ("2bit", 2)]:
@@ -121,15 +130,15 @@ for _name, _bits in [("byte", 8), ("4bit", 4), ("2bit", 2)]:
 
 @lowers("vkq.embedding_rowwise")
 def embedding_rowwise(
-    plan: PlanBuilder, weight: Value, indices: Value, bits: int, columns: int
+    graph: Graph, weight: Value, indices: Value, bits: int, columns: int
 ) -> Value:
     table = replace(_rowwise_table(weight, bits), columns=columns)
-    return look_up(plan, table, indices, torch.float32)
+    return look_up(graph, table, indices, torch.float32)
 
 
 @lowers("vkq.embedding_bag_rowwise")
 def embedding_bag_rowwise(
-    plan: PlanBuilder,
+    graph: Graph,
     weight: Value,
     indices: Value,
     offsets: Value | None,
@@ -142,15 +151,15 @@ def embedding_bag_rowwise(
 ) -> Value:
     table = replace(_rowwise_table(weight, bits), columns=columns)
     return _bags(
-        plan, table, indices, offsets, weights, include_last_offset, None, mode, padding_index
+        graph, table, indices, offsets, weights, include_last_offset, None, mode, padding_index
     )
 
 
 @lowers("vkq.choose_qparams_optimized")
 def choose_qparams_optimized(
-    plan: PlanBuilder, x: Value, bins: int, ratio: float, bits: int
+    graph: Graph, x: Value, bins: int, ratio: float, bits: int
 ) -> tuple[Value, ...]:
-    rows = reshape(plan, x, [product(x.shape[:-1]), x.shape[-1]])
-    plan.require(maximum(at_most(1, x.shape[-1]), equal(rows.shape[0], 0)), "a row is empty")
+    rows = reshape(graph, x, [product(x.shape[:-1]), x.shape[-1]])
+    graph.require(maximum(at_most(1, x.shape[-1]), equal(rows.shape[0], 0)), "a row is empty")
     results = [empty(rows.shape[:1], torch.float32) for _ in range(2)]
-    return plan.compute_all(RangeSearch(rows, bins, ratio, bits), *results)
+    return graph.compute_all(RangeSearch(rows, bins, ratio, bits), *results)

@@ -6,11 +6,17 @@ from collections.abc import Sequence
 import torch
 
 from vkq.backend.frontend.lowerings.casts import converted
-from vkq.backend.frontend.lowerings.formulas import Operand, apply, dtype_of, promote, result_like
+from vkq.backend.frontend.lowerings.formulas import (
+    Operand,
+    apply,
+    operand_dtype,
+    promote,
+    result_like,
+)
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
-from vkq.backend.ir.refusal import TOO_WIDE, Unsupported
-from vkq.backend.ir.sizes import Expression, Size, ceil_div, lower, maximum, upper
+from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.refusal import TooWide, Unsupported
+from vkq.backend.ir.sizes import Expression, Size, ceil_div, lower_bound, maximum, upper_bound
 from vkq.backend.ir.terms import call, coordinate
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import expand
@@ -19,36 +25,36 @@ from vkq.backend.operations.pointwise import Pointwise
 
 @lowers("aten.full")
 def full(
-    plan: PlanBuilder, shape: Sequence[Size], fill: Operand, dtype: torch.dtype | None, *_: object
+    graph: Graph, shape: Sequence[Size], fill: Operand, dtype: torch.dtype | None, *_: object
 ) -> Value:
-    dtype = dtype or dtype_of(fill)
+    dtype = dtype or operand_dtype(fill)
     if isinstance(fill, Value | Expression):
-        return expand(apply(plan, lambda term: term, fill, compute=dtype, result=dtype), shape)
+        return expand(apply(graph, lambda term: term, fill, compute=dtype, result=dtype), shape)
     if dtype == torch.int64 and not -(1 << 31) <= fill < 1 << 31:
-        raise Unsupported(f"the number {fill} {TOO_WIDE}")
+        raise TooWide(f"the number {fill}")
     return expand(constant(torch.tensor(fill, dtype=torch.float64).to(dtype)), shape)
 
 
 @lowers("aten.full_like")
 def full_like(
-    plan: PlanBuilder, x: Value, fill: Operand, dtype: torch.dtype | None, *_: object
+    graph: Graph, x: Value, fill: Operand, dtype: torch.dtype | None, *_: object
 ) -> Value:
-    return full(plan, x.shape, fill, dtype or x.dtype)
+    return full(graph, x.shape, fill, dtype or x.dtype)
 
 
 @lowers("aten.scalar_tensor")
-def scalar_tensor(plan: PlanBuilder, fill: Operand, dtype: torch.dtype | None, *_: object) -> Value:
-    return full(plan, (), fill, dtype or torch.float32)
+def scalar_tensor(graph: Graph, fill: Operand, dtype: torch.dtype | None, *_: object) -> Value:
+    return full(graph, (), fill, dtype or torch.float32)
 
 
 @lowers("aten.empty.memory_format", "dim_order_ops._empty_dim_order")
-def empty(plan: PlanBuilder, shape: Sequence[Size], dtype: torch.dtype | None, *_: object) -> Value:
-    return full(plan, shape, 0, dtype or torch.float32)
+def empty(graph: Graph, shape: Sequence[Size], dtype: torch.dtype | None, *_: object) -> Value:
+    return full(graph, shape, 0, dtype or torch.float32)
 
 
 @lowers("aten.arange.start_step")
 def arange(
-    plan: PlanBuilder,
+    graph: Graph,
     start: Size | float,
     end: Size | float,
     step: int | float,
@@ -63,9 +69,12 @@ def arange(
         offsets = call("mul", call("to_float", coordinate(shape, 0)), float(step))
         term = converted(call("add", offsets, float(start)), torch.float32, dtype)  # type: ignore[arg-type]
     else:
-        if min(lower(start), lower(end)) < -(1 << 31) or max(upper(start), upper(end)) >= 1 << 32:
+        if (
+            min(lower_bound(start), lower_bound(end)) < -(1 << 31)
+            or max(upper_bound(start), upper_bound(end)) >= 1 << 32
+        ):
             raise Unsupported("the range does not fit in the device's int32")
         length = end - start if step > 0 else start - end
-        shape = plan.settle([ceil_div(maximum(length, 0), abs(step))])
+        shape = graph.settle([ceil_div(maximum(length, 0), abs(step))])
         term = converted(coordinate(shape, 0, start, step), torch.int32, dtype)
-    return plan.compute(Pointwise(term), result_like(shape, dtype))
+    return graph.compute(Pointwise(term), result_like(shape, dtype))

@@ -7,9 +7,9 @@ import torch
 
 from vkq.backend.frontend.lowerings.broadcast import broadcast_to, common_shape
 from vkq.backend.frontend.lowerings.casts import converted
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import FLOAT32, format_of
-from vkq.backend.ir.refusal import TOO_WIDE, Unsupported
+from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.refusal import TooWide
 from vkq.backend.ir.sizes import Expression, Shape
 from vkq.backend.ir.terms import Literal, Term, literal
 from vkq.backend.ir.values import Value, empty
@@ -27,7 +27,7 @@ def promote(*operands: Operand) -> torch.dtype:
 
     result = None
     for tier in range(3):
-        dtypes = [dtype_of(each) for each in operands if _tier(each) == tier]
+        dtypes = [operand_dtype(each) for each in operands if _tier(each) == tier]
         if dtypes and (result is None or max(map(category, dtypes)) > category(result)):
             result = dtypes[0]
             for dtype in dtypes[1:]:
@@ -45,7 +45,7 @@ def _tier(operand: Operand) -> int:
     return int(operand.rank == 0) if isinstance(operand, Value) else 2
 
 
-def dtype_of(operand: Operand) -> torch.dtype:
+def operand_dtype(operand: Operand) -> torch.dtype:
     if isinstance(operand, Value):
         return operand.dtype
     if isinstance(operand, bool):
@@ -53,10 +53,10 @@ def dtype_of(operand: Operand) -> torch.dtype:
     return torch.float32 if isinstance(operand, float) else torch.int64
 
 
-def term_of(plan: PlanBuilder, operand: Operand, shape: Shape, dtype: torch.dtype) -> Term:
+def term_of(graph: Graph, operand: Operand, shape: Shape, dtype: torch.dtype) -> Term:
     """The operand, broadcast to the shape, as the dtype's kind of number."""
     if isinstance(operand, Value):
-        operand = broadcast_to(plan, operand, shape)
+        operand = broadcast_to(graph, operand, shape)
         known = unbroadcast(operand).known()
         if known is None or known.numel() != 1:
             return converted(operand, operand.dtype, dtype)
@@ -66,7 +66,7 @@ def term_of(plan: PlanBuilder, operand: Operand, shape: Shape, dtype: torch.dtyp
     if dtype.is_floating_point:
         return literal(float(operand))
     if dtype != torch.bool and not -(1 << 31) <= operand < 1 << 31:
-        raise Unsupported(f"the number {operand} {TOO_WIDE}")
+        raise TooWide(f"the number {operand}")
     return literal(bool(operand) if dtype == torch.bool else int(operand))
 
 
@@ -80,7 +80,7 @@ def result_like(shape: Shape, dtype: torch.dtype, values: Sequence[Value] = ()) 
 
 
 def apply(
-    plan: PlanBuilder,
+    graph: Graph,
     build: Callable[..., Term],
     *operands: Operand,
     compute: torch.dtype | Sequence[torch.dtype],
@@ -91,10 +91,10 @@ def apply(
     shape = common_shape(values)
     dtypes = [compute] * len(operands) if isinstance(compute, torch.dtype) else compute
     terms = [
-        term_of(plan, each, shape, dtype) for each, dtype in zip(operands, dtypes, strict=True)
+        term_of(graph, each, shape, dtype) for each, dtype in zip(operands, dtypes, strict=True)
     ]
-    return plan.compute(Pointwise(build(*terms)), result_like(shape, result, values))
+    return graph.compute(Pointwise(build(*terms)), result_like(shape, result, values))
 
 
-def apply_float(plan: PlanBuilder, build: Callable[..., Term], *operands: Operand) -> Value:
-    return apply(plan, build, *operands, compute=torch.float32, result=promote_to_float(*operands))
+def apply_float(graph: Graph, build: Callable[..., Term], *operands: Operand) -> Value:
+    return apply(graph, build, *operands, compute=torch.float32, result=promote_to_float(*operands))

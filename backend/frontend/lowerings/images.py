@@ -8,15 +8,15 @@ from functools import partial
 from vkq.backend.frontend.lowerings.arithmetic import binary
 from vkq.backend.frontend.lowerings.formulas import result_like
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.operation import Operation
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Shape, Size, at_most, product, upper
+from vkq.backend.ir.sizes import Shape, Size, at_most, product, upper_bound
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import permute, select, unsqueeze
 from vkq.backend.operations.geometry import Geometry
+from vkq.backend.operations.layouts import reshape
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.operations.pointwise import reshape
 from vkq.backend.operations.window import Mode, Window
 
 
@@ -33,28 +33,28 @@ def _channels_last(x: Value) -> Value:
     return permute(x if x.rank == 4 else unsqueeze(x, 0), [0, 2, 3, 1])
 
 
-def _settled(plan: PlanBuilder, sizes: Sequence[Size]) -> Shape:
+def _settled(graph: Graph, sizes: Sequence[Size]) -> Shape:
     """An output's height and width."""
     for size in sizes:
-        plan.require(at_most(1, size), "the image is smaller than the window")
-    traced = plan.traced_shape
+        graph.require(at_most(1, size), "the image is smaller than the window")
+    traced = graph.traced_shape
     return (
         tuple(sizes)
         if traced is None
-        else plan.settle([*traced[: -len(sizes)], *sizes])[-len(sizes) :]
+        else graph.settle([*traced[: -len(sizes)], *sizes])[-len(sizes) :]
     )
 
 
-def _image(plan: PlanBuilder, operation: Operation, x: Value, size: Shape, channels: Size) -> Value:
+def _image(graph: Graph, operation: Operation, x: Value, size: Shape, channels: Size) -> Value:
     images = product(x.shape[:-3])
-    result = plan.compute(operation, result_like((images * product(size), channels), x.dtype))
-    result = permute(reshape(plan, result, [images, *size, channels]), [0, 3, 1, 2])
+    result = graph.compute(operation, result_like((images * product(size), channels), x.dtype))
+    result = permute(reshape(graph, result, [images, *size, channels]), [0, 3, 1, 2])
     return result if x.rank == 4 else select(result, 0, 0)
 
 
 @lowers("aten.convolution")
 def convolution(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     weight: Value,
     bias: Value | None,
@@ -72,7 +72,7 @@ def convolution(
         _pair(each)[:rank] for each in (weight.shape[2:], stride, padding, dilation, output_padding)
     ]
     size = _settled(
-        plan,
+        graph,
         [
             (n - 1) * s + (d * (k - 1) + 1 + extra - 2 * p)
             if transposed
@@ -90,17 +90,19 @@ def convolution(
     source = _channels_last(x)
     if groups > 1 and weight.shape[1] == 1 and not transposed:
         operation: Operation = Window(
-            source, Mode.DEPTHWISE, geometry, weight, upper(channels) // groups
+            source, Mode.DEPTHWISE, geometry, weight, upper_bound(channels) // groups
         )
     else:
         operation = Matmul(source, weight, geometry, groups)
-    result = _image(plan, operation, x, size, channels)
-    result = binary("add", plan, result, reshape(plan, bias, [channels, 1, 1])) if bias else result
+    result = _image(graph, operation, x, size, channels)
+    result = (
+        binary("add", graph, result, reshape(graph, bias, [channels, 1, 1])) if bias else result
+    )
     return result if rank == 2 else select(result, 2, 0)
 
 
 def _pooled(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     size: Sequence[int],
     stride: Sequence[int],
@@ -114,16 +116,16 @@ def _pooled(
         last = (n + (2 * p - d * (k - 1) - 1 + (s - 1) * ceil_mode)) // s
         # Rounding up never starts a window in the padding at the end.
         output.append(last + 1 - (at_most(n + p, last * s) if ceil_mode else 0))
-    return Geometry(_settled(plan, output), settings[0], settings[1], settings[2], settings[3])
+    return Geometry(_settled(graph, output), settings[0], settings[1], settings[2], settings[3])
 
 
-def _window(plan: PlanBuilder, x: Value, window: Window) -> Value:
-    return _image(plan, window, x, window.geometry.output, x.shape[-3])
+def _window(graph: Graph, x: Value, window: Window) -> Value:
+    return _image(graph, window, x, window.geometry.output, x.shape[-3])
 
 
 @lowers("aten.max_pool2d_with_indices")
 def max_pool(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     size: Sequence[int],
     stride: Sequence[int],
@@ -131,13 +133,13 @@ def max_pool(
     dilation: Sequence[int],
     ceil_mode: bool,
 ) -> tuple[Value, None]:
-    geometry = _pooled(plan, x, size, stride, padding, dilation, ceil_mode)
-    return _window(plan, x, Window(_channels_last(x), Mode.MAX_POOL, geometry)), None
+    geometry = _pooled(graph, x, size, stride, padding, dilation, ceil_mode)
+    return _window(graph, x, Window(_channels_last(x), Mode.MAX_POOL, geometry)), None
 
 
 @lowers("aten.avg_pool2d")
 def average_pool(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     size: Sequence[int],
     stride: Sequence[int],
@@ -149,19 +151,19 @@ def average_pool(
     window = Window(
         _channels_last(x),
         Mode.AVERAGE_POOL,
-        _pooled(plan, x, size, stride, padding, [1], ceil_mode),
+        _pooled(graph, x, size, stride, padding, [1], ceil_mode),
     )
-    return _window(plan, x, replace(window, divisor=divisor or 0, counts_padding=counts_padding))
+    return _window(graph, x, replace(window, divisor=divisor or 0, counts_padding=counts_padding))
 
 
 @lowers("aten._adaptive_avg_pool2d")
-def adaptive_pool(plan: PlanBuilder, x: Value, size: Sequence[Size]) -> Value:
-    return _window(plan, x, Window(_channels_last(x), Mode.ADAPTIVE_POOL, Geometry(tuple(size))))
+def adaptive_pool(graph: Graph, x: Value, size: Sequence[Size]) -> Value:
+    return _window(graph, x, Window(_channels_last(x), Mode.ADAPTIVE_POOL, Geometry(tuple(size))))
 
 
 def _upsample(
     mode: Mode,
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     size: Sequence[Size] | None,
     aligned: bool,
@@ -177,12 +179,12 @@ def _upsample(
         ]
         zoom = zoom if aligned else (1 / factors[0], 1 / factors[1])
     window = Window(
-        _channels_last(x), mode, Geometry(_settled(plan, size)), zoom=zoom, aligns_corners=aligned
+        _channels_last(x), mode, Geometry(_settled(graph, size)), zoom=zoom, aligns_corners=aligned
     )
-    return _window(plan, x, window)
+    return _window(graph, x, window)
 
 
 lowers("aten.upsample_bilinear2d.vec")(partial(_upsample, Mode.BILINEAR))
 lowers("aten.upsample_nearest2d.vec")(
-    lambda plan, x, size, factors: _upsample(Mode.NEAREST, plan, x, size, False, factors)
+    lambda graph, x, size, factors: _upsample(Mode.NEAREST, graph, x, size, False, factors)
 )

@@ -10,27 +10,27 @@ from vkq.backend.frontend.lowerings.formulas import Operand, apply, term_of
 from vkq.backend.frontend.lowerings.shapes import checked_position, slice_range
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir import views
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import FLOAT32, format_of
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Size, at_most, equal
 from vkq.backend.ir.terms import COORDINATES, Literal, Term, call
-from vkq.backend.ir.values import Value, dense_strides, empty
-from vkq.backend.operations.assembly import Gather, Scatter
+from vkq.backend.ir.values import Value, dense_strides, empty, writable_format
+from vkq.backend.operations.assembly import Gather, Index, Scatter
+from vkq.backend.operations.layouts import in_order
 from vkq.backend.operations.lookup import check_indices
-from vkq.backend.operations.pointwise import Index, in_order
 
 
-def _gather(plan: PlanBuilder, source: Value, index: Index) -> Value:
-    stored = source.format if source.format.bits >= 8 else format_of(source.dtype)
-    return plan.compute(Gather(source, index), empty(source.shape, source.dtype, stored=stored))
+def _gather(graph: Graph, source: Value, index: Index) -> Value:
+    stored = writable_format(source)
+    return graph.compute(Gather(source, index), empty(source.shape, source.dtype, stored=stored))
 
 
-def _bindable(plan: PlanBuilder, x: Value) -> Value:
-    return in_order(plan, x) if is_large(x) else x
+def _bindable(graph: Graph, x: Value) -> Value:
+    return in_order(graph, x) if is_large(x) else x
 
 
-def _along(plan: PlanBuilder, x: Value, dimension: int, positions: Value) -> tuple[Value, Index]:
+def _along(graph: Graph, x: Value, dimension: int, positions: Value) -> tuple[Value, Index]:
     """The view and the index that put `positions` in the place of one dimension's coordinate."""
     check_indices(positions)
     x = x if x.rank else views.unsqueeze(x, 0)
@@ -38,27 +38,27 @@ def _along(plan: PlanBuilder, x: Value, dimension: int, positions: Value) -> tup
     strides = [0 if d == dimension % x.rank else s for d, s in enumerate(x.strides)]
     for own, size, other in zip(positions.shape, x.shape, strides, strict=False):
         if other != 0:
-            plan.require(
+            graph.require(
                 at_most(own, size), "an index of size {} is larger than its tensor's {}", own, size
             )
-    index = Index(positions, limit, stride, False, plan.origin.name)
+    index = Index(positions, limit, stride, False, graph.origin.name)
     return x.view(positions.shape, strides[: positions.rank]), index
 
 
 @lowers("aten.gather")
-def gather(plan: PlanBuilder, x: Value, dimension: int, positions: Value, *_: object) -> Value:
-    return _gather(plan, *_along(plan, _bindable(plan, x), dimension, positions))
+def gather(graph: Graph, x: Value, dimension: int, positions: Value, *_: object) -> Value:
+    return _gather(graph, *_along(graph, _bindable(graph, x), dimension, positions))
 
 
 @lowers("aten.index_select")
-def index_select(plan: PlanBuilder, x: Value, dimension: int, positions: Value) -> Value:
+def index_select(graph: Graph, x: Value, dimension: int, positions: Value) -> Value:
     own = [d == dimension % x.rank for d in range(x.rank)]
     shape = [positions.count if chosen else size for chosen, size in zip(own, x.shape, strict=True)]
     strides = [sum(positions.strides, 0) if chosen else 0 for chosen in own]
-    return gather(plan, x, dimension, positions.view(shape, strides))
+    return gather(graph, x, dimension, positions.view(shape, strides))
 
 
-def _advanced(plan: PlanBuilder, x: Value, indices: Sequence[Value | None]) -> tuple[Value, Index]:
+def _advanced(graph: Graph, x: Value, indices: Sequence[Value | None]) -> tuple[Value, Index]:
     """NumPy's advanced indexing, as a view and one index."""
     given = {d: each for d, each in enumerate(indices) if each is not None}
     if any(each.dtype == torch.bool for each in given.values()):
@@ -73,7 +73,7 @@ def _advanced(plan: PlanBuilder, x: Value, indices: Sequence[Value | None]) -> t
         limit, stride = sum(((x.shape[d] - 1) * x.strides[d] for d in given), 1), 1
         axes, wraps = [x.axes[d] for d in given], False
         positions = apply(
-            plan,
+            graph,
             lambda *p: _offset(p, axes),
             *given.values(),
             compute=torch.int32,
@@ -89,11 +89,11 @@ def _advanced(plan: PlanBuilder, x: Value, indices: Sequence[Value | None]) -> t
     )
     own = [
         *[0] * place,
-        *broadcast_to(plan, positions, inner).strides,
+        *broadcast_to(graph, positions, inner).strides,
         *[0] * (len(others) - place),
     ]
     return x.view(shape, strides), Index(
-        positions.view(shape, own), limit, stride, wraps, plan.origin.name
+        positions.view(shape, own), limit, stride, wraps, graph.origin.name
     )
 
 
@@ -109,8 +109,8 @@ def _offset(positions: Sequence[Term], axes: Sequence[tuple[Size, Size]]) -> Ter
 
 
 @lowers("aten.index.Tensor")
-def index(plan: PlanBuilder, x: Value, indices: Sequence[Value | None]) -> Value:
-    return _gather(plan, *_advanced(plan, _bindable(plan, x), indices))
+def index(graph: Graph, x: Value, indices: Sequence[Value | None]) -> Value:
+    return _gather(graph, *_advanced(graph, _bindable(graph, x), indices))
 
 
 def places_in(base: Value) -> Value:
@@ -119,38 +119,36 @@ def places_in(base: Value) -> Value:
 
 
 def scatter_into(
-    plan: PlanBuilder, base: Value, places: Value, values: Operand, index: Index | None = None
+    graph: Graph, base: Value, places: Value, values: Operand, index: Index | None = None
 ) -> Value:
     while isinstance(values, Value) and values.rank > places.rank:
         values = views.select(values, 0, 0)  # PyTorch drops leading dimensions of 1
-    operation = Scatter(term_of(plan, values, places.shape, base.dtype), base, places, index)
+    operation = Scatter(term_of(graph, values, places.shape, base.dtype), base, places, index)
     stored = base.format if base.format == FLOAT32 else format_of(base.dtype)
-    return plan.compute(operation, empty(base.shape, base.dtype, base.dim_order, stored))
+    return graph.compute(operation, empty(base.shape, base.dtype, base.dim_order, stored))
 
 
 @lowers("aten.index_put")
 def index_put(
-    plan: PlanBuilder, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
+    graph: Graph, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
 ) -> Value:
     if accumulate:
         raise Unsupported("accumulating needs float atomics, which Vulkan 1.1 lacks")
-    places, moved = _advanced(plan, places_in(x), indices)
-    return scatter_into(plan, x, places, values, moved)
+    places, moved = _advanced(graph, places_in(x), indices)
+    return scatter_into(graph, x, places, values, moved)
 
 
 @lowers("aten.scatter.src", "aten.scatter.value")
-def scatter(
-    plan: PlanBuilder, x: Value, dimension: int, positions: Value, values: Operand
-) -> Value:
-    places, moved = _along(plan, places_in(x), dimension, positions)
+def scatter(graph: Graph, x: Value, dimension: int, positions: Value, values: Operand) -> Value:
+    places, moved = _along(graph, places_in(x), dimension, positions)
     if isinstance(values, Value):
         values = values.view(positions.shape, values.strides)
-    return scatter_into(plan, x, places, values, moved)
+    return scatter_into(graph, x, places, values, moved)
 
 
 @lowers("aten.slice_scatter")
 def slice_scatter(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     values: Value,
     dimension: int,
@@ -159,19 +157,17 @@ def slice_scatter(
     step: int,
 ) -> Value:
     first, count = slice_range(x.shape[dimension], start, end, step)
-    plan.require(
+    graph.require(
         equal(count, values.shape[dimension]),
         "a slice of {} cannot take {}",
         count,
         values.shape[dimension],
     )
     places = views.narrow(places_in(x), dimension, first, values.shape[dimension], step)
-    return scatter_into(plan, x, places, values)
+    return scatter_into(graph, x, places, values)
 
 
 @lowers("aten.select_scatter")
-def select_scatter(
-    plan: PlanBuilder, x: Value, values: Value, dimension: int, position: Size
-) -> Value:
-    own = checked_position(plan, position, x.shape[dimension])
-    return scatter_into(plan, x, views.select(places_in(x), dimension, own), values)
+def select_scatter(graph: Graph, x: Value, values: Value, dimension: int, position: Size) -> Value:
+    own = checked_position(graph, position, x.shape[dimension])
+    return scatter_into(graph, x, views.select(places_in(x), dimension, own), values)

@@ -4,8 +4,8 @@ import operator
 from functools import partial
 
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
 from vkq.backend.ir.formats import INT32
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Expression, Size, at_most, maximum, minimum
 from vkq.backend.ir.values import Value
@@ -18,11 +18,11 @@ _OPERATORS = {
 }
 
 
-def _arithmetic(name: str, plan: PlanBuilder, *sizes: Size) -> Size:
+def _arithmetic(name: str, graph: Graph, *sizes: Size) -> Size:
     if not all(isinstance(size, int | Expression) for size in sizes):
         raise Unsupported("only integers are worked out in a delegate")
     if name in ("floordiv", "mod"):
-        plan.require(at_most(1, sizes[1]), "a size is divided by {}", sizes[1])
+        graph.require(at_most(1, sizes[1]), "a size is divided by {}", sizes[1])
     result: Size = _OPERATORS[name](*sizes)
     return result
 
@@ -32,15 +32,15 @@ for _name in _OPERATORS:
 
 
 @lowers("aten.sym_size.int")
-def size_of(_plan: PlanBuilder, x: Value, dimension: int) -> Size:
+def size_of(_graph: Graph, x: Value, dimension: int) -> Size:
     return x.shape[dimension]
 
 
 @lowers("aten._local_scalar_dense")
-def item(plan: PlanBuilder, x: Value) -> Size:
+def item(graph: Graph, x: Value) -> Size:
     """The host can read an integer input, such as a position, without waiting for the device."""
-    for index, argument in enumerate(plan.inputs):
+    for index, argument in enumerate(graph.inputs):
         given = isinstance(argument.value, Value) and argument.value.storage is x.storage
         if given and x.format == INT32 and isinstance(x.offset, int):
-            return plan.input_element(index, x.offset, -(1 << 31), (1 << 31) - 1)
+            return graph.input_element(index, x.offset, -(1 << 31), (1 << 31) - 1)
     raise Unsupported("only an element of an int32 or int64 input can be read as a number")

@@ -7,57 +7,57 @@ from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.lowerings.formulas import result_like
 from vkq.backend.frontend.lowerings.shapes import pad
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import equal, product
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import permute, reshaped, select, unsqueeze
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.conversion import dequantize
+from vkq.backend.operations.layouts import reshape
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.operations.pointwise import reshape
 
 
 @lowers("aten.bmm")
-def bmm(plan: PlanBuilder, x: Value, y: Value) -> Value:
+def bmm(graph: Graph, x: Value, y: Value) -> Value:
     if not x.dtype.is_floating_point:
         raise Unsupported("only floating-point matrices are multiplied")
     for a, b in [(x.shape[2], y.shape[1]), (x.shape[0], y.shape[0])]:
-        plan.require(equal(a, b), "the sizes {} and {} of a product must agree", a, b)
+        graph.require(equal(a, b), "the sizes {} and {} of a product must agree", a, b)
     (batch, rows, depth), columns = x.shape, y.shape[2]
     weight = permute(y, [0, 2, 1])
     if batch == 1 or y.strides[0] == 0:
         weight, x = unsqueeze(select(weight, 0, 0), 0), reshaped(x, [1, batch * rows, depth]) or x
-    result = plan.compute(Matmul(x, weight), result_like((batch * rows, columns), x.dtype))
-    return reshape(plan, result, [batch, rows, columns])
+    result = graph.compute(Matmul(x, weight), result_like((batch * rows, columns), x.dtype))
+    return reshape(graph, result, [batch, rows, columns])
 
 
 @lowers("aten.mm")
-def mm(plan: PlanBuilder, x: Value, y: Value) -> Value:
-    return select(bmm(plan, unsqueeze(x, 0), unsqueeze(y, 0)), 0, 0)
+def mm(graph: Graph, x: Value, y: Value) -> Value:
+    return select(bmm(graph, unsqueeze(x, 0), unsqueeze(y, 0)), 0, 0)
 
 
 @lowers("aten.addmm")
-def addmm(plan: PlanBuilder, bias: Value, x: Value, y: Value, beta: float, alpha: float) -> Value:
-    result = mm(plan, x, y)
-    result = result if alpha == 1 else binary("mul", plan, result, alpha)
-    return result if beta == 0 else binary("add", plan, result, bias, beta)
+def addmm(graph: Graph, bias: Value, x: Value, y: Value, beta: float, alpha: float) -> Value:
+    result = mm(graph, x, y)
+    result = result if alpha == 1 else binary("mul", graph, result, alpha)
+    return result if beta == 0 else binary("add", graph, result, bias, beta)
 
 
 @lowers("aten.linear")
-def linear(plan: PlanBuilder, x: Value, weight: Value, bias: Value | None) -> Value:
+def linear(graph: Graph, x: Value, weight: Value, bias: Value | None) -> Value:
     """It arrives whole only where another partitioner has kept it."""
     matrix = weight if weight.rank == 2 else unsqueeze(weight, 0)
     result = mm(
-        plan, reshape(plan, x, [product(x.shape[:-1]), x.shape[-1]]), permute(matrix, [1, 0])
+        graph, reshape(graph, x, [product(x.shape[:-1]), x.shape[-1]]), permute(matrix, [1, 0])
     )
-    result = reshape(plan, result, [*x.shape[:-1], *weight.shape[:-1]])
-    return binary("add", plan, result, bias) if bias else result
+    result = reshape(graph, result, [*x.shape[:-1], *weight.shape[:-1]])
+    return binary("add", graph, result, bias) if bias else result
 
 
 @lowers("quantized_decomposed.mixed_linear")
 def mixed_linear(
-    plan: PlanBuilder,
+    graph: Graph,
     x: Value,
     codes: Value,
     scales: Value,
@@ -69,18 +69,18 @@ def mixed_linear(
         raise Unsupported("the weight must have a static shape")
     group = -(-depth // groups)
     if group * groups != depth:  # the last group is shorter
-        x, codes = (pad(plan, each, [0, group * groups - depth], 0) for each in (x, codes))
-    blocks = Blocks.of_size(plan, codes.shape, [1, group])
-    weight = dequantize(plan, codes, scales, zero_points or 0, blocks, torch.float32)
-    return cast(plan, linear(plan, x, weight, None), dtype or x.dtype)
+        x, codes = (pad(graph, each, [0, group * groups - depth], 0) for each in (x, codes))
+    blocks = Blocks.of_size(graph, codes.shape, [1, group])
+    weight = dequantize(graph, codes, scales, zero_points or 0, blocks, torch.float32)
+    return cast(graph, linear(graph, x, weight, None), dtype or x.dtype)
 
 
 @lowers("quantized_decomposed.mixed_mm")
 def mixed_mm(
-    plan: PlanBuilder, x: Value, codes: Value, scales: Value, zero_points: Value | None
+    graph: Graph, x: Value, codes: Value, scales: Value, zero_points: Value | None
 ) -> Value:
     """The scales follow the depth, so they go on the activations."""
     weight = dequantize(
-        plan, codes, 1.0, zero_points or 0, Blocks.across(codes.shape, [0]), torch.float32
+        graph, codes, 1.0, zero_points or 0, Blocks.across(codes.shape, [0]), torch.float32
     )
-    return mm(plan, binary("mul", plan, x, scales), weight)
+    return mm(graph, binary("mul", graph, x, scales), weight)

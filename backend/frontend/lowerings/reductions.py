@@ -11,13 +11,13 @@ from vkq.backend.frontend.lowerings.arithmetic import binary, divide, typed
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.lowerings.formulas import apply, apply_float, result_like
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.builder import PlanBuilder
+from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.sizes import Size, at_most, equal, maximum, product
 from vkq.backend.ir.terms import Term, call, coordinate
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import memory_order, merge_axes, permute, unsqueeze
-from vkq.backend.operations.pointwise import reshape
-from vkq.backend.operations.reduce import Cumsum, Reduce
+from vkq.backend.operations.layouts import reshape
+from vkq.backend.operations.reduce import Cumsum, Reduce, Reduction
 
 Dimensions: TypeAlias = Sequence[int] | int | None
 
@@ -27,38 +27,42 @@ def _named(x: Value, dimensions: Dimensions) -> list[int]:
     return sorted({d % x.rank for d in listed}) if x.rank else []
 
 
-def reduce(plan: PlanBuilder, function: str, x: Value, dimensions: Dimensions, keep: bool) -> Value:
+def reduce(
+    graph: Graph, function: Reduction, x: Value, dimensions: Dimensions, keep: bool
+) -> Value:
     named = _named(x, dimensions)
     kept = [d for d in range(x.rank) if d not in named]
     length, count = (product(x.shape[d] for d in each) for each in (named, kept))
-    if function in ("maximum", "minimum"):
-        plan.require(maximum(at_most(1, length), equal(count, 0)), "an empty tensor has no extreme")
+    if function in (Reduction.MAXIMUM, Reduction.MINIMUM):
+        graph.require(
+            maximum(at_most(1, length), equal(count, 0)), "an empty tensor has no extreme"
+        )
     (outer,) = merge_axes([permute(x, kept)])
     columns = outer.shape[-1] if outer.rank else 1
     rows = product(outer.shape[:-1])
     source = reshape(
-        plan,
+        graph,
         permute(x, [*kept, *sorted(named, key=memory_order(x).index)]),
         [rows, columns, length],
     )
-    result = plan.compute(Reduce(source, function), result_like((rows, columns), x.dtype))
+    result = graph.compute(Reduce(source, function), result_like((rows, columns), x.dtype))
     return reshape(
-        plan, result, [1 if d in named else n for d, n in enumerate(x.shape) if keep or d in kept]
+        graph, result, [1 if d in named else n for d, n in enumerate(x.shape) if keep or d in kept]
     )
 
 
-def _accumulated(plan: PlanBuilder, x: Value, dtype: torch.dtype | None) -> Value:
-    return cast(plan, x, dtype or (x.dtype if x.dtype.is_floating_point else torch.int64))
+def _accumulated(graph: Graph, x: Value, dtype: torch.dtype | None) -> Value:
+    return cast(graph, x, dtype or (x.dtype if x.dtype.is_floating_point else torch.int64))
 
 
 @lowers("aten.sum.dim_IntList")
 def total(
-    plan: PlanBuilder, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
+    graph: Graph, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
 ) -> Value:
     return reduce(
-        plan,
-        "maximum" if dtype == torch.bool else "sum",
-        _accumulated(plan, x, dtype),
+        graph,
+        Reduction.MAXIMUM if dtype == torch.bool else Reduction.SUM,
+        _accumulated(graph, x, dtype),
         dimensions,
         keep,
     )
@@ -66,9 +70,9 @@ def total(
 
 @lowers("aten.prod.dim_int")
 def prod(
-    plan: PlanBuilder, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
+    graph: Graph, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
 ) -> Value:
-    return reduce(plan, "product", _accumulated(plan, x, dtype), dimensions, keep)
+    return reduce(graph, Reduction.PRODUCT, _accumulated(graph, x, dtype), dimensions, keep)
 
 
 def _count(x: Value, dimensions: Dimensions) -> Size:
@@ -77,50 +81,50 @@ def _count(x: Value, dimensions: Dimensions) -> Size:
 
 @lowers("aten.mean.dim")
 def mean(
-    plan: PlanBuilder, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
+    graph: Graph, x: Value, dimensions: Dimensions, keep: bool, dtype: torch.dtype | None
 ) -> Value:
-    return divide(plan, total(plan, x, dimensions, keep, dtype), _count(x, dimensions))
+    return divide(graph, total(graph, x, dimensions, keep, dtype), _count(x, dimensions))
 
 
-lowers("aten.prod")(lambda plan, x, dtype: prod(plan, x, None, False, dtype))
-lowers("aten.mean")(lambda plan, x, dtype: mean(plan, x, None, False, dtype))
+lowers("aten.prod")(lambda graph, x, dtype: prod(graph, x, None, False, dtype))
+lowers("aten.mean")(lambda graph, x, dtype: mean(graph, x, None, False, dtype))
 
 
 @lowers("aten.var.correction")
 def variance(
-    plan: PlanBuilder, x: Value, dimensions: Dimensions, correction: float | None, keep: bool
+    graph: Graph, x: Value, dimensions: Dimensions, correction: float | None, keep: bool
 ) -> Value:
-    centred = binary("sub", plan, x, mean(plan, x, dimensions, True, None))
-    squares = total(plan, binary("mul", plan, centred, centred), dimensions, keep, None)
+    centred = binary("sub", graph, x, mean(graph, x, dimensions, True, None))
+    squares = total(graph, binary("mul", graph, centred, centred), dimensions, keep, None)
 
     def build(squared: Term, count: Term) -> Term:
         freedom = call("sub", count, float(1 if correction is None else correction))
         return call("div", squared, call("maximum", freedom, 0.0))
 
-    return apply_float(plan, build, squares, _count(x, dimensions))
+    return apply_float(graph, build, squares, _count(x, dimensions))
 
 
 @lowers("aten.any", "aten.any.dim", "aten.any.dims")
-def any_of(plan: PlanBuilder, x: Value, dimensions: Dimensions = None, keep: bool = False) -> Value:
-    truths = cast(plan, x, torch.bool)
+def any_of(graph: Graph, x: Value, dimensions: Dimensions = None, keep: bool = False) -> Value:
+    truths = cast(graph, x, torch.bool)
     if dimensions != []:
-        truths = cast(plan, total(plan, truths, dimensions, keep, torch.int32), torch.bool)
+        truths = cast(graph, total(graph, truths, dimensions, keep, torch.int32), torch.bool)
     return replace(truths, dtype=torch.uint8) if x.dtype == torch.uint8 else truths
 
 
 def _extreme(
-    function: str, plan: PlanBuilder, x: Value, dimensions: Dimensions = None, keep: bool = False
+    function: Reduction, graph: Graph, x: Value, dimensions: Dimensions = None, keep: bool = False
 ) -> Value:
-    return reduce(plan, function, x, dimensions, keep)
+    return reduce(graph, function, x, dimensions, keep)
 
 
 def _first_extreme(
-    function: str, plan: PlanBuilder, x: Value, dimension: int | None, keep: bool
+    function: Reduction, graph: Graph, x: Value, dimension: int | None, keep: bool
 ) -> Value:
     """The least position at which the extreme, or a NaN, stands."""
     if dimension is None or x.rank == 0:
-        flat = _first_extreme(function, plan, reshape(plan, x, [x.count]), 0, False)
-        return reshape(plan, flat, [1] * x.rank if keep else [])
+        flat = _first_extreme(function, graph, reshape(graph, x, [x.count]), 0, False)
+        return reshape(graph, flat, [1] * x.rank if keep else [])
 
     def build(element: Term, best: Term, position: Term) -> Term:
         found = typed("eq", x.dtype, element, best)
@@ -129,32 +133,32 @@ def _first_extreme(
 
     operands = (
         x,
-        reduce(plan, function, x, dimension, True),
+        reduce(graph, function, x, dimension, True),
         coordinate(x.shape, dimension % x.rank),
     )
     positions = apply(
-        plan, build, *operands, compute=(x.dtype, x.dtype, torch.int64), result=torch.int64
+        graph, build, *operands, compute=(x.dtype, x.dtype, torch.int64), result=torch.int64
     )
-    return reduce(plan, "minimum", positions, dimension, keep)
+    return reduce(graph, Reduction.MINIMUM, positions, dimension, keep)
 
 
 def _with_position(
-    function: str, plan: PlanBuilder, x: Value, dimension: int, keep: bool
+    function: Reduction, graph: Graph, x: Value, dimension: int, keep: bool
 ) -> tuple[Value, Value]:
-    return reduce(plan, function, x, dimension, keep), _first_extreme(
-        function, plan, x, dimension, keep
+    return reduce(graph, function, x, dimension, keep), _first_extreme(
+        function, graph, x, dimension, keep
     )
 
 
-for _name, _function in [("max", "maximum"), ("min", "minimum")]:
+for _name, _function in [("max", Reduction.MAXIMUM), ("min", Reduction.MINIMUM)]:
     lowers(f"aten.a{_name}", f"aten.{_name}")(partial(_extreme, _function))
     lowers(f"aten.arg{_name}")(partial(_first_extreme, _function))
     lowers(f"aten.{_name}.dim")(partial(_with_position, _function))
 
 
 @lowers("aten.cumsum")
-def cumsum(plan: PlanBuilder, x: Value, dimension: int, dtype: torch.dtype | None) -> Value:
-    source = _accumulated(plan, x if x.rank else unsqueeze(x, 0), dtype)
+def cumsum(graph: Graph, x: Value, dimension: int, dtype: torch.dtype | None) -> Value:
+    source = _accumulated(graph, x if x.rank else unsqueeze(x, 0), dtype)
     dimension %= source.rank
     shape = (
         product(source.shape[:dimension]),
@@ -162,5 +166,5 @@ def cumsum(plan: PlanBuilder, x: Value, dimension: int, dtype: torch.dtype | Non
         product(source.shape[dimension + 1 :]),
     )
     wide = source.dtype if source.dtype.is_floating_point else torch.int32
-    sums = plan.compute(Cumsum(reshape(plan, source, shape)), result_like(shape, wide))
-    return cast(plan, reshape(plan, sums, x.shape), source.dtype)
+    sums = graph.compute(Cumsum(reshape(graph, source, shape)), result_like(shape, wide))
+    return cast(graph, reshape(graph, sums, x.shape), source.dtype)

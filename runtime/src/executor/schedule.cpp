@@ -23,7 +23,7 @@ bool suits(const schema::Choice& choice, const DeviceInfo& device, const Options
 
 bool always_holds(const schema::Plan& plan, uint32_t condition) {
   const schema::Expression& expression = *plan.expressions()->Get(condition);
-  return expression.operation() == schema::Operation::Constant && expression.a() != 0;
+  return expression.opcode() == schema::Opcode::Constant && expression.a() != 0;
 }
 
 std::vector<std::vector<uint32_t>> read_kernels(const schema::Plan& plan, const NamedData& data) {

@@ -8,36 +8,36 @@
 namespace vkq {
 namespace {
 
-using schema::Operation;
+using schema::Opcode;
 
 // Returns false on overflow or division by zero. Division rounds down, as Python's does.
-bool apply(Operation operation, int64_t a, int64_t b, int64_t& result) {
+bool apply(Opcode operation, int64_t a, int64_t b, int64_t& result) {
   switch (operation) {
-    case Operation::Add:
+    case Opcode::Add:
       return !__builtin_add_overflow(a, b, &result);
-    case Operation::Subtract:
+    case Opcode::Subtract:
       return !__builtin_sub_overflow(a, b, &result);
-    case Operation::Multiply:
+    case Opcode::Multiply:
       return !__builtin_mul_overflow(a, b, &result);
-    case Operation::FloorDivide:
-    case Operation::Modulo: {
+    case Opcode::FloorDivide:
+    case Opcode::Modulo: {
       if (b == 0 || a == std::numeric_limits<int64_t>::min()) {
         return false;
       }
       const int64_t borrow = a % b != 0 && (a < 0) != (b < 0) ? 1 : 0;
-      result = operation == Operation::Modulo ? (a % b) + (borrow * b) : (a / b) - borrow;
+      result = operation == Opcode::Modulo ? (a % b) + (borrow * b) : (a / b) - borrow;
       return true;
     }
-    case Operation::Minimum:
+    case Opcode::Minimum:
       result = std::min(a, b);
       return true;
-    case Operation::Maximum:
+    case Opcode::Maximum:
       result = std::max(a, b);
       return true;
-    case Operation::Equal:
+    case Opcode::Equal:
       result = a == b ? 1 : 0;
       return true;
-    case Operation::LessEqual:
+    case Opcode::LessEqual:
       result = a <= b ? 1 : 0;
       return true;
     default:
@@ -71,17 +71,17 @@ bool Sizes::evaluate(const schema::Expression& expression, const Argument* input
                      int64_t& result) const {
   const auto a = static_cast<size_t>(expression.a());
   const auto b = static_cast<size_t>(expression.b());
-  switch (expression.operation()) {
-    case Operation::Constant:
+  switch (expression.opcode()) {
+    case Opcode::Constant:
       result = expression.a();
       return true;
-    case Operation::InputSize:
+    case Opcode::InputSize:
       result = inputs[a].shape[b];
       return true;
-    case Operation::InputInteger:
+    case Opcode::InputInteger:
       result = inputs[a].integer;
       return true;
-    case Operation::InputElement: {
+    case Opcode::InputElement: {
       const size_t size = plan_.inputs()->Get(static_cast<uint32_t>(a))->tensor()->element_size();
       if (inputs[a].data == nullptr || b >= inputs[a].bytes / size) {
         return false;
@@ -91,7 +91,7 @@ bool Sizes::evaluate(const schema::Expression& expression, const Argument* input
       return true;
     }
     default:
-      return apply(expression.operation(), values_[a], values_[b], result);
+      return apply(expression.opcode(), values_[a], values_[b], result);
   }
 }
 
@@ -102,7 +102,7 @@ void Sizes::check_shapes(const Argument* inputs) const {
     for (uint32_t d = 0; d < rank; ++d) {
       const uint32_t size = input.tensor()->shape()->Get(d);
       if (inputs[i].shape[d] != values_[size]) {
-        const bool fixed = plan_.expressions()->Get(size)->operation() == Operation::Constant;
+        const bool fixed = plan_.expressions()->Get(size)->opcode() == Opcode::Constant;
         fail(Cause::BadArgument, "dimension ", d, " of input '", text(input.name()), "' has size ",
              inputs[i].shape[d], ", but must be ", values_[size],
              fixed ? ", as exported" : " to match the dimension that it shares a size with");

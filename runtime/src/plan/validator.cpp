@@ -112,21 +112,21 @@ class Validator {
   }
 
   void definition(const schema::Expression& defined, uint32_t index) {
-    using schema::Operation;
+    using schema::Opcode;
     depths_.push_back(1);
-    const Operation operation = defined.operation();
-    expect(operation <= Operation::MAX, "operation");
-    if (operation >= Operation::Add) {
+    const Opcode operation = defined.opcode();
+    expect(operation <= Opcode::MAX, "operation");
+    if (operation >= Opcode::Add) {
       expect(below(defined.a(), index) && below(defined.b(), index), "operand");
       depths_[index] += std::max(depths_[defined.a()], depths_[defined.b()]);
       expect_at_most(kMaxExpressionDepth, depths_[index], "levels in an expression");
-    } else if (operation != Operation::Constant) {
+    } else if (operation != Opcode::Constant) {
       expect(below(defined.a(), plan_.inputs()->size()), "input index");
       const auto* tensor = plan_.inputs()->Get(static_cast<uint32_t>(defined.a()))->tensor();
-      expect((tensor == nullptr) == (operation == Operation::InputInteger), "input kind");
-      if (operation == Operation::InputSize) {
+      expect((tensor == nullptr) == (operation == Opcode::InputInteger), "input kind");
+      if (operation == Opcode::InputSize) {
         expect(below(defined.b(), tensor->shape()->size()), "dimension");
-      } else if (operation == Operation::InputElement) {
+      } else if (operation == Opcode::InputElement) {
         expect(tensor->element_size() >= 4, "element type");
       }
     }

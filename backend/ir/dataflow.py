@@ -1,69 +1,102 @@
-"""Who writes and who reads each storage, kept up to date while passes rewrite tasks."""
+"""Who writes and who reads each storage of a graph. Passes search and rewrite through this."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from vkq.backend.ir.builder import PlanBuilder
-from vkq.backend.ir.operation import Operation, Task
+from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.operation import Operation, Origin, Task
 from vkq.backend.ir.values import Storage, Value
+from vkq.backend.ir.views import same_places
 
 _Kind = TypeVar("_Kind", bound=Operation)
 
 
 class Dataflow:
-    """A task that nothing reads is dropped, at the start and after each rewrite."""
+    """A pass never deletes: a task that nothing reads is dropped, at first and after each rewrite.
 
-    def __init__(self, plan: PlanBuilder) -> None:
-        self._tasks = dict.fromkeys(plan.tasks)
-        self._kept = {value.storage for value in plan.kept_values()}
-        self._producers = {result.storage: task for task in plan.tasks for result in task.results}
+    So a pass that bypasses a task need not know who else reads it. That task simply stays.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._tasks = dict.fromkeys(graph.tasks)
+        self._kept = {value.storage for value in graph.kept_values()}
+        self._producers = {result.storage: task for task in graph.tasks for result in task.results}
         self._readers: dict[Storage, dict[Task, None]] = defaultdict(dict)
-        for task in plan.tasks:
+        for task in graph.tasks:
             self._connect(task)
-        self._drop_unread(list(plan.tasks))
+        self._drop_unread(list(graph.tasks))
 
     def tasks(self) -> list[Task]:
         return list(self._tasks)
 
     def each(self, kind: type[_Kind]) -> Iterator[tuple[Task, _Kind]]:
+        """The tasks with that kind of operation, in order. It is safe to rewrite meanwhile."""
         for task in self.tasks():
             if task in self._tasks and isinstance(task.operation, kind):
                 yield task, task.operation
 
     def task_of(self, value: Value) -> Task | None:
+        """None for an input, a state or a constant."""
         return self._producers.get(value.storage)
 
     def producer(self, value: Value, kind: type[_Kind]) -> tuple[Task, _Kind] | None:
+        """What writes the value's storage. The value may be any view of it."""
         task = self.task_of(value)
         return (task, task.operation) if task and isinstance(task.operation, kind) else None
 
+    def computed_by(self, value: object, kind: type[_Kind]) -> _Kind | None:
+        """The operation whose result is exactly this view, element for element."""
+        found = self.producer(value, kind) if isinstance(value, Value) else None
+        if found and isinstance(value, Value) and same_places(found[0].result, value):
+            return found[1]
+        return None
+
     def readers(self, value: Value) -> list[Task]:
+        """Of any view of the value's storage."""
         return list(self._readers[value.storage])
 
     def is_kept(self, value: Value) -> bool:
+        """Whether its storage holds an output or a state's new value."""
         return value.storage in self._kept
 
     def is_read(self, value: Value) -> bool:
         return self.is_kept(value) or bool(self._readers[value.storage])
 
     def only_reader(self, value: Value) -> Task | None:
+        """It may read the storage through several views. Use this to judge what pays, only."""
         readers = self.readers(value)
         return readers[0] if len(readers) == 1 and not self.is_kept(value) else None
+
+    def insert_before(
+        self, task: Task, operation: Operation, result: Value, origin: Origin
+    ) -> Value:
+        """Adds a task with a new result, for `task` to read after its next `replace`."""
+        added, tasks = Task(operation, (result,), origin), self.tasks()
+        tasks.insert(tasks.index(task), added)
+        self._tasks = dict.fromkeys(tasks)
+        self._producers[result.storage] = added
+        self._connect(added)
+        return result
 
     def replace(
         self, task: Task, operation: Operation, *results: Value, heir: Task | None = None
     ) -> None:
-        """New results take over their storages. `heir` does the work of the tasks dropped."""
+        """Gives a task another operation, and other results if any are named.
+
+        The task takes those results' storages over from their writers. The tasks that are dropped
+        add their origins to `heir`, which by default is the task itself.
+        """
         heir = heir or task
-        sources = self._disconnect(task)
+        maybe_unread = self._disconnect(task)
+        maybe_unread += filter(None, map(self.task_of, results))
         changes_kind = type(operation) is not type(task.operation)
         task.operation, task.results = operation, results or task.results
-        sources += [self._producers[r.storage] for r in results if r.storage in self._producers]
         self._producers |= {result.storage: task for result in results}
         self._connect(task)
-        for dropped in self._drop_unread([source for source in sources if source is not task]):
+        for dropped in self._drop_unread([each for each in maybe_unread if each is not task]):
             heir.origin = heir.origin.joined(dropped.origin)
             # A product that takes over its activation's task is still known by its own name.
             if changes_kind and type(dropped.operation) is type(operation):
@@ -71,11 +104,12 @@ class Dataflow:
                 changes_kind = False
 
     def _connect(self, task: Task) -> None:
-        for operand in task.operation.operands():
+        for operand in task.operation.operands:
             self._readers[operand.storage][task] = None
 
     def _disconnect(self, task: Task) -> list[Task]:
-        storages = dict.fromkeys(operand.storage for operand in task.operation.operands())
+        """Returns the tasks that have lost a reader."""
+        storages = dict.fromkeys(operand.storage for operand in task.operation.operands)
         for storage in storages:
             del self._readers[storage][task]
         return [self._producers[storage] for storage in storages if storage in self._producers]

@@ -1,0 +1,1 @@
+"""One module for each kernel family. emission/family.py finds them all."""

@@ -1,0 +1,58 @@
+"""Running sums, a line to a thread. See cumsum.comp."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vkq.backend.codegen.binding import pieces
+from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.emission.arguments import with_offset
+from vkq.backend.emission.emitter import Emitter
+from vkq.backend.emission.families.reduce import OVERFLOW
+from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
+from vkq.backend.ir.sizes import at_most
+from vkq.backend.ir.values import Value, spans
+from vkq.backend.operations.layouts import in_order
+from vkq.backend.operations.reduce import Cumsum
+from vkq.backend.target.limits import MAX_LOOP
+from vkq.backend.target.tuning import Tuning
+
+
+@dataclass(frozen=True)
+class Lines:
+    views: dict[str, Value]  # the source and the target, both dense
+    overflow_fault: int
+
+
+@prepares(Cumsum)
+def _prepare(emitter: Emitter, cumsum: Cumsum, result: Value) -> Iterator[Lines]:
+    views = {"source": in_order(emitter, cumsum.source), "target": result}
+    yield Lines(views, emitter.fault(OVERFLOW))
+
+
+@candidate_for(Cumsum)
+class CumsumKernel(KernelFamily[Lines, int]):
+    def configurations(self, problem: Lines, tuning: Tuning) -> list[int]:
+        return [tuning.workgroup]
+
+    def emit(self, problem: Lines, workgroup: int) -> Iterator[Dispatch]:
+        for piece in pieces(problem.views, [0]):
+            outer, length, inner = piece["source"].shape
+            lines = outer * inner
+            # Each dispatch goes on from the sums that the one before it has written.
+            for first, count in spans(length, MAX_LOOP):
+                arguments: Arguments = {
+                    **with_offset("source", piece["source"]),
+                    **with_offset("target", piece["target"]),
+                    "SOURCE_FORMAT": piece["source"].format,
+                    "inner": divisor(inner),
+                    "line_count": lines,
+                    "length": length,
+                    "first": first,
+                    "end": count + first,
+                    "fault": problem.overflow_fault,
+                }
+                threads = lines * at_most(1, count)
+                yield launch(
+                    "cumsum", arguments, threads=threads, workgroup=workgroup, cost=lines * count
+                )

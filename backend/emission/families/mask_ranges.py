@@ -1,0 +1,42 @@
+"""Finds the keys that each row of a mask shows, a row to a workgroup. See mask_range.comp."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from vkq.backend.codegen.binding import pieces
+from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
+from vkq.backend.emission.arguments import with_offset
+from vkq.backend.emission.emitter import Emitter
+from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
+from vkq.backend.ir.values import Value
+from vkq.backend.operations.attention import MaskRanges
+from vkq.backend.target.tuning import Tuning
+
+Views: TypeAlias = dict[str, Value]
+
+
+@prepares(MaskRanges)
+def _prepare(_emitter: Emitter, operation: MaskRanges, result: Value) -> Iterator[Views]:
+    yield {"mask": operation.mask, "ranges": result}
+
+
+@candidate_for(MaskRanges)
+class MaskRangeKernel(KernelFamily[Views, int]):
+    def configurations(self, problem: Views, tuning: Tuning) -> list[int]:
+        return [tuning.row_team]
+
+    def emit(self, problem: Views, team: int) -> Iterator[Dispatch]:
+        for piece in pieces(problem, [0]):
+            mask = piece["mask"]
+            (rows, row_stride), (keys, key_stride) = mask.axes
+            arguments: Arguments = {
+                **with_offset("mask", mask),
+                **with_offset("ranges", piece["ranges"]),
+                "MASK_FORMAT": mask.format,
+                "row_count": rows,
+                "key_count": keys,
+                "row_stride": row_stride,
+                "key_stride": key_stride,
+            }
+            threads = rows * team
+            yield launch("mask_range", arguments, threads=threads, workgroup=team, cost=mask.count)

@@ -1,0 +1,236 @@
+"""Brings a linear layer, a matrix product or a convolution to the one form that kernels take.
+
+    target[batch, m, n] = epilogue(sum over k of source[batch, m, k] * weights[batch, n, k])
+
+In a convolution, m is an output pixel and k runs over the window's taps and then the channels. Its
+groups are the batch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import torch
+
+from vkq.backend.codegen.binding import UNUSED
+from vkq.backend.emission.arguments import epilogue_operand
+from vkq.backend.emission.emitter import Emitter
+from vkq.backend.emission.family import prepares
+from vkq.backend.ir.formats import FLOAT32, Format, Kind
+from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, product, round_up, upper_bound
+from vkq.backend.ir.terms import Term, call, literal
+from vkq.backend.ir.values import Storage, Value, constant, empty
+from vkq.backend.ir.views import (
+    expand,
+    move,
+    permute,
+    reshaped,
+    select,
+    split,
+    unbroadcast,
+    unsqueeze,
+)
+from vkq.backend.operations.geometry import Geometry
+from vkq.backend.operations.layouts import in_quads, zero_extended
+from vkq.backend.operations.matmul import Matmul
+from vkq.backend.operations.pointwise import Pointwise
+from vkq.backend.operations.qparams import QParam
+from vkq.backend.target.limits import ALIGNMENT
+from vkq.backend.weights.matrix import PANEL, Matrix, codes_per_packet
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Columns of the target that belong to one of several results."""
+
+    first_column: int
+    columns: int
+    offset: int  # of that result in the target's storage
+
+
+@dataclass(frozen=True)
+class MatmulProblem:
+    """The views all start with [batch, images], so that they can be cut alike.
+
+    In a product, an image is a row of one pixel.
+    """
+
+    operation: Matmul
+    source: Value  # [batch, images, height, width, K], with K padded to whole packets
+    row_qparams: Value | None  # [batch, images, 2]: each row's scale and zero point
+    weights: Value  # [batch, images, panels, words]
+    matrix: Matrix | None  # what decodes the weights, unless they are fp32 from the device
+    column_terms: Value  # for each quad of columns: factors, biases, and sums of weights
+    target: Value  # [batch, images, pixels, N]
+    operand: Value  # of the epilogue, with the target's shape
+    segments: list[Segment]
+
+    @property
+    def m(self) -> Size:
+        return self.target.shape[1] * self.target.shape[2]
+
+    @property
+    def packed_columns(self) -> Size:
+        return _packed_columns(self.operation, self.target.shape[3])
+
+    @property
+    def weight_format(self) -> Format:
+        return _weight_format(self.operation)
+
+    @property
+    def multiplies_integers(self) -> bool:
+        if self.matrix is None or not self.source.format.is_integer:
+            return False
+        return self.matrix.format.kind == Kind.SIGNED and self.matrix.has_whole_zeros
+
+
+@prepares(Matmul)
+def _prepare(emitter: Emitter, matmul: Matmul, *results: Value) -> Iterator[MatmulProblem]:
+    matmul = _as_linear_if_pointwise(matmul)
+    source = _source(emitter, matmul)
+    joined, segments = _in_one_storage(emitter, results)
+    target = _by_image(matmul, source, joined)
+    operand = _by_image(matmul, source, epilogue_operand(matmul.epilogue, joined))
+    if isinstance(matmul.weight, Matrix):
+        matrix, packed = matmul.weight, unsqueeze(matmul.weight.packed, 0)
+    else:
+        matrix, packed = None, _pack_on_device(emitter, matmul, matmul.weight, source.shape[-1])
+    weights = expand(unsqueeze(packed, 1), [*source.shape[:2], *packed.shape[1:]])
+    row_qparams = _row_qparams(emitter, matmul, source)
+    column_terms = _column_terms(matmul, matrix, upper_bound(target.shape[3]))
+    yield MatmulProblem(
+        matmul, source, row_qparams, weights, matrix, column_terms, target, operand, segments
+    )
+
+
+def _weight_format(matmul: Matmul) -> Format:
+    return matmul.weight.format if isinstance(matmul.weight, Matrix) else FLOAT32
+
+
+def _packed_columns(matmul: Matmul, n: Size) -> Size:
+    """The groups of a convolution are packed side by side, each padded to whole quads."""
+    return n if matmul.groups == 1 else round_up(n, 4) * matmul.groups
+
+
+def _as_linear_if_pointwise(matmul: Matmul) -> Matmul:
+    """A 1x1 convolution is a linear layer over pixels, which spares it the addressing."""
+    source = matmul.source
+    is_pointwise = matmul.geometry == Geometry(source.shape[1:3]) and matmul.groups == 1
+    if not is_pointwise or isinstance(matmul.weight, Value):
+        return matmul
+    rows = reshaped(source, [1, product(source.shape[:3]), source.shape[3]])
+    return replace(matmul, source=rows, geometry=None) if rows else matmul
+
+
+def _source(emitter: Emitter, matmul: Matmul) -> Value:
+    source = matmul.source
+    if matmul.geometry:
+        source = move(split(source, 3, matmul.groups, source.shape[3] // matmul.groups), 3, 0)
+    stored = source.format if matmul.scaling else FLOAT32
+    source = in_quads(emitter, source, codes_per_packet(_weight_format(matmul).bits), stored)
+    return source if matmul.geometry else unsqueeze(unsqueeze(source, 2), 2)
+
+
+def _by_image(matmul: Matmul, source: Value, result: Value) -> Value:
+    """From [rows, columns] to [batch, images, pixels, N]."""
+    batch, images = source.shape[:2]
+    if matmul.geometry is None:
+        return split(split(result, 0, batch, images), 1, images, 1)
+    by_group = move(split(result, 1, batch, result.shape[1] // batch), 1, 0)
+    return split(by_group, 1, images, product(matmul.geometry.output))
+
+
+def _in_one_storage(emitter: Emitter, results: tuple[Value, ...]) -> tuple[Value, list[Segment]]:
+    """The kernel has one binding for all its results. Each stays dense, for its readers."""
+    if len(results) == 1:
+        return results[0], []
+    widths = [upper_bound(result.shape[1]) for result in results]
+    sizes = [upper_bound(round_up(result.storage.capacity, ALIGNMENT)) for result in results]
+    *byte_offsets, total_bytes = accumulate(sizes, initial=0)
+    *first_columns, n = accumulate(widths, initial=0)
+    whole = Storage(FLOAT32, total_bytes // 4)
+    segments = []
+    for result, first, width, at in zip(results, first_columns, widths, byte_offsets, strict=True):
+        emitter.plan.aliases[result.storage] = whole, at
+        segments.append(Segment(first, width, at // 4))
+    return Value(whole, torch.float32, (results[0].shape[0], n), (n, 1)), segments
+
+
+def _pack_on_device(emitter: Emitter, matmul: Matmul, weight: Value, k: Size) -> Value:
+    """[batch or 1, panels, words]. A weight that is not constant is packed on every call."""
+    geometry, groups = matmul.geometry, matmul.groups
+    # First to [batch or groups, N, height, width, K].
+    if geometry is None:
+        weight = unsqueeze(unsqueeze(weight, 2), 2)
+    else:
+        by_group = split(weight, 0, groups, weight.shape[0] // groups)
+        weight = permute(by_group, [0, 2, 3, 4, 1] if geometry.transposed else [0, 1, 3, 4, 2])
+    # The views below reach past the last column. No result depends on what is read there.
+    n = _packed_columns(matmul, weight.shape[1])
+    if groups > 1:
+        shape = [groups, n // groups, *weight.shape[2:]]
+        widened = Pointwise(weight.view(shape, weight.strides))
+        side_by_side = emitter.compute(widened, empty(shape, torch.float32))
+        weight = side_by_side.view([1, n, *shape[2:]], side_by_side.strides)
+    panels = ceil_div(n, PANEL)
+    term, padded = zero_extended(move(split(weight, 1, panels, PANEL), 2, -1), 4, k)
+    packed = emitter.compute(Pointwise(term), empty(padded, torch.float32))
+    words = product(padded[2:])
+    return packed.view([padded[0], panels, words], [panels * words, words, 1])
+
+
+def _row_qparams(emitter: Emitter, matmul: Matmul, source: Value) -> Value | None:
+    """None if all rows have the same constant ones, which go into the column terms."""
+    scale, zero = matmul.scaling or (1.0, 0)
+    varying = [unbroadcast(each) for each in (scale, zero) if isinstance(each, Value)]
+    if not varying:
+        return None
+    shape = [*source.shape[:2], 2]
+    if isinstance(scale, Value) and isinstance(zero, Value) and _are_pairs(scale, zero):
+        return scale.view(shape, [*scale.strides, 1])
+    # One pair for each row that has its own.
+    rows = [next((v.shape[d] for v in varying if v.shape[d] != 1), 1) for d in range(2)]
+    pairs = empty([*rows, 2], torch.float32)
+    for i, qparam in enumerate([scale, zero]):
+        emitter.emit(Pointwise(_as_floats(qparam, rows)), select(pairs, 2, i))
+    return expand(pairs, shape)
+
+
+def _are_pairs(scale: Value, zero: Value) -> bool:
+    """Whether the kernel can load each scale and its zero point as one aligned vec2."""
+    adjacent = zero == replace(scale, dtype=zero.dtype, offset=scale.offset + 1)
+    starts = [scale.offset, *(stride for size, stride in scale.axes if size != 1)]
+    return adjacent and scale.format == FLOAT32 and all(is_multiple(each, 2) for each in starts)
+
+
+def _as_floats(qparam: QParam, shape: list[Size]) -> Term:
+    if not isinstance(qparam, Value):
+        return literal(float(qparam))
+    view = qparam.view(shape, qparam.strides)
+    return call("to_float", view) if view.format.is_integer else view
+
+
+def _column_terms(matmul: Matmul, matrix: Matrix | None, n: int) -> Value:
+    """What is the same for a whole column is applied once, after the sum over K:
+
+    sum((code - zero) * scale * weight)  =  scale * (sum(code * weight) - zero * sum(weight))
+    """
+    if matrix and matrix.codes.is_meta:  # a dry run
+        return UNUSED
+
+    def padded(column: torch.Tensor) -> torch.Tensor:
+        by_group = column.expand(matmul.groups * n).view(matmul.groups, n)
+        return torch.nn.functional.pad(by_group, (0, -n % 4)).flatten()
+
+    factors, biases = padded(matmul.affine.factors), padded(matmul.affine.biases)
+    weight_sums = torch.zeros_like(factors)
+    if matrix and matrix.scales is not None and not matrix.has_group_scales:
+        factors[: len(matrix.codes)] *= matrix.scales[:, 0].float()
+    if matrix and matmul.scaling:
+        weight_sums[: len(matrix.codes)] = matrix.column_sums()
+        scale, zero = matmul.scaling
+        if not isinstance(scale, Value) and not isinstance(zero, Value):
+            factors *= scale
+            biases -= factors * weight_sums * zero
+    by_quad = [each.view(-1, 4) for each in (factors, biases, weight_sums)]
+    return constant(torch.stack(by_quad, 1).float())

@@ -1,0 +1,79 @@
+"""Gets a value into the layout that its reader needs, by a copy if no view will do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vkq.backend.codegen.binding import is_part_of_large
+from vkq.backend.ir.formats import Format
+from vkq.backend.ir.operation import Builder
+from vkq.backend.ir.sizes import Shape, Size, is_multiple, round_up, upper_bound
+from vkq.backend.ir.terms import COORDINATES, Literal, Term, call, coordinate, map_loads
+from vkq.backend.ir.values import Value, constant, empty, empty_rows, writable_format
+from vkq.backend.ir.views import has_aligned_rows, reshaped
+from vkq.backend.operations.pointwise import Pointwise
+
+
+def materialize(builder: Builder, value: Value, order: Sequence[int] | None = None) -> Value:
+    """Always a copy: in planned memory, dense in `order`, in the format of its dtype."""
+    return builder.compute(Pointwise(value), empty(value.shape, value.dtype, order))
+
+
+def in_order(builder: Builder, value: Value, order: Sequence[int] | None = None) -> Value:
+    """The value, dense in `order` (row-major by default). It is copied only if it must be."""
+    order = range(value.rank) if order is None else order
+    if value.has_order(order) and value.storage is not COORDINATES:
+        return value
+    if (known := value.known()) is not None:
+        return replace(constant(known, order), dtype=value.dtype)
+    result = empty(value.shape, value.dtype, order, writable_format(value))
+    return builder.compute(Pointwise(value), result)
+
+
+def reshape(builder: Builder, value: Value, shape: Sequence[Size]) -> Value:
+    view = reshaped(value, shape) or reshaped(in_order(builder, value), shape)
+    assert view is not None
+    return view
+
+
+def padded_term(value: Value, pads: Sequence[tuple[Size, Size]], fill: Term) -> tuple[Term, Shape]:
+    """A formula for the value with (before, after) more elements in each dimension.
+
+    Its view of the value reaches outside, and a `where` discards what is read there.
+    """
+    shape: list[Size] = []
+    skipped: Size = 0
+    for (size, stride), (before, after) in zip(value.axes, pads, strict=True):
+        shape.append(size + before + after)
+        skipped += before * stride
+    term: Term = value.view(shape, value.strides, 0 - skipped)
+    for d, (before, after) in enumerate(pads):
+        if upper_bound(before) > 0 or upper_bound(after) > 0:
+            # As an unsigned number, a position before the value is past its end too.
+            position = coordinate(shape, d, 0 - before)
+            term = call("where", call("unsigned_lt", position, Literal(value.shape[d])), term, fill)
+    return term, tuple(shape)
+
+
+def zero_extended(value: Value, dimension: int, length: Size) -> tuple[Term, Shape]:
+    """A formula for the value, with zeros after it up to that length."""
+    pads: list[tuple[Size, Size]] = [(0, 0)] * value.rank
+    pads[dimension] = 0, length - value.shape[dimension]
+    term, _ = padded_term(value, pads, Literal(0))
+    # `size + (length - size)` need not simplify, so the length is put in as it was given.
+    shape = list(value.shape)
+    shape[dimension] = length
+    return map_loads(term, lambda load: load.view(shape, load.strides)), tuple(shape)
+
+
+def in_quads(
+    builder: Builder, value: Value, multiple: int = 1, stored: Format | None = None
+) -> Value:
+    """With rows that start at whole quads and are padded with zeros to a multiple of `multiple`."""
+    stored = stored or writable_format(value)
+    length = value.shape[-1]
+    aligned = has_aligned_rows(value) and is_multiple(length, multiple)
+    bindable = value.storage is not COORDINATES and not is_part_of_large(value)
+    if aligned and bindable and value.format == stored:
+        return value
+    term, shape = zero_extended(value, -1, round_up(length, multiple))
+    return builder.compute(Pointwise(term), empty_rows(shape, value.dtype, stored))
