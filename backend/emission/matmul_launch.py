@@ -88,12 +88,11 @@ def _dispatch(
         **with_offset("weights", views["weights"]),
         "weights_batch_stride": views["weights"].strides[0],
         "ROWS": tile.rows,
-        "COLUMN_LANES": tile.threads_n,
-        "TEAM": tile.split_k,
-        "QUADS": 1,
+        "THREADS_N": tile.threads_n,
+        "SPLIT_K": tile.split_k,
         "batch_count": batch,
-        "row_count": m,
-        "matrix_columns": n,
+        "m": m,
+        "n": n,
         "first_column": first_column,
         "tiles": [*divisor(tiles_n), *divisor(tiles_m)],
     }
@@ -180,8 +179,8 @@ def _loop_arguments(problem: MatmulProblem, tile: Tile) -> Arguments:
     # Scales are applied once for each chunk, so a chunk is longer where there are any.
     chunk = unroll if groups == 1 else gcd(divisible_by, _LONGEST_CHUNK // packet_k)
     return {
-        "UNROLL": unroll,
-        "CHUNK": chunk,
+        "UNROLLED_PACKETS": unroll,
+        "CHUNK_PACKETS": chunk,
         "chunks": packets // chunk,
         "group_chunks": divisor(group_packets // chunk),
     }

@@ -1,0 +1,58 @@
+// All that backend/emission/matmul_launch.py tells the kernel, by the part that uses it.
+
+#include "epilogue_parameters.glsl"
+
+// The tile. A workgroup is THREADS_N x SPLIT_K threads, times as many more as share out M.
+layout(constant_id = 5) const uint ROWS = 1;  // of one thread
+layout(constant_id = 6) const uint THREADS_N = 8;
+layout(constant_id = 7) const uint SPLIT_K = 1;
+
+// The loop over K. The packets of a chunk share their scales and zero points.
+layout(constant_id = 8) const uint CHUNK_PACKETS = 1;
+layout(constant_id = 9) const uint UNROLLED_PACKETS = 1;
+
+// source.glsl
+layout(constant_id = 10) const uint SOURCE_FORMAT = FLOAT32;
+layout(constant_id = 11) const bool ROWS_ARE_SCALED = false;
+layout(constant_id = 12) const bool WINDOWED = false;  // a convolution
+layout(constant_id = 13) const bool TRANSPOSED = false;
+// In a grouped convolution, each group of columns stands for a batch of the source and the result.
+layout(constant_id = 14) const bool GROUPED = false;
+
+// weights.glsl. A format of 0 means that the weights have no such table.
+layout(constant_id = 15) const uint WEIGHT_FORMAT = FLOAT32;
+layout(constant_id = 16) const uint SCALE_FORMAT = 0;
+layout(constant_id = 17) const uint ZERO_FORMAT = 0;
+layout(constant_id = 18) const uint CODEBOOK_FORMAT = 0;
+
+layout(binding = 8) uniform parameters {
+  EPILOGUE_PARAMETERS
+  uint batch_count;
+  uint m;
+  uint n;
+  uint chunks;  // along K; in a convolution, for each tap
+  uvec4 tiles;  // two divisors: the workgroups across N, and down M
+
+  // source.glsl
+  uvec4 source_view;  // the strides of a batch and of a row or an image; nothing; an offset
+  uvec4 row_scales_view;
+  GEOMETRY_PARAMETERS
+  uvec2 group_columns;  // a divisor
+  uint padding_word;    // four codes that stand for zero
+
+  // weights.glsl
+  uint weights_offset;
+  uint weights_batch_stride;
+  uint column_words;
+  uint first_column;  // of this dispatch, in the per-column tables
+  uint scale_groups;
+  uvec2 group_chunks;     // a divisor
+  uvec4 codebook_blocks;  // two divisors: a block's extent in N, and in K
+  uint codebooks_per_block;
+  uint codebook_entries;
+
+  // result.glsl. Several products of one source: where each starts, its width, and where it goes.
+  uvec4 segment_starts;
+  uvec4 segment_widths;
+  uvec4 segment_offsets;
+};
