@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.fx.node import map_aggregate
 
+from vkq.backend.ir.formats import FLOAT32_MAX
 from vkq.backend.ir.sizes import Expression
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import unbroadcast
@@ -22,6 +23,8 @@ def folded(target: Any, arguments: Any, result: Value) -> Value:
         return result
     if any(value.known() is None for value in values) or not isinstance(result.count, int):
         return result
+    if any(isinstance(leaf, float) and abs(leaf) > FLOAT32_MAX for leaf in leaves):
+        return result  # beside fp64, the lowering has kept it finite, and eager in fp32 would not
     # A quantized weight is never expanded to floats.
     coded = any(v.format.bits <= 8 and v.dtype != torch.bool and v.rank > 1 for v in values)
     given = sum(unbroadcast(value).count * value.format.bits // 8 for value in values)

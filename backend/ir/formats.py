@@ -42,6 +42,9 @@ class Format:
 FLOAT32 = Format(Kind.FLOAT, 32)
 INT32 = Format(Kind.SIGNED, 32)
 
+INT32_MIN, INT32_MAX = -(1 << 31), (1 << 31) - 1
+FLOAT32_MAX = torch.finfo(torch.float32).max
+
 _FORMATS = {
     torch.float64: FLOAT32,
     torch.float32: FLOAT32,
@@ -75,6 +78,11 @@ def float_bits(value: float) -> int:
     """The bits of a number once it is rounded to fp32."""
     with np.errstate(over="ignore"):
         return int(struct.unpack("<I", np.float32(value).tobytes())[0])
+
+
+def within_float32(doubles: torch.Tensor) -> torch.Tensor:
+    """Keeps finite fp64 values finite in fp32. As -inf, a mask of finfo.min would give NaN."""
+    return torch.where(doubles.isfinite(), doubles.clamp(-FLOAT32_MAX, FLOAT32_MAX), doubles)
 
 
 def integer_range(tensor: torch.Tensor) -> tuple[int, int]:

@@ -8,7 +8,13 @@ from functools import cached_property
 
 import torch
 
-from vkq.backend.ir.formats import Format, format_of, integer_range, narrowest_format
+from vkq.backend.ir.formats import (
+    Format,
+    format_of,
+    integer_range,
+    narrowest_format,
+    within_float32,
+)
 from vkq.backend.ir.sizes import (
     Shape,
     Size,
@@ -166,6 +172,8 @@ def constant(
 ) -> Value:
     laid_out = tensor.detach() if order is None else tensor.detach().permute(tuple(order))
     data = laid_out.contiguous().reshape(-1)
+    if data.dtype == torch.float64:
+        data = within_float32(data)
     storage = Storage(stored or format_of(tensor.dtype), tensor.numel(), data)
     return Value(storage, tensor.dtype, tuple(tensor.shape), dense_strides(tensor.shape, order))
 

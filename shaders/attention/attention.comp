@@ -8,6 +8,7 @@
 #include "divide.glsl"
 #include "exact.glsl"
 #include "tensors.glsl"
+#include "double_float.glsl"
 #include "math.glsl"
 
 layout(constant_id = 1) const uint SLOT_QUADS = 1;

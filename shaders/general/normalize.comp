@@ -17,8 +17,8 @@ const uint LOG_SOFTMAX = 4;
 layout(constant_id = 1) const uint TEAM = 1;
 layout(constant_id = 2) const uint NORM = NONE;
 layout(constant_id = 3) const uint FIRST_FORMAT = FLOAT32;
-layout(constant_id = 4) const uint SECOND_FORMAT = FLOAT32;
-layout(constant_id = 5) const uint WEIGHT_FORMAT = 0;  // 0 for none
+layout(constant_id = 4) const uint SECOND_FORMAT = 0;  // 0 for none, here and below
+layout(constant_id = 5) const uint WEIGHT_FORMAT = 0;
 layout(constant_id = 6) const uint BIAS_FORMAT = 0;
 layout(constant_id = 7) const bool WRITES_FLOATS = true;
 layout(constant_id = 8) const uint FORMULA = PARTIAL;  // PARTIAL for no codes
@@ -63,7 +63,8 @@ bvec4 live(uint quad) { return lessThan(quad * 4u + LANES, uvec4(columns)); }
 
 vec4 source(uint quad) {
   uvec4 a = decode_words(first_quad(quad_in(first_rows, quad)), FIRST_FORMAT);
-  uvec4 b = decode_words(second_quad(quad_in(second_rows, quad)), SECOND_FORMAT);
+  uvec4 b = uvec4(0);
+  if (SECOND_FORMAT != 0u) b = decode_words(second_quad(quad_in(second_rows, quad)), SECOND_FORMAT);
   return uintBitsToFloat(program(a, b, uvec4(0), uvec4(0), uvec4(0)));
 }
 
@@ -123,9 +124,9 @@ void measure() {
     EACH_QUAD greatest = mix(greatest, max(greatest, source(quad)), live(quad));
     float top = across_team(floatBitsToUint(greatest), uvec4(0), GREATEST).x;
     float total = sums_about(top).x;
-    statistics = vec2(top, NORM == SOFTMAX ? 1.0 / total : logarithm(vec4(total)).x);
+    statistics = vec2(top, NORM == SOFTMAX ? exact_divide(1.0, total) : logarithm(vec4(total)).x);
   } else if (NORM != NONE) {
-    float mean = NORM == LAYER ? sums_about(0.0).x / float(columns) : 0.0;
+    float mean = NORM == LAYER ? exact_divide(sums_about(0.0).x, float(columns)) : 0.0;
     statistics = vec2(mean, inversesqrt(sums_about(mean).y / float(columns) + norm_eps));
   }
 }

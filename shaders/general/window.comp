@@ -63,7 +63,7 @@ vec4 adaptive_average(uvec3 pixel) {
   for (uint y = first.y; y < end.y; ++y) {
     for (uint x = first.x; x < end.x; ++x) sum += read(pixel.z, uvec2(x, y));
   }
-  return sum / float((end.x - first.x) * (end.y - first.y));
+  return exact_divide(sum, vec4((end.x - first.x) * (end.y - first.y)));
 }
 
 vec4 resampled(uvec3 pixel) {
@@ -124,7 +124,7 @@ void main() {
   EACH_PIXEL {
     vec4 total = totals[p] * factors;
     if (MODE == DEPTHWISE) total += biases;
-    if (MODE == AVERAGE_POOL) total /= window_area(pixels[p].xy);
+    if (MODE == AVERAGE_POOL) total = exact_divide(total, vec4(window_area(pixels[p].xy)));
     if (first_row + p < row_count) {
       finish(floatBitsToUint(total), uvec3(0u, first_row + p, quad * 4u), target_view);
     }

@@ -58,7 +58,7 @@ float exact_divide(float a, float b) {
 }
 
 vec4 exact_divide(vec4 a, vec4 b) {
-  for (int i = 0; i < 4; ++i) a[i] = exact_divide(a[i], b[i]);
+  [[unroll]] for (int i = 0; i < 4; ++i) a[i] = exact_divide(a[i], b[i]);
   return a;
 }
 
@@ -78,7 +78,7 @@ float exact_multiply(float a, float b) {
 }
 
 vec4 exact_multiply(vec4 a, vec4 b) {
-  for (int i = 0; i < 4; ++i) a[i] = exact_multiply(a[i], b[i]);
+  [[unroll]] for (int i = 0; i < 4; ++i) a[i] = exact_multiply(a[i], b[i]);
   return a;
 }
 

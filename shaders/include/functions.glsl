@@ -3,17 +3,19 @@
 
 #define FUNCTIONS(FLOAT1, FLOAT2, FLOAT3, INT1, INT2, INT3)                                 \
   FLOAT1(abs, abs(x))                                                                       \
-  FLOAT1(neg, uintBitsToFloat(floatBitsToUint(x) ^ SIGN_BIT))                               \
+  FLOAT1(neg, negated(x))                                                                   \
   FLOAT1(sign, vec4(greaterThan(x, vec4(0.0))) - vec4(lessThan(x, vec4(0.0))))              \
   FLOAT1(floor, floor(x))                                                                   \
   FLOAT1(ceil, ceil(x))                                                                     \
   FLOAT1(trunc, trunc(x))                                                                   \
   FLOAT1(round, roundEven(x))                                                               \
-  FLOAT1(sqrt, sqrt(x))                                                                     \
-  FLOAT1(rsqrt, inversesqrt(x))                                                             \
+  FLOAT1(sqrt, square_root(x))                                                              \
+  FLOAT1(rsqrt, exact_divide(vec4(1.0), square_root(x)))                                    \
   FLOAT1(exp, exponential(x))                                                               \
   FLOAT1(expm1, exp_minus_one(x))                                                           \
-  FLOAT1(log, logarithm(x))                                                                 \
+  FLOAT1(log, rounded_logarithm(x, WIDE_LN_2))                                              \
+  FLOAT1(log2, with_ends_of_logarithm(wide_log2(x).high, x))                                \
+  FLOAT1(log10, rounded_logarithm(x, WIDE_LOG10_2))                                         \
   FLOAT1(log1p, log_one_plus(x))                                                            \
   FLOAT1(sigmoid, logistic(x))                                                              \
   FLOAT1(tanh, hyperbolic_tangent(x))                                                       \
@@ -31,7 +33,7 @@
   FLOAT2(add, rounded_sum(x, y))                                                            \
   FLOAT2(sub, rounded_sum(x, -y))                                                           \
   FLOAT2(mul, rounded_product(x, y))                                                        \
-  FLOAT2(div, x / y)                                                                        \
+  FLOAT2(div, exact_divide(x, y))                                                           \
   FLOAT2(floor_div, floored_quotient(x, y))                                                 \
   FLOAT2(trunc_div, trunc(exact_divide(x, y)))                                              \
   FLOAT2(pow, power(x, y))                                                                  \
@@ -42,7 +44,6 @@
   FLOAT2(le, lessThanEqual(x, y))                                                           \
   FLOAT3(to_code, small_int(min(max(mix(x, vec4(0.0), is_nan(x)), y), z)))                  \
   INT1(to_float, vec4(a))                                                                   \
-  INT1(int_abs, abs(a))                                                                     \
   INT1(int_sign, sign(a))                                                                   \
   INT2(int_add, a + b)                                                                      \
   INT2(int_sub, a - b)                                                                      \

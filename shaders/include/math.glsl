@@ -6,6 +6,13 @@ vec4 not_a_number() { return uintBitsToFloat(uvec4(NAN_BITS)); }
 
 bvec4 is_infinite(vec4 x) { return equal(floatBitsToUint(x) & ~SIGN_BIT, uvec4(INFINITY_BITS)); }
 
+// These go by the bits, since a comparison may take a subnormal for zero.
+bvec4 is_zero(vec4 x) { return equal(floatBitsToUint(x) & ~SIGN_BIT, uvec4(0u)); }
+
+bvec4 is_negative(vec4 x) { return greaterThan(floatBitsToUint(x), uvec4(SIGN_BIT)); }
+
+vec4 negated(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) ^ SIGN_BIT); }
+
 vec4 copy_sign(vec4 x, vec4 sign_of) {
   return uintBitsToFloat(floatBitsToUint(x) & ~SIGN_BIT | floatBitsToUint(sign_of) & SIGN_BIT);
 }
@@ -14,6 +21,14 @@ vec4 keep_nan(vec4 result, vec4 x) { return mix(result, x, is_nan(x)); }
 
 vec4 below(vec4 x, float bound, vec4 then, vec4 otherwise) {
   return mix(otherwise, then, lessThan(x, vec4(bound)));
+}
+
+vec4 square_root(vec4 x) {
+  // exact_sqrt takes no subnormal, so those are scaled up by 2^48 first.
+  bvec4 subnormal = lessThan(floatBitsToUint(x), uvec4(0x800000u));
+  vec4 root = mix(x, vec4(floatBitsToInt(x)) * exp2(48.0 - 149.0), subnormal);
+  [[unroll]] for (int i = 0; i < 4; ++i) root[i] = exact_sqrt(root[i]);
+  return mix(mix(root, root * exp2(-24.0), subnormal), not_a_number(), is_negative(x));
 }
 
 vec4 exponential(vec4 x) { return keep_nan(below(x, -87.4, vec4(0.0), exp(min(x, 89.0))), x); }
@@ -29,10 +44,15 @@ vec4 log_series(vec4 x) {
   return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t / 9))));
 }
 
+// Mends a logarithm where x is not a positive finite number.
+vec4 with_ends_of_logarithm(vec4 result, vec4 x) {
+  result = mix(mix(result, x, is_infinite(x)), -infinity(), is_zero(x));
+  return keep_nan(mix(result, not_a_number(), is_negative(x)), x);
+}
+
+// Good to a few ULP. powers.glsl has a slower one that is rounded once.
 vec4 logarithm(vec4 x) {
-  vec4 result = below(abs(x - 1.0), 0.3, log_series(x - 1.0), log(x));
-  result = mix(mix(result, x, is_infinite(x)), -infinity(), equal(x, vec4(0.0)));
-  return keep_nan(below(x, 0.0, not_a_number(), result), x);
+  return with_ends_of_logarithm(below(abs(x - 1.0), 0.3, log_series(x - 1.0), log(x)), x);
 }
 
 vec4 log_one_plus(vec4 x) { return below(abs(x), 0.3, log_series(x), logarithm(1.0 + x)); }
@@ -65,29 +85,6 @@ vec4 normal_distribution(vec4 x) {
   return below(x, 0.0, tail, 1.0 - tail);
 }
 
-// sin(x + quarters * pi / 2). Vulkan's own is good to 2^-11, and only within +-pi.
-vec4 sine(vec4 x, int quarters) {
-  precise vec4 turns = roundEven(x * 0.63661977237);
-  // Both parts of `turns` have 12 bits, as have the first parts of pi / 2, so products are exact.
-  precise vec4 high = trunc(turns / 4096.0) * 4096.0, low = turns - high;
-  precise vec4 r = x - high * 1.5703125 - low * 1.5703125;
-  r = r - high * 4.837512969970703e-4 - low * 4.837512969970703e-4 - turns * 7.549789954891882e-8;
-  vec4 t = r * r;
-  vec4 s = r + r * t * (-1.0 / 6 + t * (1.0 / 120 + t * (-1.0 / 5040 + t / 362880)));
-  vec4 c = 1.0 + t * (-0.5 + t * (1.0 / 24 + t * (-1.0 / 720 + t * (1.0 / 40320 - t / 3628800))));
-  ivec4 quadrant = ivec4(turns) + quarters;
-  vec4 result = mix(s, c, bvec4(quadrant & 1));
-  return below(abs(x), 16777216.0, mix(result, -result, bvec4(quadrant & 2)),
-               sin(x + float(quarters) * 1.57079632679));
-}
-
-vec4 power(vec4 x, vec4 y) {
-  vec4 size = exponential(y * logarithm(abs(x)));
-  vec4 negative = mix(-size, size, equal(floor(y * 0.5), y * 0.5));
-  vec4 result = below(x, 0.0, mix(not_a_number(), negative, equal(floor(y), y)), size);
-  return mix(mix(result, vec4(1.0), equal(y, vec4(0.0))), vec4(1.0), equal(x, vec4(1.0)));
-}
-
 ivec4 truncated_quotient(ivec4 a, ivec4 b) {
   return ivec4(uvec4(abs(a)) / max(uvec4(abs(b)), 1u)) * sign(a) * sign(b);
 }
@@ -100,10 +97,11 @@ ivec4 floored_quotient(ivec4 a, ivec4 b) {
 // A quotient that only rounding has made whole is one too high, as its exact remainder shows.
 vec4 floored_quotient(vec4 x, vec4 y) {
   vec4 q = floor(exact_divide(x, y));
-  vec4 q_high = uintBitsToFloat(floatBitsToUint(q) & ~0xFFFu), q_low = q - q_high;
-  vec4 y_high = uintBitsToFloat(floatBitsToUint(y) & ~0xFFFu), y_low = y - y_high;
-  precise vec4 product = q * y;
-  precise vec4 error = (q_high * y_high - product) + q_high * y_low + q_low * y_high + q_low * y_low;
-  precise vec4 remainder = (x - product) - error;
-  return below(remainder * sign(y), 0.0, q - 1.0, q);
+  Wide taken = wide_product(q, y);
+  precise vec4 remainder = (x - taken.high) - taken.low;
+  remainder = mix(remainder, x, is_zero(q));  // y may be infinite
+  bvec4 too_high = mix(is_negative(remainder), is_negative(negated(remainder)), is_negative(y));
+  q = mix(q, q - 1.0, too_high);
+  // Eager takes the remainder first, and infinity has none.
+  return mix(q, mix(not_a_number(), q, is_zero(y)), is_infinite(x));
 }

@@ -1,7 +1,10 @@
 // An elementwise formula that export supplies: backend/codegen/linker.py replaces the body of program()
 // with calls of the op_ functions, and drops the others. Declare `uvec4 literals[8]` first.
 
+#include "double_float.glsl"
 #include "math.glsl"
+#include "powers.glsl"
+#include "sine.glsl"
 #include "functions.glsl"
 
 uvec4 bits_of(vec4 x) { return floatBitsToUint(x); }

@@ -1,5 +1,6 @@
 // Access to a tensor of any format. Elements are packed densely, lowest bits first, and are moved
-// in quads of four. Every tensor is padded to a whole quad, so one thread owns each output word.
+// in quads of four. Every tensor is padded to a whole quad, so a thread that writes whole
+// quads owns their words. One that writes single narrow elements needs SHARED_STORE's atomics.
 
 #include "formats.glsl"
 

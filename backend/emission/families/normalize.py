@@ -7,7 +7,7 @@ from vkq.backend.codegen.binding import bind, pieces, unused_view
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.linker import link
 from vkq.backend.codegen.reflection import Kernel
-from vkq.backend.emission.arguments import optional_tensor, rule_arguments
+from vkq.backend.emission.arguments import NO_FORMAT, optional_tensor, rule_arguments
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import power_of_two_at_most, upper_bound
@@ -47,7 +47,7 @@ def _prepare(emitter: Emitter, normalize: Normalize, *results: Value) -> Iterato
         **optional_tensor(emitter, "bias", normalize.bias),
         "NORM": normalize.norm,
         "FIRST_FORMAT": first.format,
-        "SECOND_FORMAT": second.format,
+        "SECOND_FORMAT": second.format if others else NO_FORMAT,
         "WRITES_FLOATS": normalize.writes_floats,
         "ZERO_BEFORE_ROUNDING": quantization.zero_before_rounding,
         "literals": linked.literals,

@@ -10,12 +10,11 @@ from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.terms import Term, call
 from vkq.backend.ir.values import Value
 
-_NATIVE = ["sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "sin", "cos"]
+_NATIVE = ["sqrt", "rsqrt", "exp", "expm1", "log", "log2", "log10", "log1p"]
+_NATIVE += ["sigmoid", "tanh", "erf", "sin", "cos"]
 _FORMULAS: dict[str, Callable[[Term], Term]] = {
     **{name: partial(call, name) for name in _NATIVE},
     "reciprocal": partial(call, "div", 1.0),
-    "log2": lambda x: call("div", call("log", x), math.log(2)),
-    "log10": lambda x: call("div", call("log", x), math.log(10)),
     "tan": lambda x: call("div", call("sin", x), call("cos", x)),
     "sinh": lambda x: call(
         "mul", call("sub", call("expm1", x), call("expm1", call("neg", x))), 0.5

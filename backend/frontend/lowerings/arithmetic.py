@@ -7,7 +7,7 @@ import torch
 
 from vkq.backend.frontend.lowerings.formulas import Operand, apply, apply_float, promote
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.formats import format_of
+from vkq.backend.ir.formats import INT32_MIN, format_of
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
@@ -53,9 +53,15 @@ def divide(graph: Graph, x: Operand, y: Operand, mode: str | None = None) -> Val
     if mode is None:
         return apply_float(graph, partial(call, "div"), x, y)
     dtype = promote(x, y)
-    return apply(
-        graph, lambda a, b: _quotient(a, b, dtype, mode), x, y, compute=dtype, result=dtype
-    )
+
+    def build(a: Term, b: Term) -> Term:
+        quotient = _quotient(a, b, dtype, mode)
+        if dtype != torch.int64 or (isinstance(b, Literal) and b != literal(-1)):
+            return quotient
+        overflows = call("and", call("int_eq", a, INT32_MIN), call("int_eq", b, -1))
+        return call("require", quotient, call("xor", overflows, 1))
+
+    return apply(graph, build, x, y, compute=dtype, result=dtype)
 
 
 def _remainder(mode: str, graph: Graph, x: Operand, y: Operand) -> Value:
@@ -112,13 +118,22 @@ def _same_type(
     return apply(graph, build, x, compute=x.dtype, result=x.dtype)
 
 
-for _name in ("abs", "sign"):
-    lowers(f"aten.{_name}")(
-        partial(_same_type, partial(call, _name), partial(call, f"int_{_name}"))
-    )
+@lowers("aten.neg")
+def negate(graph: Graph, x: Value) -> Value:
+    return _same_type(partial(call, "neg"), partial(typed, "sub", x.dtype, 0), graph, x)
+
+
+@lowers("aten.abs")
+def absolute(graph: Graph, x: Value) -> Value:
+    def of_integer(a: Term) -> Term:
+        return call("int_maximum", a, typed("sub", x.dtype, 0, a))  # `sub` reports an overflow
+
+    return _same_type(partial(call, "abs"), of_integer, graph, x)
+
+
+lowers("aten.sign")(partial(_same_type, partial(call, "sign"), partial(call, "int_sign")))
 for _name in ("floor", "ceil", "trunc", "round"):
     lowers(f"aten.{_name}")(partial(_same_type, partial(call, _name), lambda x: x))
-lowers("aten.neg")(partial(_same_type, partial(call, "neg"), partial(call, "int_sub", 0)))
 lowers("aten.relu")(
     partial(_same_type, lambda x: call("maximum", x, 0.0), lambda x: call("int_maximum", x, 0))
 )

@@ -30,7 +30,7 @@ def converted(term: Term, source: torch.dtype, target: torch.dtype) -> Term:
     return call("to_float" if target.is_floating_point else "to_int", term)
 
 
-def _keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
+def keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
     if source.is_floating_point or target.is_floating_point:
         return source.is_floating_point and format_of(target) == FLOAT32
     if torch.bool in (source, target):
@@ -41,7 +41,7 @@ def _keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
 
 def cast(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
     """A widening cast is free, since kernels read any format."""
-    if x.dtype == dtype or _keeps_every_value(x.dtype, dtype):
+    if x.dtype == dtype or keeps_every_value(x.dtype, dtype):
         return replace(x, dtype=dtype)
     result = empty(x.shape, dtype, memory_order(x))
     return graph.compute(Pointwise(converted(x, x.dtype, dtype)), result)

@@ -11,12 +11,14 @@ from vkq.backend.frontend.lowerings.formulas import (
     apply,
     operand_dtype,
     promote,
+    require_int32,
     result_like,
 )
 from vkq.backend.frontend.registry import lowers
+from vkq.backend.ir.formats import INT32_MAX, INT32_MIN
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import TooWide, Unsupported
-from vkq.backend.ir.sizes import Expression, Size, ceil_div, lower_bound, maximum, upper_bound
+from vkq.backend.ir.sizes import Expression, Size, ceil_div, maximum
 from vkq.backend.ir.terms import call, coordinate
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import expand
@@ -30,7 +32,7 @@ def full(
     dtype = dtype or operand_dtype(fill)
     if isinstance(fill, Value | Expression):
         return expand(apply(graph, lambda term: term, fill, compute=dtype, result=dtype), shape)
-    if dtype == torch.int64 and not -(1 << 31) <= fill < 1 << 31:
+    if dtype == torch.int64 and not INT32_MIN <= fill <= INT32_MAX:
         raise TooWide(f"the number {fill}")
     return expand(constant(torch.tensor(fill, dtype=torch.float64).to(dtype)), shape)
 
@@ -69,12 +71,10 @@ def arange(
         offsets = call("mul", call("to_float", coordinate(shape, 0)), float(step))
         term = converted(call("add", offsets, float(start)), torch.float32, dtype)  # type: ignore[arg-type]
     else:
-        if (
-            min(lower_bound(start), lower_bound(end)) < -(1 << 31)
-            or max(upper_bound(start), upper_bound(end)) >= 1 << 32
-        ):
-            raise Unsupported("the range does not fit in the device's int32")
         length = end - start if step > 0 else start - end
         shape = graph.settle([ceil_div(maximum(length, 0), abs(step))])
+        if shape[0] != 0:
+            require_int32(graph, start)
+            require_int32(graph, start + maximum(shape[0] - 1, 0) * step)
         term = converted(coordinate(shape, 0, start, step), torch.int32, dtype)
     return graph.compute(Pointwise(term), result_like(shape, dtype))

@@ -6,14 +6,15 @@ from typing import TypeAlias
 import torch
 
 from vkq.backend.frontend.lowerings.broadcast import broadcast_to, common_shape
-from vkq.backend.frontend.lowerings.casts import converted
-from vkq.backend.ir.formats import FLOAT32, format_of
+from vkq.backend.frontend.lowerings.casts import converted, keeps_every_value
+from vkq.backend.ir.formats import FLOAT32, INT32_MAX, INT32_MIN, format_of, within_float32
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import TooWide
-from vkq.backend.ir.sizes import Expression, Shape
-from vkq.backend.ir.terms import Literal, Term, literal
+from vkq.backend.ir.sizes import Expression, Shape, Size, at_most, describe_size
+from vkq.backend.ir.terms import Literal, Term, as_stored, literal
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import memory_order, unbroadcast
+from vkq.backend.operations.conversion import dtype_bounds
 from vkq.backend.operations.pointwise import Pointwise
 
 Operand: TypeAlias = Value | Expression | int | float
@@ -54,20 +55,47 @@ def operand_dtype(operand: Operand) -> torch.dtype:
 
 
 def term_of(graph: Graph, operand: Operand, shape: Shape, dtype: torch.dtype) -> Term:
-    """The operand, broadcast to the shape, as the dtype's kind of number."""
+    """The operand, broadcast to the shape and converted to the dtype.
+
+    Eager converts before it computes, so beside a uint8 tensor, -1 is 255.
+    """
     if isinstance(operand, Value):
         operand = broadcast_to(graph, operand, shape)
         known = unbroadcast(operand).known()
         if known is None or known.numel() != 1:
-            return converted(operand, operand.dtype, dtype)
+            return _wrapped(converted(operand, operand.dtype, dtype), operand.dtype, dtype)
         operand = known.item()
     if isinstance(operand, Expression):
-        return converted(Literal(operand), torch.int64, dtype)
+        require_int32(graph, operand)
+        return _wrapped(converted(Literal(operand), torch.int64, dtype), torch.int64, dtype)
+    return _number(operand, dtype)
+
+
+def _wrapped(term: Term, source: torch.dtype, target: torch.dtype) -> Term:
+    if target.is_floating_point or target == torch.bool or keeps_every_value(source, target):
+        return term
+    return as_stored(term, format_of(target))
+
+
+def _number(number: float, dtype: torch.dtype) -> Literal:
+    if dtype == torch.float64:
+        return literal(float(within_float32(torch.tensor(number, dtype=dtype))))
     if dtype.is_floating_point:
-        return literal(float(operand))
-    if dtype != torch.bool and not -(1 << 31) <= operand < 1 << 31:
-        raise TooWide(f"the number {operand}")
-    return literal(bool(operand) if dtype == torch.bool else int(operand))
+        return literal(float(number))
+    if dtype == torch.bool:
+        return literal(bool(number))
+    if dtype == torch.int64 and not INT32_MIN <= number <= INT32_MAX:
+        raise TooWide(f"the number {number}")
+    low, high = dtype_bounds(dtype)
+    return literal((int(number) - low) % (high - low + 1) + low)
+
+
+def require_int32(graph: Graph, size: Size) -> None:
+    """Of a number that the host works out in int64, and that a kernel will get."""
+    fits = at_most(INT32_MIN, size) * at_most(size, INT32_MAX)
+    if fits == 0:
+        raise TooWide(f"the number {describe_size(size)}")
+    graph.require(fits, "the number {} does not fit in the device's int32", size)
 
 
 def result_like(shape: Shape, dtype: torch.dtype, values: Sequence[Value] = ()) -> Value:
@@ -97,4 +125,5 @@ def apply(
 
 
 def apply_float(graph: Graph, build: Callable[..., Term], *operands: Operand) -> Value:
-    return apply(graph, build, *operands, compute=torch.float32, result=promote_to_float(*operands))
+    dtype = promote_to_float(*operands)
+    return apply(graph, build, *operands, compute=dtype, result=dtype)

@@ -4,7 +4,7 @@ import operator
 from functools import partial
 
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.formats import INT32
+from vkq.backend.ir.formats import INT32, INT32_MAX, INT32_MIN
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Expression, Size, at_most, maximum, minimum
@@ -42,5 +42,5 @@ def item(graph: Graph, x: Value) -> Size:
     for index, argument in enumerate(graph.inputs):
         given = isinstance(argument.value, Value) and argument.value.storage is x.storage
         if given and x.format == INT32 and isinstance(x.offset, int):
-            return graph.input_element(index, x.offset, -(1 << 31), (1 << 31) - 1)
+            return graph.input_element(index, x.offset, INT32_MIN, INT32_MAX)
     raise Unsupported("only an element of an int32 or int64 input can be read as a number")

@@ -46,7 +46,7 @@ def addmm(graph: Graph, bias: Value, x: Value, y: Value, beta: float, alpha: flo
 
 @lowers("aten.linear")
 def linear(graph: Graph, x: Value, weight: Value, bias: Value | None) -> Value:
-    """It arrives whole only where another partitioner has kept it."""
+    """It arrives whole in a folded program, and where another partitioner has kept it."""
     matrix = weight if weight.rank == 2 else unsqueeze(weight, 0)
     result = mm(
         graph, reshape(graph, x, [product(x.shape[:-1]), x.shape[-1]]), permute(matrix, [1, 0])

@@ -1,7 +1,9 @@
 #include "executor/boundary.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/error.h"
 
@@ -15,6 +17,15 @@ void convert(const void* source, void* target, uint64_t count) {
   const auto* first = static_cast<const From*>(source);
   std::transform(first, first + count, static_cast<To*>(target),
                  [](From value) { return static_cast<To>(value); });
+}
+
+// A finite value stays finite: as -inf, a mask of the lowest double would make a softmax NaN.
+void narrow_doubles(const double* values, float* target, uint64_t count) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  std::transform(values, values + count, target, [=](double value) {
+    return static_cast<float>(std::isfinite(value) ? std::clamp(value, -kLargest, kLargest)
+                                                   : value);
+  });
 }
 
 void check_fits_int32(const schema::Argument& input, const int64_t* values, uint64_t count) {
@@ -105,7 +116,8 @@ void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
     const schema::Tensor& tensor = *input.tensor();
     void* target = address(tensor, inputs_, i);
     if (tensor.conversion() == Conversion::Float64) {
-      convert<double, float>(inputs[i].data, target, count);
+      narrow_doubles(static_cast<const double*>(inputs[i].data), static_cast<float*>(target),
+                     count);
     } else if (tensor.conversion() == Conversion::Int64) {
       check_fits_int32(input, static_cast<const int64_t*>(inputs[i].data), count);
       convert<int64_t, int32_t>(inputs[i].data, target, count);
