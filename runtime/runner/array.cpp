@@ -3,6 +3,7 @@
 #include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -42,7 +43,7 @@ void reorder(const Array& layout, const DimOrder& order, const uint8_t* source, 
   }
 }
 
-bool is_npy(const std::string& path) { return std::filesystem::path(path).extension() == ".npy"; }
+bool is_npy(const std::string& path) { return extension_of(path) == ".npy"; }
 
 std::string read_file(const std::string& path) {
   std::error_code error;
@@ -112,6 +113,14 @@ Array read_array(const std::string& path, ScalarType type, const Shape& raw_shap
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(path + ": " + error.what());
   }
+}
+
+std::string extension_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension().string();
+  for (char& letter : extension) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return extension;
 }
 
 void write_array(const std::string& path, const Array& array) {

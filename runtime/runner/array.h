@@ -33,4 +33,7 @@ Array read_array(const std::string& path, ScalarType type, const Shape& raw_shap
 void write_array(const std::string& path, const Array& array);
 void write_file(const std::string& path, const std::vector<std::string_view>& parts);
 
+// In lower case, with its dot.
+std::string extension_of(const std::string& path);
+
 }  // namespace vkq::runner

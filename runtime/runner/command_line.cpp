@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "array.h"
+
 namespace vkq::runner {
 
 const char* const kUsage = R"(usage: vkq-run MODEL.pte [options]
@@ -33,6 +35,19 @@ Exit status: 0 on success, 1 if an output differs, 2 on any other error.
 
 namespace {
 
+// Any other name is taken for raw bytes, but these would pass for a file that they are not.
+const std::string& array_path(const std::string& flag, const std::string& path) {
+  const std::string extension = extension_of(path);
+  for (const char* foreign : {".npz", ".pt", ".pth", ".safetensors", ".pkl", ".h5", ".mat", ".csv",
+                              ".json", ".png", ".jpg", ".jpeg"}) {
+    if (extension == foreign) {
+      throw std::runtime_error(flag + " takes a .npy file or a raw one, not the " + foreign +
+                               " format: " + path);
+    }
+  }
+  return path;
+}
+
 void set_option(CommandLine& line, const std::string& flag, const std::string* given) {
   const auto value = [&]() -> const std::string& {
     if (given == nullptr) {
@@ -41,11 +56,11 @@ void set_option(CommandLine& line, const std::string& flag, const std::string* g
     return *given;
   };
   if (flag == "--input") {
-    line.inputs.push_back(value());
+    line.inputs.push_back(array_path(flag, value()));
   } else if (flag == "--output") {
-    line.outputs.push_back(value());
+    line.outputs.push_back(array_path(flag, value()));
   } else if (flag == "--expect") {
-    line.expected.push_back(value());
+    line.expected.push_back(array_path(flag, value()));
   } else if (flag == "--atol") {
     line.atol = parse_number(value(), flag);
   } else if (flag == "--rtol") {

@@ -123,7 +123,7 @@ def test_the_device_is_chosen_by_index_or_name(monkeypatch):
     [
         ("VKQ_DEVICE", "abacus", "no Vulkan device matches 'abacus'"),
         ("VKQ_DEVICE", "99", "The devices are"),
-        ("VKQ_TUNING", "fast", "must be software, mobile"),
+        ("VKQ_TUNING", "fast", "must be baseline, software, mobile"),
         ("VKQ_STAGING", "maybe", "must be 0 or 1"),
         ("VKQ_TIMEOUT_MS", "-5", "positive whole number"),
     ],

@@ -1,14 +1,26 @@
 """vkq devices"""
 
+import os
 from argparse import Namespace
 
-from vkq_cli.output import Result, table
+from vkq_cli.output import CommandError, Result, table
 from vkq_cli.runner import vkq_run
 
 
 def run(_: Namespace) -> Result:
-    blocks = vkq_run("--describe-devices").strip().split("\n\n")
-    return {"devices": [_parse(block) for block in blocks]}
+    try:
+        return {"devices": _devices()}
+    except CommandError as error:
+        # Whoever has set a variable wrongly needs this list the most.
+        unset = {name: "" for name in os.environ if name.startswith("VKQ_")}
+        devices = [device | {"selected": False} for device in _devices(**unset)]
+        cause = str(error).partition(" The devices are:")[0]
+        return {"devices": devices, "warning": cause}
+
+
+def _devices(**variables: str) -> list[Result]:
+    blocks = vkq_run("--describe-devices", **variables).strip().split("\n\n")
+    return [_parse(block) for block in blocks]
 
 
 def _parse(block: str) -> Result:
@@ -37,6 +49,9 @@ def show(result: Result, _: Namespace) -> None:
             for d in devices
         ),
     )
-    print("\n* is used, unless --device or VKQ_DEVICE names another.")
+    if "warning" in result:
+        print(f"\nwarning: {result['warning']}")
+    else:
+        print("\n* is used, unless --device or VKQ_DEVICE names another.")
     if all(device["class"] == "software" for device in devices):
         print("A software driver runs on the CPU. For a GPU, install its Vulkan driver.")

@@ -8,11 +8,6 @@
 namespace vkq {
 namespace {
 
-const char* class_name(schema::DeviceClass device_class) {
-  constexpr std::array kNames{"baseline", "software", "mobile", "desktop"};
-  return kNames.at(static_cast<size_t>(device_class));
-}
-
 const char* integer_dot(const DeviceInfo& device) {
   constexpr auto kDot = static_cast<uint32_t>(schema::Feature::IntegerDot);
   if ((device.features & kDot) == 0) {
@@ -34,8 +29,8 @@ std::string device_details() {
     lines +=
         join("index: ", i, "\nname: ", device.properties.deviceName.data(),
              "\ndriver: ", device.driver, "\nvulkan: ", VK_API_VERSION_MAJOR(version), ".",
-             VK_API_VERSION_MINOR(version), "\nclass: ", class_name(device.device_class),
-             "\ntuning: ", class_name(options.tuning.value_or(device.device_class)),
+             VK_API_VERSION_MINOR(version), "\nclass: ", tuning_name(device.device_class),
+             "\ntuning: ", tuning_name(options.tuning.value_or(device.device_class)),
              "\ninteger_dot: ", integer_dot(device), "\nmemory: ", mapped ? "mapped" : "staged",
              "\ntimestamps: ", device.timestamp_bits > 0 ? "yes" : "no",
              "\nselected: ", &device == &selected ? "yes" : "no", "\n\n");

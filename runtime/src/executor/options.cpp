@@ -1,26 +1,89 @@
 #include "executor/options.h"
 
+#include <algorithm>
+#include <array>
+#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <mutex>
+#include <vector>
 
 #include "base/error.h"
 
 namespace vkq {
 namespace {
 
-struct Known {
-  const char* key;
-  const char* variable;
+// In the order of schema::DeviceClass.
+constexpr std::array kTuningNames{"baseline", "software", "mobile", "desktop"};
+
+// An option as the user has given it.
+struct Given {
+  const std::string& key;
+  const std::string& value;
 };
 
-constexpr std::array<Known, 7> kKnown{{{"device", "VKQ_DEVICE"},
-                                       {"tuning", "VKQ_TUNING"},
-                                       {"staging", "VKQ_STAGING"},
-                                       {"features", "VKQ_FEATURES"},
-                                       {"slow_features", "VKQ_SLOW_FEATURES"},
-                                       {"timeout_ms", "VKQ_TIMEOUT_MS"},
-                                       {"pipeline_cache", "VKQ_PIPELINE_CACHE"}}};
+// "tuning" is also VKQ_TUNING.
+std::string variable_of(const std::string& key) {
+  std::string variable = "VKQ_";
+  for (const unsigned char letter : key) {
+    variable += static_cast<char>(std::toupper(letter));
+  }
+  return variable;
+}
+
+// "a, b or c"
+std::string one_of(const std::vector<std::string>& names) {
+  std::string text = names.front();
+  for (size_t i = 1; i < names.size(); ++i) {
+    text += (i + 1 < names.size() ? ", " : " or ") + names[i];
+  }
+  return text;
+}
+
+[[noreturn]] void reject(Given given, const std::string& expected) {
+  fail(Cause::BadArgument, "the option ", given.key, " (", variable_of(given.key), ") must be ",
+       expected, ", not '", given.value, "'");
+}
+
+schema::DeviceClass parse_tuning(Given given) {
+  const auto* const found = std::find(kTuningNames.begin(), kTuningNames.end(), given.value);
+  if (found == kTuningNames.end()) {
+    reject(given, one_of({kTuningNames.begin(), kTuningNames.end()}));
+  }
+  return static_cast<schema::DeviceClass>(found - kTuningNames.begin());
+}
+
+bool parse_flag(Given given) {
+  const bool flag = given.value == "1" || given.value == "true";
+  if (!flag && given.value != "0" && given.value != "false") {
+    reject(given, "0 or 1");
+  }
+  return flag;
+}
+
+uint32_t parse_positive(Given given) {
+  uint32_t number = 0;
+  const char* end = given.value.data() + given.value.size();
+  if (std::from_chars(given.value.data(), end, number).ptr != end || number == 0) {
+    reject(given, "a positive whole number");
+  }
+  return number;
+}
+
+struct Known {
+  const char* key;
+  void (*set)(Options&, Given);
+};
+
+constexpr std::array<Known, 7> kKnown{{
+    {"device", [](Options& to, Given given) { to.device = given.value; }},
+    {"tuning", [](Options& to, Given given) { to.tuning = parse_tuning(given); }},
+    {"staging", [](Options& to, Given given) { to.staging = parse_flag(given); }},
+    {"features", [](Options& to, Given given) { to.features = parse_flag(given); }},
+    {"slow_features", [](Options& to, Given given) { to.slow_features = parse_flag(given); }},
+    {"timeout_ms", [](Options& to, Given given) { to.timeout_ms = parse_positive(given); }},
+    {"pipeline_cache", [](Options& to, Given given) { to.pipeline_cache = given.value; }},
+}};
 
 struct Shared {
   std::mutex mutex;
@@ -33,63 +96,28 @@ Shared& shared() {
 }
 
 const Known& known(const std::string& key) {
+  std::vector<std::string> keys;
   for (const Known& option : kKnown) {
     if (key == option.key) {
       return option;
     }
+    keys.emplace_back(option.key);
   }
-  fail(Cause::BadArgument, "unknown option '", key,
-       "': use device, tuning, staging, features, slow_features, timeout_ms or pipeline_cache");
-}
-
-[[noreturn]] void reject(const std::string& key, const std::string& value, const char* expected) {
-  fail(Cause::BadArgument, "the option ", key, " (", known(key).variable, ") must be ", expected,
-       ", not '", value, "'");
-}
-
-schema::DeviceClass parse_tuning(const std::string& value) {
-  using schema::DeviceClass;
-  for (const auto& [name, tuning] : {std::pair{"software", DeviceClass::Software},
-                                     {"mobile", DeviceClass::Mobile},
-                                     {"desktop", DeviceClass::Desktop},
-                                     {"baseline", DeviceClass::Any}}) {
-    if (value == name) {
-      return tuning;
-    }
-  }
-  reject("tuning", value, "software, mobile, desktop or baseline");
+  fail(Cause::BadArgument, "unknown option '", key, "': use ", one_of(keys));
 }
 
 void apply(Options& options, const std::string& key, const std::string& value) {
-  known(key);
-  if (value.empty()) {
-    return;
-  }
-  if (key == "device") {
-    options.device = value;
-  } else if (key == "pipeline_cache") {
-    options.pipeline_cache = value;
-  } else if (key == "tuning") {
-    options.tuning = parse_tuning(value);
-  } else if (key == "staging" || key == "features" || key == "slow_features") {
-    bool& flag = key == "staging"    ? options.staging
-                 : key == "features" ? options.features
-                                     : options.slow_features;
-    flag = value == "1" || value == "true";
-    if (!flag && value != "0" && value != "false") {
-      reject(key, value, "0 or 1");
-    }
-  } else {
-    uint32_t milliseconds = 0;
-    const char* end = value.data() + value.size();
-    if (std::from_chars(value.data(), end, milliseconds).ptr != end || milliseconds == 0) {
-      reject(key, value, "a positive whole number");
-    }
-    options.timeout_ms = milliseconds;
+  const Known& option = known(key);
+  if (!value.empty()) {
+    option.set(options, {key, value});
   }
 }
 
 }  // namespace
+
+const char* tuning_name(schema::DeviceClass device_class) {
+  return kTuningNames.at(static_cast<size_t>(device_class));
+}
 
 void set_options(const Settings& settings) {
   Options trial;
@@ -103,7 +131,7 @@ void set_options(const Settings& settings) {
 }
 
 std::string option_text(const std::string& key) {
-  const char* variable = std::getenv(known(key).variable);
+  const char* variable = std::getenv(variable_of(known(key).key).c_str());
   const std::scoped_lock lock(shared().mutex);
   const std::string& set = shared().settings[key];
   return set.empty() && variable != nullptr ? variable : set;

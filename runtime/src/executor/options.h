@@ -22,6 +22,9 @@ struct Options {
   std::string pipeline_cache;  // a folder
 };
 
+// What the tuning option calls a class of device.
+const char* tuning_name(schema::DeviceClass device_class);
+
 // Sets process-wide options, all or none. An empty value goes back to the default.
 void set_options(const Settings& settings);
 

@@ -51,7 +51,7 @@ bool Device::wait(vk::Fence fence, uint64_t timeout_ms) {
 
 void Device::report_loss() {
   lost_ = true;
-  fail(Cause::Device, "the Vulkan device was lost; load the method again");
+  fail(Cause::Device, "the Vulkan device was lost; load the program again");
 }
 
 }  // namespace vkq
