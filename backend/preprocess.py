@@ -8,7 +8,8 @@ from torch.export import ExportedProgram
 from vkq.backend.codegen.plan import Plan
 from vkq.backend.compiler import compile_graph
 from vkq.backend.dump import Dump
-from vkq.backend.frontend.importer import Importer, import_program
+from vkq.backend.frontend.importer import Importer, import_partition
+from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.native import check_plan
 from vkq.backend.serialization.writer import write_plan
@@ -17,15 +18,15 @@ from vkq.backend.serialization.writer import write_plan
 EXTERNAL_WEIGHTS = "external_weights"
 
 
-def compile_program(program: ExportedProgram, dump: Dump | None = None) -> tuple[Importer, Plan]:
+def compile_partition(partition: Partition, dump: Dump | None = None) -> tuple[Importer, Plan]:
     """The importer knows the view that each node has become."""
     try:
-        importer = import_program(program)
+        importer = import_partition(partition)
         return importer, compile_graph(importer.graph, dump)
     except Unsupported:
         # Every node has lowered alone, from dense operands. Here one may get a view whose strides
         # spread what a single dispatch reads over more than a binding.
-        importer = import_program(program, copies_large_views=True)
+        importer = import_partition(partition, copies_large_views=True)
         return importer, compile_graph(importer.graph, dump)
 
 
@@ -40,7 +41,7 @@ class VkqBackend(BackendDetails):
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
-        _, plan = compile_program(edge_program, Dump.if_asked_for())
+        _, plan = compile_partition(partition_of(edge_program), Dump.if_asked_for())
         compiled = write_plan(plan)
         blob = compiled.blob()
         check_plan(blob)  # a plan past the runtime's limits must fail here, not on the device

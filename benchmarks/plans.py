@@ -10,9 +10,10 @@ from benchmarks.measure import Timer
 from vkq import VkqPartitioner
 from vkq.backend.codegen.dispatch import launch
 from vkq.backend.codegen.plan import Choice, Plan
+from vkq.backend.frontend.partition import partition_of
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.values import empty
-from vkq.backend.preprocess import compile_program
+from vkq.backend.preprocess import compile_partition
 from vkq.backend.standalone import LoadedPlan
 
 
@@ -20,7 +21,7 @@ def model_plan(model: torch.nn.Module, args: Sequence[Any]) -> LoadedPlan:
     program = torch.export.export(model, tuple(args))
     program = VkqPartitioner().transform_for_pre_decomposition(program)
     edge = to_edge(program, compile_config=EdgeCompileConfig(_check_ir_validity=False))
-    _, plan = compile_program(edge.exported_program())
+    _, plan = compile_partition(partition_of(edge.exported_program()))
     return _called(plan, args)
 
 

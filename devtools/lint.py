@@ -11,6 +11,7 @@ from devtools.workspace import BUILD, HOME, ROOT, run
 def lint() -> None:
     run("ruff", "check")
     run("ruff", "format", "--check")
+    run("lint-imports", "--no-cache")
     run("mypy")
     sources = sorted((ROOT / "runtime").rglob("*.cpp"))
     others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]

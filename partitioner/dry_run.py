@@ -11,6 +11,7 @@ from vkq.backend.compiler import compile_graph, enabled_passes
 from vkq.backend.frontend.importer import Importer
 from vkq.backend.frontend.registry import all_lowerings, name_of
 from vkq.backend.ir.refusal import Unsupported
+from vkq.partitioner.remembered_shapes import describe_traced
 from vkq.partitioner.stages import constant_nodes, is_tuple_part
 
 
@@ -71,10 +72,7 @@ def _objection_to_item(
 
 
 def _describe(node: Node) -> str:
-    traced = node.meta.get("val")
-    if isinstance(traced, torch.Tensor):
-        return repr([traced.dtype, traced.shape, traced.stride()])
-    return repr(traced)
+    return describe_traced(node.meta.get("val"))
 
 
 def _with_sources(node: Node, derived: Collection[Node]) -> list[Node]:

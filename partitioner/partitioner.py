@@ -15,6 +15,7 @@ from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
+from vkq.partitioner.decomposition import decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stages import assign_stages, is_tuple_part
@@ -46,7 +47,8 @@ class VkqPartitioner(Partitioner):
 
     def __init__(self, *, external_weights: str | None = None) -> None:
         super().__init__()
-        self._specs = [] if external_weights is None else [_weights_spec(external_weights)]
+        specs = [] if external_weights is None else [_weights_spec(external_weights)]
+        self.delegation_spec = DelegationSpec(VkqBackend.__name__, specs)
         self.refusals: list[Refusal] = []
         self._buffers = Buffers()
 
@@ -55,6 +57,7 @@ class VkqPartitioner(Partitioner):
         program = keep_whole(exported_program)
         widen_arguments_for_the_cpu(program)
         clone_copied_buffers(program)
+        decompose_when_functionalized(program)
         return program
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
@@ -78,7 +81,7 @@ class VkqPartitioner(Partitioner):
             stages = assign_stages(module.graph, self._accept(module, refused), constants)
             for node, stage in stages.items():
                 node.meta["delegation_tag"] = tag = f"vkq_{index}_{stage}"
-                tags[tag] = DelegationSpec(VkqBackend.__name__, self._specs)
+                tags[tag] = self.delegation_spec
         for node in constants:
             _tag_constant(node, tags)
         self._buffers.tag(exported_program)

@@ -3,6 +3,7 @@
 `ops_to_not_decompose` is not enough: any second partitioner decomposes what the first has kept.
 """
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from vkq.backend.frontend.registry import STAND_IN_NAMESPACE, is_kept_whole, operator_name
 from vkq.partitioner.dry_run import Trials
+from vkq.partitioner.remembered_shapes import with_remembered_shapes
 
 _library = torch.library.Library(STAND_IN_NAMESPACE, "DEF")
 
@@ -22,11 +24,13 @@ def _stand_in(operator: Any) -> Any:
     name = operator_name(operator).replace(".", "__")
     _library.define(f"{name}({str(operator._schema).split('(', 1)[1]}")
     _library.impl(name, operator, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"{STAND_IN_NAMESPACE}::{name}", operator, lib=_library)
+    torch.library.register_fake(
+        f"{STAND_IN_NAMESPACE}::{name}", with_remembered_shapes(operator), lib=_library
+    )
     return getattr(getattr(torch.ops, STAND_IN_NAMESPACE), name).default
 
 
-def keep_whole(program: ExportedProgram) -> ExportedProgram:
+def keep_whole(program: ExportedProgram, also: Collection[str] = ()) -> ExportedProgram:
     """Returns a program of our own to edit. The caller's may go to other backends afterwards."""
     tensors = [*program.state_dict.values(), *program.constants.values()]
     if any(map(is_traceable_wrapper_subclass, tensors)):
@@ -39,7 +43,8 @@ def keep_whole(program: ExportedProgram) -> ExportedProgram:
     for module in program.graph_module.modules():
         if isinstance(module, GraphModule):
             for node in module.graph.nodes:
-                if is_kept_whole(operator_name(node.target)) and trials.objection(node) is None:
+                name = operator_name(node.target)
+                if (is_kept_whole(name) or name in also) and trials.objection(node) is None:
                     node.target = _stand_in(node.target)
             module.recompile()
     return program

@@ -1,5 +1,6 @@
 """From a model to a .pte in one call."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,9 @@ from executorch.exir import (
 from torch.export import ExportedProgram
 
 from vkq._exportable import make_exportable
+from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
+from vkq.partitioner.whole_program import FoldedPartitioner, fold
 
 
 def export(
@@ -22,8 +25,13 @@ def export(
     dynamic_shapes: Any = None,
     *,
     external_weights: str | None = None,
+    own_kernels: bool = False,
 ) -> ExecutorchProgramManager:
-    """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`."""
+    """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`.
+
+    It fails if an operator can run neither on the device nor in ExecuTorch's CPU kernels, unless
+    `own_kernels` says that the application registers the missing ones.
+    """
     if isinstance(args, torch.Tensor):
         raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
     if isinstance(model, ExportedProgram) and dynamic_shapes is not None:
@@ -33,7 +41,10 @@ def export(
             make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
         )
     partitioner = VkqPartitioner(external_weights=external_weights)
-    return serialize(lower(model, partitioner), partitioner)
+    pte = serialize(lower(model, partitioner), partitioner)
+    if not own_kernels:
+        require_kernels(pte, partitioner.refusals)
+    return pte
 
 
 def lower(
@@ -41,6 +52,10 @@ def lower(
 ) -> EdgeProgramManager:
     # The edge verifier rejects float8 and sub-byte tensors.
     config = EdgeCompileConfig(_check_ir_validity=False)
+    # An ETRecord must hold every node, for the Inspector.
+    if not etrecord and (folded := fold(program)):
+        sole = FoldedPartitioner(partitioner.delegation_spec)
+        return to_edge_transform_and_lower(folded, partitioner=[sole], compile_config=config)
     return to_edge_transform_and_lower(
         program, partitioner=[partitioner], compile_config=config, generate_etrecord=etrecord
     )
@@ -52,5 +67,6 @@ def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> Executor
     except RuntimeError as error:
         if "Missing out variants" not in str(error):
             raise
-        stranded = [str(r) for r in partitioner.refusals if r.operator.split(".")[1] in str(error)]
-        raise RuntimeError("\n".join(["ExecuTorch has no CPU kernel for:", *stranded])) from error
+        operators = sorted(set(re.findall(r"\w+::\w+", str(error))))
+        advice = "It has no out variant either, so no application can register one"
+        raise MissingKernels(operators, partitioner.refusals, advice) from error

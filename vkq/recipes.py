@@ -1,49 +1,49 @@
 """The usual ways to quantize and export a model for vkq, with torchao's and ExecuTorch's tools."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
-    XNNPACKQuantizer,
-    get_symmetric_quantization_config,
-)
-from torch.export import Dim, ExportedProgram
+from torch.export import ExportedProgram
 from torch.nn import Embedding, Linear, Module
-from torchao.quantization import (
-    Int8DynamicActivationIntxWeightConfig,
-    IntxWeightOnlyConfig,
-    PerAxis,
-    PerGroup,
-    quantize_,
-)
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-from torchao.utils import unwrap_tensor_subclass
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
+
+import vkq_schemes
+from vkq._quantized_layers import has_float_weight, quantize_input, quantize_weight
+from vkq._static_int8 import with_observers
 
 __all__ = ["SCHEMES", "export_decoder", "quantize", "quantize_static"]
 
-SCHEMES = ("4w", "8w", "8da4w", "8da8w")
-
-_INT4: torch.dtype = vars(torch)["int4"]  # PyTorch's type stubs lack it
-_GROUP = 32
+SCHEMES = tuple(vkq_schemes.SCHEMES)
 
 
-def quantize(model: Module, scheme: str, embeddings: bool = True) -> Module:
-    """In place. 4-bit weights have groups of 32; a layer whose rows have none gets 8 bits."""
+def quantize(
+    model: Module,
+    scheme: str,
+    embeddings: bool = True,
+    *,
+    filter_fn: Callable[[Module, str], bool] | None = None,
+) -> Module:
+    """Quantizes linear layers and embeddings in place, and leaves quantized ones as they are.
+
+    4-bit weights have groups of 32; a layer whose rows have none gets 8 bits. `filter_fn` gets each
+    such layer and its dotted name, as torchao's does, and returns False to keep it in float.
+    """
     if scheme not in SCHEMES:
         raise ValueError(f"unknown scheme {scheme!r}: use one of {', '.join(SCHEMES)}")
-    for layer in list(model.modules()):
-        is_linear = isinstance(layer, Linear)
-        if is_linear or (embeddings and isinstance(layer, Embedding)):
-            narrow = scheme.endswith("4w") and layer.weight.shape[1] % _GROUP == 0  # type: ignore[index]
-            dtype, blocks = (_INT4, PerGroup(_GROUP)) if narrow else (torch.int8, PerAxis(0))
-            config = (
-                Int8DynamicActivationIntxWeightConfig(dtype, weight_granularity=blocks)
-                if is_linear and scheme.startswith("8da")
-                else IntxWeightOnlyConfig(dtype, granularity=blocks)
-            )
-            quantize_(layer, config, lambda _, name: not name)
-    unwrap_tensor_subclass(model)
+    kinds = (Linear, Embedding) if embeddings else (Linear,)
+    layers = [
+        layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, kinds)
+        and has_float_weight(layer)
+        and (filter_fn is None or filter_fn(layer, name))
+    ]
+    chosen = vkq_schemes.SCHEMES[scheme]
+    for layer in layers:
+        quantize_weight(layer, chosen.weight_bits)
+        if chosen.quantizes_inputs and isinstance(layer, Linear):
+            quantize_input(layer)
     return model
 
 
@@ -57,9 +57,8 @@ def quantize_static(
     calibration = list(batches)
     if not calibration:
         raise ValueError("static int8 needs at least one batch to calibrate on")
-    config = get_symmetric_quantization_config(is_per_channel=per_channel)
     graph = torch.export.export(model, (calibration[0],), dynamic_shapes=dynamic_shapes).module()
-    observed = prepare_pt2e(graph, XNNPACKQuantizer().set_global(config))
+    observed = with_observers(graph, per_channel)
     for batch in calibration:
         observed(batch)
     quantized: Module = convert_pt2e(observed)
@@ -68,20 +67,8 @@ def quantize_static(
 
 def export_decoder(model: Any, context: int = 2048, max_tokens: int = 128) -> ExportedProgram:
     """A transformers language model with a static cache, as (tokens, positions) to logits."""
-    from transformers import GenerationConfig
-    from transformers.integrations.executorch import TorchExportableModuleForDecoderOnlyLM
+    from vkq._decoder import trace_decoder  # transformers is optional
 
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
-    cache = {"batch_size": 1, "max_cache_len": context}
-    model.generation_config = GenerationConfig(
-        use_cache=True, cache_implementation="static", cache_config=cache
-    )
-    length = Dim("tokens", max=max_tokens)
-    program: ExportedProgram = TorchExportableModuleForDecoderOnlyLM(model).export(
-        input_ids=torch.tensor([[1, 2, 3]]),
-        cache_position=torch.arange(3),
-        dynamic_shapes={"input_ids": {1: length}, "cache_position": {0: length}},
-        strict=True,
-    )
-    return program
+    return trace_decoder(model, context, max_tokens)

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import NoReturn
 
-_SCHEMES = ["8da4w", "8da8w", "4w", "8w", "int8", "float"]
+from vkq_cli.output import CommandError
+from vkq_schemes import DEFAULT_SCHEME, SCHEMES
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,6 +38,11 @@ def parse_arguments() -> argparse.Namespace:
         "--external-weights", action="store_true", help="put the weights in a .ptd beside the .pte"
     )
     export.add_argument("--etrecord", type=Path, help="write the record that the Inspector reads")
+    export.add_argument(
+        "--own-kernels",
+        action="store_true",
+        help="your application registers the CPU kernels that ExecuTorch lacks",
+    )
 
     inspect = command("inspect", "show what a .pte holds; needs no device")
     inspect.add_argument("program", type=Path, metavar="MODEL.pte")
@@ -58,6 +64,12 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def refuse_flags(options: argparse.Namespace, names: list[str], subject: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise CommandError(f"--{name.replace('_', '-')} does not apply to {subject}")
+
+
 def _add_common(parser: argparse.ArgumentParser, default: object) -> None:
     parser.add_argument("--json", action="store_true", default=default, help="print JSON")
     parser.add_argument(
@@ -73,8 +85,8 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--scheme",
         type=lambda name: name.removeprefix("static").lstrip("-_ "),
-        choices=_SCHEMES,
-        help="int8 is static, and needs --calibration; default: 8da4w",
+        choices=[*SCHEMES, "int8", "float"],
+        help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}",
     )
     group.add_argument(
         "--calibration", type=Path, nargs="+", metavar="PATH", help="images, or folders of them"
@@ -82,6 +94,12 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--max-tokens", type=_positive, help="in one call; default: 128")
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
     group.add_argument("--context", type=_positive, help="of a language model; default: 2048")
+    group.add_argument(
+        "--token-type-ids",
+        action="store_true",
+        default=None,
+        help="give a text encoder this third input; default: derive it from the separators",
+    )
 
 
 def _add_call(parser: argparse.ArgumentParser, default: str) -> None:

@@ -3,24 +3,21 @@
 import zipfile
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import torch
-from torch.export import ExportedProgram
 
+from vkq_cli.arguments import refuse_flags
+from vkq_cli.exported import Exported
 from vkq_cli.files import check_readable
 from vkq_cli.output import CommandError, stage
 
-Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
-
-def load_source(options: Namespace) -> tuple[ExportedProgram, Call | None]:
-    """The program, and inputs to try it on if any are known."""
+def load_source(options: Namespace) -> Exported:
     path = Path(options.model)
     if path.is_file() or path.suffix == ".pt2":
         return _load_pt2(path, options)
     try:
-        from vkq_cli.hugging_face import export_pretrained
+        from vkq_cli.hugging_face.export import export_pretrained
     except ModuleNotFoundError as error:
         advice = "pip install 'transformers>=5,<6' pillow"
         raise CommandError(f"a Hugging Face model needs {error.name}: {advice}") from error
@@ -28,15 +25,9 @@ def load_source(options: Namespace) -> tuple[ExportedProgram, Call | None]:
         return export_pretrained(options)
 
 
-def refuse_flags(options: Namespace, names: list[str], subject: str) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
-            raise CommandError(f"--{name.replace('_', '-')} does not apply to {subject}")
-
-
-def _load_pt2(path: Path, options: Namespace) -> tuple[ExportedProgram, Call | None]:
+def _load_pt2(path: Path, options: Namespace) -> Exported:
     check_readable(path)
-    flags = ["scheme", "calibration", "max_tokens", "max_batch", "context"]
+    flags = ["scheme", "calibration", "max_tokens", "max_batch", "context", "token_type_ids"]
     refuse_flags(options, flags, "a .pt2 file, which is quantized and shaped before it is saved")
     not_a_program = f"{path}: is not a whole file from torch.export.save"
     if not zipfile.is_zipfile(path):
@@ -47,4 +38,4 @@ def _load_pt2(path: Path, options: Namespace) -> tuple[ExportedProgram, Call | N
         except Exception as error:
             cause = str(error).partition("\n")[0]
             raise CommandError(f"{not_a_program} that this PyTorch can read: {cause}") from error
-    return program, program.example_inputs
+    return Exported(program, program.example_inputs)

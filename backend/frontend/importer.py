@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
-from torch.export import ExportedProgram
 from torch.fx import Node
 from torch.fx.node import map_arg
 
 from vkq.backend.codegen.binding import is_large
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.lowerings.casts import cast
+from vkq.backend.frontend.partition import Partition
 from vkq.backend.frontend.registry import (
     all_lowerings,
     call_of,
@@ -49,28 +49,22 @@ def _default(argument: Any) -> Any:
     return get_scalar_type(value) if is_dtype else value
 
 
-def import_program(program: ExportedProgram, *, copies_large_views: bool = False) -> "Importer":
-    tensors = {**program.state_dict, **program.constants}
-    targets = {spec.arg.name: spec.target or "" for spec in program.graph_signature.input_specs}
-    mutated = program.graph_signature.buffers_to_mutate
+def import_partition(partition: Partition, *, copies_large_views: bool = False) -> "Importer":
     importer = Importer(copies_large_views=copies_large_views)
-    for node in program.graph.find_nodes(op="placeholder"):
-        target = targets[node.name]
-        if target in mutated.values():
-            importer.add_state(node, target, tensors[target])
-        elif isinstance(tensors.get(target), torch.Tensor):
-            importer.add_constant(node, tensors[target])
-        else:
-            importer.add_input(node)
+    for node in partition.inputs:
+        importer.add_input(node)
     importer.symbols.check_derived_sizes()
-    for node in program.graph.nodes:
+    for node, tensor in partition.constants.items():
+        importer.add_constant(node, tensor)
+    for node, buffer in partition.buffers.items():
+        importer.add_state(node, buffer.name, buffer.initial)
+    for node in partition.module.graph.nodes:
         if node.op == "call_function" and not is_assertion(node):
             importer.lower(node)
-    for node in program.graph.output_node().args[0]:
-        if node.name in mutated:
-            importer.update_state(node, mutated[node.name])
-        else:
-            importer.add_output(node)
+    for buffer in partition.buffers.values():
+        importer.update_state(buffer.updated, buffer.name)
+    for node in partition.outputs:
+        importer.add_output(node)
     return importer
 
 

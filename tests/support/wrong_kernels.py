@@ -16,7 +16,7 @@ def spoil(monkeypatch, name, old_opcode, new_opcode):
         if kernel.name != name:
             return write_kernel(self, kernel)
         words = list(struct.unpack(f"<{len(kernel.code) // 4}I", kernel.code))
-        at = spirv.HEADER_WORDS
+        at = len(spirv.Header._fields)
         while at < len(words):
             if words[at] & 0xFFFF == old_opcode:
                 words[at] += new_opcode - old_opcode

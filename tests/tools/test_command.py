@@ -94,9 +94,14 @@ def test_export_lists_what_stays_on_the_cpu_and_shows_only_progress(folder):
     assert [line.split()[0] for line in stages] == ["reading", "lowering,", "writing..."]
 
 
-def test_export_warns_of_an_operator_that_nothing_can_run(command):
+def test_export_fails_at_an_operator_that_nothing_can_run(command):
     torch.export.save(export(lambda x: x.sort().values + 1, [torch.zeros(5)]), "sort.pt2")
-    assert "no CPU kernel for aten::sort.values." in command("export sort.pt2")
+    error = command("export sort.pt2", status=2)
+    assert "no CPU kernel for aten::sort.values" in error
+    assert "--own-kernels" in error
+    assert not Path("sort.pte").exists()
+    found = command("export sort.pt2 --own-kernels --json")
+    assert found["missing_kernels"] == ["aten::sort.values"]
     assert "aten::sort" in command("bench sort.pte", status=2)
 
 

@@ -4,22 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from executorch.exir import EdgeProgramManager
+from executorch.exir import EdgeProgramManager, ExecutorchProgramManager
 from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from vkq._export import lower, serialize
-from vkq._verify.comparison import Expectation, difference, relative_error
+from vkq._missing_kernels import missing_kernels
+from vkq._verify.comparison import FLIPPED_CODE_DRIFT, Expectation, difference, relative_error
 from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally
 from vkq.backend.frontend.importer import dim_order_of
 from vkq.backend.native import last_error
 from vkq.partitioner.partitioner import VkqPartitioner
-
-# How far a flipped code may carry, once a CPU kernel's last bit differs from eager's.
-_DRIFT = 0.1
 
 
 def verify(
@@ -80,11 +78,12 @@ def _check(
     specs = zip(results, lowered.graph_signature.output_specs, strict=True)
     expected = [result for result, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
     # The walk ran the CPU's nodes in eager, and the delegates with extra outputs. This is the file.
-    actual = _execute(serialize(edge, partitioner).buffer, given)
+    pte = serialize(edge, partitioner)
+    actual = _execute(pte, given)
     if tally.saw_randomness:
         return
     on_cpu = ", ".join(sorted({refusal.operator for refusal in partitioner.refusals}))
-    drift, floor = _DRIFT * tally.saw_rounding if on_cpu else 0, 1e-6 if on_cpu else 0
+    drift, floor = FLIPPED_CODE_DRIFT * tally.saw_rounding if on_cpu else 0, 1e-6 if on_cpu else 0
     pairs = zip(actual[len(actual) - len(expected) :], expected, strict=True)
     for index, (got, wanted) in enumerate(pairs):
         if isinstance(wanted, torch.Tensor) and (
@@ -96,8 +95,10 @@ def _check(
             raise WentWrong(Mismatch(f"output {index}", "the .pte", "", error, detail))
 
 
-def _execute(pte: bytes, inputs: list[Any]) -> Sequence[Any]:
-    program = Runtime.get().load_program(pte)
+def _execute(pte: ExecutorchProgramManager, inputs: list[Any]) -> Sequence[Any]:
+    if missing := ", ".join(missing_kernels(pte)):
+        raise RuntimeError(f"the .pte does not run: ExecuTorch has no CPU kernel for {missing}")
+    program = Runtime.get().load_program(pte.buffer)
     try:
         outputs: Sequence[Any] = program.load_method("forward").execute(inputs)
     except RuntimeError as error:

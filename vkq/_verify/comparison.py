@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+# How far the results may move once a last bit has rounded a quantized activation the other way.
+FLIPPED_CODE_DRIFT = 0.1
+
 
 @dataclass(frozen=True)
 class Expectation:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.export import ExportedProgram
 from torch.fx import Node
 
 from vkq.backend.codegen.dispatch import launch
 from vkq.backend.codegen.plan import Choice, Plan, Step
+from vkq.backend.frontend.partition import Partition
 from vkq.backend.ir.formats import Format, dtype_with_bits_of
 from vkq.backend.ir.graph import Port, tensor_port
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.sizes import Expression, Size
 from vkq.backend.ir.values import Storage, Value, empty
-from vkq.backend.preprocess import compile_program
+from vkq.backend.preprocess import compile_partition
 from vkq.backend.standalone import LoadedPlan
 from vkq.backend.target.limits import MAX_BINDING_BYTES
 
@@ -29,10 +29,10 @@ class Reading:
 
 
 def read_device(
-    program: ExportedProgram, inputs: Sequence[Any]
+    partition: Partition, inputs: Sequence[Any]
 ) -> tuple[dict[Node, Reading], list[Any]]:
     """The nodes' results, and the delegate's outputs."""
-    importer, plan = compile_program(program)
+    importer, plan = compile_partition(partition)
     writers = _last_writers(plan)
     values = {
         node: value

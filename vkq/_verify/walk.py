@@ -18,7 +18,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 from vkq._verify.comparison import Expectation, difference, margin, relative_error, typical_size
 from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
+from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.frontend.registry import is_assertion, name_of
+from vkq.backend.ir.formats import within_float32
 
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # Those that round and still give floats.
@@ -53,7 +55,7 @@ class ProgramWalk(Interpreter):
         name = name_of(n) if n.op == "call_function" else ""
         if name == "executorch_call_delegate":
             delegate, *inputs = self.fetch_args_kwargs_from_env(n)[0]
-            return _walk_delegate(delegate.original_module, inputs, self.tally)
+            return _walk_delegate(partition_of(delegate.original_module), inputs, self.tally)
         if name == "cond":
             holds, if_so, if_not, inputs = self.fetch_args_kwargs_from_env(n)[0]
             return ProgramWalk(if_so if holds else if_not, self.tally).run(*inputs)
@@ -63,12 +65,11 @@ class ProgramWalk(Interpreter):
         return super().run_node(n)
 
 
-def _walk_delegate(program: ExportedProgram, inputs: Sequence[Any], tally: Tally) -> list[Any]:
-    readings, outputs = read_device(program, inputs)
-    mutated = program.graph_signature.buffers_to_mutate
-    nodes = [node for node in program.graph.output_node().args[0] if node.name not in mutated]
-    delivered = dict(zip(nodes, outputs, strict=True))
-    _DelegateWalk(program.graph_module, tally, readings, delivered).run_program(program, inputs)
+def _walk_delegate(partition: Partition, inputs: Sequence[Any], tally: Tally) -> list[Any]:
+    readings, outputs = read_device(partition, inputs)
+    delivered = dict(zip(partition.outputs, outputs, strict=True))
+    walk = _DelegateWalk(partition.module, tally, readings, delivered)
+    walk.run(initial_env=partition.placeholders(inputs), enable_io_processing=False)
     return outputs
 
 
@@ -172,6 +173,10 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in _WIDE_FLOATS
 
 
+def _as_float32(tensor: torch.Tensor) -> torch.Tensor:
+    return (within_float32(tensor) if tensor.dtype == torch.float64 else tensor).float()
+
+
 def _rounds(node: Node) -> bool:
     results = [t for t in tree_leaves(node.meta.get("val")) if isinstance(t, torch.Tensor)]
     reads_floats = any(_is_float(each.meta.get("val")) for each in node.all_input_nodes)
@@ -182,10 +187,14 @@ def _rounds(node: Node) -> bool:
 def _evaluate(node: Node, value_of: Any) -> Any:
     """Eager in fp32, which is what a delegate keeps every wide float in."""
 
+    is_double = getattr(node.meta.get("val"), "dtype", None) == torch.float64
+
     def widened(argument: Any) -> Any:
         if isinstance(argument, torch.dtype) and argument in _WIDE_FLOATS:
             return torch.float32
-        return argument.float() if _is_float(argument) else argument
+        if isinstance(argument, float) and is_double:
+            return float(within_float32(torch.tensor(argument, dtype=torch.float64)))
+        return _as_float32(argument) if _is_float(argument) else argument
 
     def narrowed(result: Any, traced: Any) -> Any:
         if isinstance(result, tuple | list) and isinstance(traced, tuple | list):
@@ -193,7 +202,7 @@ def _evaluate(node: Node, value_of: Any) -> Any:
         both = isinstance(result, torch.Tensor) and isinstance(traced, torch.Tensor)
         if not both:
             return result
-        return result.to(torch.float32 if _is_float(traced) else traced.dtype)
+        return _as_float32(result) if _is_float(traced) else result.to(traced.dtype)
 
     args, kwargs = map_arg((node.args, node.kwargs), value_of)
     operator: Any = node.target

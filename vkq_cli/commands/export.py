@@ -5,12 +5,13 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from executorch.runtime import Runtime
+from executorch.exir import ExecutorchProgramManager
 
 from vkq import VkqPartitioner
 from vkq._export import lower, serialize
+from vkq._missing_kernels import MissingKernels, missing_kernels, require_kernels
 from vkq_cli.files import check_writable, write_whole
-from vkq_cli.output import Result, size, stage, table
+from vkq_cli.output import CommandError, Result, size, stage, table
 from vkq_cli.sources import load_source
 
 
@@ -21,12 +22,14 @@ def run(options: Namespace) -> Result:
     checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
     inputs = [source, *checkpoint, *(options.calibration or [])]
     check_writable([output, weights, options.etrecord], keep=inputs)
-    program, _ = load_source(options)
+    exported = load_source(options)
     partitioner = VkqPartitioner(external_weights=weights.name if weights else None)
-    with stage("lowering, which takes minutes for a large model"):
-        edge = lower(program, partitioner, etrecord=bool(options.etrecord))
+    with stage("lowering, and compiling for Vulkan"):
+        edge = lower(exported.program, partitioner, etrecord=bool(options.etrecord))
     with stage("writing"):
         pte = serialize(edge, partitioner)
+        if not options.own_kernels:
+            _require_kernels(pte, partitioner)
         written = [output]
         for data in pte._tensor_data.values() if weights else ():
             write_whole(output.with_suffix(".ptd"), data.write_to_file)
@@ -36,13 +39,21 @@ def run(options: Namespace) -> Result:
             write_whole(options.etrecord, pte.get_etrecord().save)
             written.append(options.etrecord)
     plans = pte.executorch_program.execution_plan
-    needed = {f"{op.name}.{op.overload}".rstrip(".") for plan in plans for op in plan.operators}
     return {
         "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
         "delegates": sum(len(plan.delegates) for plan in plans),
         "on_cpu": [asdict(refusal) for refusal in partitioner.refusals],
-        "missing_kernels": sorted(needed - Runtime.get().operator_registry.operator_names),
+        "missing_kernels": missing_kernels(pte),
+        "warnings": exported.warnings,
     }
+
+
+def _require_kernels(pte: ExecutorchProgramManager, partitioner: VkqPartitioner) -> None:
+    try:
+        require_kernels(pte, partitioner.refusals)
+    except MissingKernels as error:
+        advice = "If your application registers its own, pass --own-kernels"
+        raise CommandError(f"{error.problem}. {advice}") from error
 
 
 def show(result: Result, _: Namespace) -> None:
@@ -60,3 +71,5 @@ def show(result: Result, _: Namespace) -> None:
     if missing := ", ".join(result["missing_kernels"]):
         print(f"\nwarning: ExecuTorch has no CPU kernel for {missing}.")
         print("The file loads only in an application that registers its own.")
+    for warning in result["warnings"]:
+        print(f"\nwarning: {warning}.")

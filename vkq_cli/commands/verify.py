@@ -3,7 +3,7 @@
 import ast
 import math
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_unflatten
 
 import vkq
+from vkq._verify.original import compare_with_original
+from vkq_cli.exported import Call, Exported
 from vkq_cli.files import check_readable
 from vkq_cli.output import CommandError, Result, stage
-from vkq_cli.sources import Call, load_source
+from vkq_cli.sources import load_source
 
 
 def run(options: Namespace) -> Result:
@@ -26,10 +28,13 @@ def run(options: Namespace) -> Result:
     except RuntimeError as error:
         raise CommandError(str(error)) from error
     given = [_read_input(each) for each in options.input]
-    program, example = load_source(options)
+    exported = load_source(options)
+    program, example = exported.program, exported.example
     args, kwargs = _call_with(program, given) if given or not example else example
     with stage("lowering, and running beside eager"):
         found = vkq.verify(program, args, kwargs, tolerance=options.tolerance)
+    if found.ok:
+        found = replace(found, mismatch=_mismatch_with_transformers(exported, options.tolerance))
     mismatch = asdict(found.mismatch) if found.mismatch else None
     if mismatch and not math.isfinite(mismatch["error"]):
         mismatch["error"] = None  # JSON has no infinity
@@ -40,7 +45,17 @@ def run(options: Namespace) -> Result:
         "mismatch": mismatch,
         "on_cpu": [asdict(refusal) for refusal in found.refusals],
         "summary": str(found),
+        "warnings": exported.warnings,
     }
+
+
+def _mismatch_with_transformers(exported: Exported, tolerance: float) -> vkq.Mismatch | None:
+    """The device may give the exported program's answer, and that still not be the model's."""
+    if exported.original_results is None or exported.example is None:
+        return None
+    with stage("comparing with transformers' own call"), torch.no_grad():
+        expected = exported.original_results()
+        return compare_with_original(exported.program, exported.example, expected, tolerance)
 
 
 def _read_input(text: str) -> Any:
@@ -73,3 +88,5 @@ def _call_with(program: ExportedProgram, given: list[Any]) -> Call:
 
 def show(result: Result, _: Namespace) -> None:
     print(f"device: {result['device']}\n{result['summary']}")
+    for warning in result["warnings"]:
+        print(f"warning: {warning}.")

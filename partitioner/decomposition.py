@@ -1,0 +1,26 @@
+"""Decomposes a program in one trace, where ExecuTorch would take two."""
+
+from functools import partial
+from typing import Any
+
+from executorch.exir.tracer import _default_decomposition_table
+from torch.export import ExportedProgram
+
+
+def decomposed(program: ExportedProgram) -> ExportedProgram:
+    return ExportedProgram.run_decompositions(program, _default_decomposition_table())
+
+
+def decompose_when_functionalized(program: ExportedProgram) -> None:
+    """ExecuTorch calls `run_decompositions({})` to functionalize, and then again with its table.
+
+    It skips the second call if there is nothing left to do. No other partitioner loses an operator
+    that it wants to keep, since the second call would be made for vkq, which keeps none.
+    """
+    program.run_decompositions = partial(_run_decompositions, program)  # type: ignore[method-assign]
+
+
+def _run_decompositions(program: ExportedProgram, table: Any = None, **options: Any) -> Any:
+    if table == {}:
+        return decomposed(program)
+    return ExportedProgram.run_decompositions(program, table, **options)

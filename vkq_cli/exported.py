@@ -1,0 +1,18 @@
+"""What a command gets for its MODEL."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from torch.export import ExportedProgram
+
+Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Exported:
+    program: ExportedProgram
+    example: Call | None
+    # Gives the example's results from the model itself, called as transformers calls it.
+    original_results: Callable[[], Any] | None = None
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Models from Hugging Face. Only these modules need transformers."""

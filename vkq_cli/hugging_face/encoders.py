@@ -1,0 +1,78 @@
+"""Exports a text encoder, as (input_ids, attention_mask) to a list of its results."""
+
+import inspect
+from argparse import Namespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import Dim
+from torch.utils._pytree import tree_leaves
+
+from vkq_cli.exported import Exported
+from vkq_cli.hugging_face.checkpoint import load_tokenizer
+from vkq_cli.hugging_face.segments import ANSWER, QUESTION, segments_of, separator_of
+from vkq_cli.hugging_face.sizes import batch_size, length_bound, random_tokens
+from vkq_cli.output import CommandError, stage
+
+_NO_TOKENIZER = (
+    "the model has no tokenizer beside it, so every token counts as part of the first text. "
+    "For pairs of texts, add the tokenizer's files, or pass --token-type-ids"
+)
+
+
+class _Encoder(torch.nn.Module):
+    """It returns a plain list. An ETRecord that names transformers' classes needs them to load."""
+
+    def __init__(self, model: torch.nn.Module, separator: int | None) -> None:
+        super().__init__()
+        self.model, self.separator = model, separator
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
+    ) -> list[Tensor]:
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
+        if token_type_ids is not None:
+            inputs["token_type_ids"] = token_type_ids
+        elif self.separator is not None:
+            inputs["token_type_ids"] = segments_of(input_ids, attention_mask, self.separator)
+        return tree_leaves(self.model(**inputs))
+
+
+def export_encoder(model: Any, options: Namespace) -> Exported:
+    max_tokens = length_bound(model, options.max_tokens, 128, "--max-tokens")
+    batch, sizes = batch_size(options)
+    sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
+    tokenizer = load_tokenizer(options.model)
+    encoded = _encoded_example(model, tokenizer, batch, max_tokens)
+    inputs = {name: encoded[name] for name in ("input_ids", "attention_mask")}
+
+    separator, warnings = None, []
+    if options.token_type_ids:
+        if not _takes_segments(model):
+            raise CommandError(f"--token-type-ids does not apply: {options.model} takes none")
+        inputs["token_type_ids"] = encoded.get("token_type_ids", encoded["input_ids"] * 0)
+    elif _takes_segments(model) and getattr(model.config, "type_vocab_size", 2) > 1:
+        if tokenizer is None:
+            warnings.append(_NO_TOKENIZER)
+        else:
+            separator = separator_of(tokenizer)
+
+    model.config.use_cache = False
+    with stage(f"exporting, for up to {max_tokens} tokens"):
+        shapes = dict.fromkeys(inputs, sizes)
+        program = torch.export.export(_Encoder(model, separator), (), inputs, dynamic_shapes=shapes)
+    return Exported(program, ((), inputs), lambda: model(**encoded), warnings)
+
+
+def _takes_segments(model: Any) -> bool:
+    return "token_type_ids" in inspect.signature(model.forward).parameters
+
+
+def _encoded_example(model: Any, tokenizer: Any, batch: int, max_tokens: int) -> dict[str, Tensor]:
+    """A pair of texts, as far as it fits."""
+    if tokenizer is None:
+        tokens = random_tokens(model, batch, min(max_tokens, 16))
+        return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    encoded = tokenizer(QUESTION, ANSWER, return_attention_mask=True)
+    return {name: torch.tensor([row[:max_tokens]] * batch) for name, row in encoded.items()}
