@@ -13,17 +13,19 @@ _COMMANDS = """commands:
   demo [IMAGE]     quantize ResNet-50, lower it and classify a photograph
   test [ARGS]      run the tests; ARGS go to pytest
   suite [ARGS]     run ExecuTorch's backend operator suite through vkq; ARGS go to pytest
+  fuzz [ARGS]      run a thousand random graphs beside eager; see ./dev fuzz --help
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
-  lint             run ruff, mypy, clang-format and clang-tidy
+  lint             check formatting, types and layers, in Python and C++
   run COMMAND...   run any command in the environment, such as python or vkq-run
 """
 
 _SUITE = "-p devtools.suite --pyargs executorch.backends.test.suite.operators"
 _PROGRAMS = {
     "demo": "python -m examples.classify_resnet50",
-    "test": "pytest",
+    "test": "pytest -n auto --dist worksteal",
     "suite": f"pytest -q -n auto --dist worksteal --tb=short -p no:logging {_SUITE}",
+    "fuzz": "python -m devtools.random_graphs",
     "bundle": "python -m devtools.bundle",
     "bench": "python -m benchmarks",
     "run": "",

@@ -1,0 +1,1 @@
+"""Seeded random graphs, run by vkq and by eager PyTorch."""
