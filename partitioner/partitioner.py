@@ -17,10 +17,11 @@ from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
+from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
-from vkq.partitioner.state import Buffers, clone_copied_buffers
+from vkq.partitioner.state import Buffers
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
 
 _log = logging.getLogger("vkq")
@@ -54,9 +55,9 @@ class VkqPartitioner(Partitioner):
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
         self._buffers.note(exported_program)
-        program = keep_whole(exported_program)
+        program = editable_copy(exported_program)
+        keep_whole(program)
         widen_arguments_for_the_cpu(program)
-        clone_copied_buffers(program)
         decompose_when_functionalized(program)
         return program
 

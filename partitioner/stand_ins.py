@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from vkq.backend.frontend.registry import STAND_IN_NAMESPACE, is_kept_whole, operator_name
 from vkq.partitioner.dry_run import Trials
@@ -30,15 +29,8 @@ def _stand_in(operator: Any) -> Any:
     return getattr(getattr(torch.ops, STAND_IN_NAMESPACE), name).default
 
 
-def keep_whole(program: ExportedProgram, also: Collection[str] = ()) -> ExportedProgram:
-    """Returns a program of our own to edit. The caller's may go to other backends afterwards."""
-    tensors = [*program.state_dict.values(), *program.constants.values()]
-    if any(map(is_traceable_wrapper_subclass, tensors)):
-        program = program.run_decompositions({})  # shows the operators that the subclasses call
-    else:
-        program = _with_own_graphs(program)
-    # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
-    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
+def keep_whole(program: ExportedProgram, also: Collection[str] = ()) -> None:
+    """Edits the program. An operator that would be refused whole is left to be decomposed."""
     trials = Trials()
     for module in program.graph_module.modules():
         if isinstance(module, GraphModule):
@@ -47,22 +39,3 @@ def keep_whole(program: ExportedProgram, also: Collection[str] = ()) -> Exported
                 if (is_kept_whole(name) or name in also) and trials.objection(node) is None:
                     node.target = _stand_in(node.target)
             module.recompile()
-    return program
-
-
-def _with_own_graphs(program: ExportedProgram) -> ExportedProgram:
-    return program._update(_copy(program.graph_module), program.graph_signature)
-
-
-def _copy(module: GraphModule) -> GraphModule:
-    graph = torch.fx.Graph()
-    copies: dict[torch.fx.Node, torch.fx.Node] = {}
-    for node in module.graph.nodes:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-        copies[node].name = node.name
-    clone = GraphModule(module, graph)
-    clone.meta.update(module.meta)
-    for name, child in clone.named_children():
-        if isinstance(child, GraphModule):
-            setattr(clone, name, _copy(child))
-    return clone

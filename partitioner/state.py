@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
@@ -64,19 +63,6 @@ class Buffers:
                 node.meta["delegation_tag"] = _tag(update)
             elif name in changing and name not in self._zeros:
                 node.meta["et_init_buffer"] = True  # or ExecuTorch would drop its initial value
-
-
-def clone_copied_buffers(program: ExportedProgram) -> None:
-    """ExecuTorch writes buffers back in turn, so `b.copy_(a)` would otherwise see a's new value."""
-    buffers = program.graph_signature.inputs_to_buffers
-    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
-        source = node.args[1]
-        if isinstance(source, Node) and source.name in buffers:
-            with program.graph.inserting_before(node):
-                clone = program.graph.call_function(torch.ops.aten.clone.default, (source,))
-            clone.meta = {**node.meta, "val": source.meta["val"].clone()}
-            node.update_arg(1, clone)
-    program.graph_module.recompile()
 
 
 def _is_written(node: Node) -> bool:

@@ -27,6 +27,7 @@ from vkq.backend.frontend.partition import FOLDED, Partition, partition_of
 from vkq.backend.frontend.registry import is_assertion, name_of
 from vkq.partitioner.decomposition import decomposed
 from vkq.partitioner.dry_run import Trials
+from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.wide_integers import exceeds_int32
 
@@ -88,7 +89,9 @@ def sole_partition(program: ExportedProgram) -> tuple[ExportedProgram, Partition
     """The decomposed program, and all of it as one delegate's work."""
     if not _has_only_row_major_tensors(program):
         return None
-    program = decomposed(keep_whole(program, also=_ALSO_KEPT_WHOLE))
+    program = editable_copy(program)
+    keep_whole(program, also=_ALSO_KEPT_WHOLE)
+    program = decomposed(program)
     if not _has_plain_results(program) or any(map(exceeds_int32, program.constants.values())):
         return None
     _as_in_edge_dialect(program.graph)

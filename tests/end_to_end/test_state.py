@@ -1,5 +1,7 @@
 """Mutable buffers: on the device where that is safe, and with eager's values either way."""
 
+import copy
+
 import pytest
 import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
@@ -8,6 +10,7 @@ from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 from executorch.runtime import Runtime
 from torch.export import Dim
 
+import vkq
 from support.programs import Function, export, kernels, load, lower, plans
 from support.reference import assert_close, assert_same
 from vkq import VkqPartitioner
@@ -48,6 +51,23 @@ def test_every_call_gives_eagers_values(model, on_cpu, states, memory):
     for _ in range(3):
         assert_close(run(x), eager(x))
     assert_close(load(pte)(x), model(x, **buffers()))
+
+
+@pytest.mark.parametrize("route", [vkq.export, lambda *args: lower(*args).to_executorch()])
+def test_a_copy_into_a_buffer_broadcasts_and_casts(route):
+    def model(x, rows, whole):
+        before = rows + whole
+        rows.copy_(rows[1] + x[0])
+        whole.add_(1).copy_(x.t() * 9)
+        return before, rows * 2, whole.view(-1) * 2
+
+    x = torch.randn(3, 3)
+    eager = Function(model, rows=torch.randn(3, 3), whole=torch.ones(3, 3, dtype=torch.int32))
+    pte = route(copy.deepcopy(eager), [x])
+    assert not pte.executorch_program.execution_plan[0].operators
+    run = load(pte.buffer)
+    for _ in range(2):
+        assert_close(run(x), eager(x))
 
 
 def test_a_buffer_that_methods_share_stays_with_executorch():

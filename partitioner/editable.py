@@ -1,0 +1,44 @@
+"""Makes a program of our own to edit. The caller's may go to other backends afterwards."""
+
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule, Node
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from vkq.partitioner.buffer_copies import spell_out_buffer_copies
+
+
+def editable_copy(program: ExportedProgram) -> ExportedProgram:
+    """It shares the tensors, and shows the operators that their subclasses call."""
+    program = program._update(_copy(program.graph_module), program.graph_signature)
+    # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
+    program._state_dict = {name: _unwrappable(each) for name, each in program.state_dict.items()}
+    program._constants = dict(program.constants)
+    spell_out_buffer_copies(program)
+    tensors = [*program.state_dict.values(), *program.constants.values()]
+    if any(map(is_traceable_wrapper_subclass, tensors)):
+        return program.run_decompositions({})
+    return program
+
+
+def _unwrappable(tensor: Any) -> Any:
+    """transformers loads torchao's weights as trainable, which their integer codes cannot be."""
+    if is_traceable_wrapper_subclass(tensor) and tensor.requires_grad:  # type: ignore[attr-defined]
+        return torch.nn.Parameter(tensor, requires_grad=False)  # type: ignore[arg-type]
+    return tensor
+
+
+def _copy(module: GraphModule) -> GraphModule:
+    graph = Graph()
+    copies: dict[Node, Node] = {}
+    for node in module.graph.nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+        copies[node].name = node.name
+    clone = GraphModule(module, graph)
+    clone.meta.update(module.meta)
+    for name, child in clone.named_children():
+        if isinstance(child, GraphModule):
+            setattr(clone, name, _copy(child))
+    return clone
