@@ -2,16 +2,21 @@
 
 import json
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devtools.workspace import BUILD, HOME, ROOT, run
+
+# The folders of runtime/src. Each may include only from itself and from those before it.
+_RUNTIME_LAYERS = ["base", "plan", "vulkan", "executor", "executorch"]
 
 
 def lint() -> None:
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("lint-imports", "--no-cache")
+    _check_runtime_layers()
     run("mypy")
     sources = sorted((ROOT / "runtime").rglob("*.cpp"))
     others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]
@@ -25,6 +30,14 @@ def lint() -> None:
         checks = [pool.submit(run, "clang-tidy", "--quiet", "-p", HOME, u["file"]) for u in units]
     for check in checks:
         check.result()
+
+
+def _check_runtime_layers() -> None:
+    for depth, layer in enumerate(_RUNTIME_LAYERS):
+        for path in (ROOT / "runtime" / "src" / layer).iterdir():
+            included = re.findall(r'#include "(\w+)/', path.read_text())
+            if above := set(included) & set(_RUNTIME_LAYERS[depth + 1 :]):
+                sys.exit(f"{path} includes from a layer above its own: {', '.join(sorted(above))}")
 
 
 def _joined(folder: Path, commands: list[dict[str, str]]) -> dict[str, str]:

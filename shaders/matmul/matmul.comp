@@ -5,6 +5,7 @@
 // matrix-vector kernel. With WINDOWED it is a convolution: a row is an output pixel, and K runs over
 // the taps of its window and then over channels. This file has the loops; its parts load the source,
 // load the weights, multiply, and store the result.
+// Variant: matmul_dot -DINTEGER_DOT
 
 #ifdef INTEGER_DOT
 #extension GL_EXT_spirv_intrinsics : require

@@ -1,6 +1,7 @@
 #version 450
 // Floats to codes. A thread converts the quads of one walk (see blocks.glsl); both tensors have
 // the same layout. With TENSOR_BOUNDS, quant_min and quant_max come from one-element tensors.
+// Variant: quantize_bounded -DTENSOR_BOUNDS
 
 #define INDEX_MAP_SLOT 4
 #include "thread.glsl"
