@@ -1,5 +1,6 @@
 """Every test runs under Vulkan's validation layer, and fails if the layer reports anything."""
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -22,6 +23,7 @@ os.environ.update(
     VK_KHRONOS_VALIDATION_LOG_FILENAME=str(_log),
 )
 torch.set_num_threads(1)
+gc.set_threshold(200_000)  # export makes millions of small objects
 
 
 def pytest_report_header():

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 
-from devtools.random_graphs.check import NotExportable, check_seed
+from devtools.random_graphs.check import check_seed
 
 _TUNINGS = ("software", "mobile", "desktop")
 
@@ -22,8 +22,6 @@ def main() -> int:
         try:
             check_seed(seed)
             outcomes["passed"] += 1
-        except NotExportable:
-            outcomes["refused by torch.export"] += 1
         except AssertionError as failure:
             outcomes["failed"] += 1
             print(f"{failure}\n", flush=True)

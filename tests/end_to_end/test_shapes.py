@@ -6,7 +6,16 @@ from torch.export import Dim
 
 import vkq
 from support.programs import load, lower
-from support.reference import assert_same, channels_last, codes, qd, reference, scales, zeros
+from support.reference import (
+    assert_close,
+    assert_same,
+    channels_last,
+    codes,
+    qd,
+    reference,
+    scales,
+    zeros,
+)
 
 INT8 = (-128, 127, torch.int8)
 
@@ -118,6 +127,14 @@ def test_parameters_and_a_change_of_layout_over_128_mib():
 
     for x in [torch.randn(2**25 + 5_000, 1), channels_last(torch.randn(1, 3, 2_801, 4_001))]:
         assert torch.equal(load(lower(model, [x]))(x)[0], model(x))
+
+
+def test_a_reduction_of_a_transposed_view_over_128_mib():
+    def model(x):
+        return x.transpose(1, 2).mean(-1)
+
+    x = torch.rand(1, 9000, 4096)
+    assert_close(load(lower(model, [x]))(x), model(x))
 
 
 def test_a_constant_zero_point_broadcasts_over_a_dynamic_dimension():

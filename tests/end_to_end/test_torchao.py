@@ -68,7 +68,7 @@ def test_codebook_operators_stay_whole_beside_another_partitioner(position):
 def test_a_refused_operator_with_no_cpu_kernel_is_explained():
     model = Function(lambda x, scale: ao.dequantize_affine_float8_non_decomposed(x, scale))
     args = torch.zeros(4, dtype=torch.float8_e4m3fn), torch.ones(())
-    with pytest.raises(RuntimeError, match=r"no CPU kernel for:\n.*has no upper bound"):
+    with pytest.raises(RuntimeError, match=r"no CPU kernel for torchao::.*has no upper bound"):
         vkq.export(model, args, (({0: Dim.AUTO}, None),))
 
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torchao.quantization.pt2e import move_exported_model_to_eval
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
-from support.programs import delegates, kernels, load, lower
+from support.programs import assert_each_node_agrees, export, kernels, load, lower, lower_folded
 from support.reference import channels_last, relative_error
 from vkq.recipes import quantize_static
 
@@ -71,11 +71,12 @@ def test_families(family, settings, others):
     x = torch.randn(2, 3, 64, 64)
     floating = trained_looking(network(family, **settings), x)
     model = quantize_static(floating, [x])
-    edge = lower(model, [x])
+    program = export(model, [x])
+    edge = lower_folded(program)
     layers = sum(isinstance(module, nn.Conv2d | nn.Linear) for module in floating.modules())
-    assert len(delegates(edge)) == 1
     assert len(kernels(edge)) <= layers + others, kernels(edge)
     assert_agrees(load(edge), model, floating, x)
+    assert_each_node_agrees(program, x)
 
 
 class Decoder(nn.Module):
@@ -111,7 +112,8 @@ def test_dynamic_sizes_in_either_dim_order(layout):
         }
     ]
     model = quantize_static(floating, [x], per_channel=False, dynamic_shapes=sizes)
-    run, run_floats = load(lower(model, [x], sizes)), load(lower(floating, [x], sizes))
+    run, run_floats = (load(lower_folded(each, [x], sizes)) for each in (model, floating))
+    assert_each_node_agrees(export(model, [x]), x)
     for shape in [(3, 3, 32, 10), (1, 3, 8, 8)]:
         x = layout(torch.randn(shape))
         assert_agrees(run, model, floating, x)
@@ -152,3 +154,4 @@ def test_pt2e_dynamic_int8():
     edge = lower(model, [x])
     assert "dequantize" not in kernels(edge)
     assert_agrees(load(edge), model, floating, x)
+    assert_each_node_agrees(export(model, [x]), x)

@@ -8,7 +8,17 @@ import transformers
 from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
-from support.programs import delegates, kernels, load, lower, plans, weight_bytes
+from support.programs import (
+    assert_each_node_agrees,
+    delegates,
+    export,
+    kernels,
+    load,
+    lower,
+    lower_folded,
+    plans,
+    weight_bytes,
+)
 from support.reference import relative_error
 from support.transformers import SMALL, assert_agrees, decoder, export_decoder, quantized
 from vkq import VkqPartitioner
@@ -26,12 +36,13 @@ def generate(run, tokens, lengths):
 
 
 @pytest.mark.parametrize(
-    ("family", "scheme"), [("Llama", "8da4w"), ("Llama", "4w"), ("Qwen3", "4w")]
+    ("family", "scheme", "route"),
+    [("Llama", "8da4w", lower_folded), ("Llama", "4w", lower), ("Qwen3", "4w", lower_folded)],
 )
-def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, monkeypatch):
+def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypatch):
     floating = decoder(family, head_dim=16)
     model = quantized(floating, scheme)
-    edge = lower(export_decoder(model))
+    edge = route(export_decoder(model))
     (plan,) = plans(edge)
     assert (len(plan["inputs"]), len(plan["outputs"]), len(plan["states"])) == (2, 1, 4)
     counts = collections.Counter(kernels(edge))
@@ -52,28 +63,30 @@ def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, monkeypatch):
 
 def test_tied_weights_are_stored_once():
     model = quantized(decoder(vocab_size=4096, num_hidden_layers=1), "8da4w")
-    assert weight_bytes(lower(export_decoder(model))) < 4096 * 64 * 5 / 8 * 1.6
+    assert weight_bytes(lower_folded(export_decoder(model))) < 4096 * 64 * 5 / 8 * 1.6
 
 
 @pytest.mark.parametrize("scheme", ["8da4w", "8da8w"])
 def test_bert_with_a_mask_and_dynamic_sizes(scheme):
     floating = transformers.BertModel(transformers.BertConfig(vocab_size=96, **SMALL)).eval()
     model, sizes = quantized(floating, scheme), {0: Dim("batch", max=4), 1: Dim("tokens", max=64)}
-    edge = lower(model, [torch.ones(2, 5).long(), torch.ones(2, 5).long()], [sizes, sizes])
-    assert len(delegates(edge)) == 1
-    run = load(edge)
-    for batch, length in [(3, 21), (1, 64)]:
+    program = export(model, [torch.ones(2, 5).long(), torch.ones(2, 5).long()], [sizes, sizes])
+    run = load(lower_folded(program))
+    for batch, length in [(1, 64), (3, 21)]:
         args = torch.randint(96, [batch, length]), torch.ones(batch, length).long()
         args[1][0, 9:] = 0
         assert_agrees(run(*args)[0], model(*args)[0], floating(*args)[0], scheme)
+    assert_each_node_agrees(program, *args)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_vit(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "route"), [(torch.float32, lower), (torch.bfloat16, lower_folded)]
+)
+def test_vit(dtype, route):
     config = transformers.ViTConfig(image_size=24, patch_size=8, **SMALL)
     floating = transformers.ViTForImageClassification(config).eval().to(dtype)
     model, image = quantized(floating, "4w"), torch.randn(2, 3, 24, 24).to(dtype)
-    edge = lower(model, [image])
+    edge = route(model, [image])
     assert len(delegates(edge)) == 1
     (logits,) = load(edge)(image)
     assert logits.dtype == dtype

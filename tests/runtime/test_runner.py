@@ -91,6 +91,7 @@ def test_the_backend_option_overrides_the_environment(vkq_run):
         ("model.pte --input short.npy", "has 479 bytes of data"),
         ("model.pte --input text.npy", "not a valid .npy file"),
         ("model.pte --input x.npy --output missing/out.npy", "cannot be written"),
+        ("model.pte --input x.npy --output out.npz", ".npz"),
     ],
 )
 def test_errors_name_their_cause(vkq_run, line, cause):

@@ -9,9 +9,10 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.runtime import Runtime
 from torch.utils._pytree import tree_leaves
 
+import vkq
 from support.kernels import Const
 from support.reference import assert_same, reference
-from vkq import VkqPartitioner, last_error
+from vkq import VkqPartitioner, _export, last_error
 from vkq.backend.frontend.registry import operator_name
 from vkq.backend.serialization.container import decode
 
@@ -91,6 +92,20 @@ def lower(model, args=(), dynamic=None, *, on_cpu=(), config=None, **buffers):
     return edge
 
 
+def lower_folded(model, args=(), dynamic=None):
+    """As vkq.export does, which is much faster. Asserts that one delegate has every node."""
+    edge = _export.lower(export(model, args, dynamic), VkqPartitioner())
+    assert (len(delegates(edge)), cpu_operators(edge)) == (1, [])
+    return edge
+
+
+def assert_each_node_agrees(program, *args, **kwargs):
+    """Errors do not add up in verify, so even quantized activations get a tight tolerance."""
+    found = vkq.verify(program, args, kwargs)
+    assert found, found
+    assert not found.refusals
+
+
 def load(pte, method="forward"):
     data = pte if isinstance(pte, bytes) else pte.to_executorch().buffer
     program = Runtime.get().load_program(data)
@@ -103,6 +118,13 @@ def load(pte, method="forward"):
             raise RuntimeError(last_error()) from error
 
     return run
+
+
+def run_export(model, *args):
+    """Through vkq.export, and asserts that every node was delegated."""
+    pte = vkq.export(model, args)
+    assert not pte.executorch_program.execution_plan[0].operators
+    return load(pte.buffer)(*args)
 
 
 class Cases(torch.nn.Module):

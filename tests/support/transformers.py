@@ -30,6 +30,7 @@ def export_decoder(model):
 
 
 def assert_agrees(actual, eager, floating, scheme):
-    """Quantized activations can flip a code, so they are held to the quantization's own error."""
+    """Quantized activations can flip a code, so a whole model is held only to the quantization's
+    own error. That could hide a fault: call assert_each_node_agrees too."""
     limit = 1e-3 if scheme == "4w" else relative_error(eager, floating)
     assert relative_error(actual, eager) < limit

@@ -1,25 +1,18 @@
-"""The vkq command. Most tests call it in this process, since importing PyTorch is slow."""
+"""The vkq command, on a small program."""
 
 import json
-import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-import transformers
 from executorch.devtools import Inspector
-from PIL import Image
 from torch import nn
 
 import vkq
-from support.programs import export, load, run_command
-from support.reference import relative_error
-from support.transformers import SMALL
+from support.programs import export, run_command
 from support.wrong_kernels import FLOAT_ADD, FLOAT_SUBTRACT, spoil
 from vkq import recipes
-from vkq_cli.main import main
 
 
 class Model(nn.Module):
@@ -51,25 +44,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def command(folder, monkeypatch, capfd):
+@pytest.fixture(autouse=True)
+def _in_the_folder(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    monkeypatch.setenv("VKQ_DEVICE", "")
-    monkeypatch.setenv("VK_KHRONOS_VALIDATION_LOG_FILENAME", "stdout")  # for vkq-run
-
-    def run(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["vkq", *line.split()])
-        capfd.readouterr()
-        try:
-            code = main()
-        except SystemExit as stop:
-            code = stop.code
-        out, err = capfd.readouterr()
-        assert code == status, err
-        return err if status == 2 else json.loads(out) if "--json" in line else out
-
-    vkq.devices()  # opens the validation layer's log before its name changes
-    return run
 
 
 def test_devices(command):
@@ -77,6 +54,13 @@ def test_devices(command):
     assert vkq.selected_device().startswith(device["name"])
     assert f"{device['class']} tuning" in device["fast_paths"]
     assert device["name"] in command("devices")
+
+
+def test_devices_lists_them_despite_a_bad_choice(command, monkeypatch):
+    monkeypatch.setenv("VKQ_DEVICE", "abacus")
+    found = command("devices --json")
+    assert [each["selected"] for each in found["devices"]] == [False] * len(vkq.devices())
+    assert "abacus" in found["warning"]
 
 
 def test_devices_says_how_to_get_a_driver():
@@ -188,51 +172,3 @@ def test_an_error_is_one_line(command, line, cause):
     assert all(each.endswith("...") for each in progress)
     assert error.startswith("vkq")
     assert cause in error
-
-
-def _export_folder(command, model, tmp_path, flags):
-    model.save_pretrained(tmp_path)
-    found = command(f"export {tmp_path} -o {tmp_path}/model.pte --json {flags}")
-    assert (found["delegates"], found["on_cpu"]) == (1, [])
-    return load((tmp_path / "model.pte").read_bytes())
-
-
-def test_a_hugging_face_encoder(command, tmp_path):
-    sizes = SMALL | {"num_hidden_layers": 1, "vocab_size": 99, "max_position_embeddings": 22}
-    model = transformers.RobertaModel(transformers.RobertaConfig(**sizes)).eval()
-    run = _export_folder(command, model, tmp_path, "--scheme 8w --max-batch 3")
-    tokens, mask = torch.randint(99, (3, 20)), torch.ones(3, 20, dtype=torch.int64)
-    assert relative_error(run(tokens, mask)[0], model(tokens, mask)[0]) < 0.02
-    assert "only 20 positions" in command(f"export {tmp_path} --max-tokens 21", status=2)
-    transformers.RobertaConfig(**sizes | {"num_hidden_layers": 2}).save_pretrained(tmp_path)
-    assert "the checkpoint lacks 16 weights" in command(f"export {tmp_path}", status=2)
-
-
-def test_a_hugging_face_language_model(command, tmp_path):
-    config = transformers.GPT2Config(n_embd=64, n_layer=1, n_head=4, vocab_size=99, n_positions=32)
-    model = transformers.GPT2LMHeadModel(config).eval()
-    run = _export_folder(command, model, tmp_path, "--scheme 8da8w")
-    tokens = torch.randint(99, (1, 6))
-    run(tokens[:, :5], torch.arange(5))
-    (logits,) = run(tokens[:, 5:], torch.tensor([5]))
-    assert relative_error(logits, model(tokens).logits[:, 5:]) < 0.05
-    (delegate,) = command(f"inspect {tmp_path}/model.pte --json")["methods"][0]["delegates"]
-    assert delegate["weights"][0]["format"] == "int8"
-
-
-def test_a_hugging_face_image_model_at_static_int8(command, tmp_path):
-    config = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=9
-    )
-    model = transformers.ResNetForImageClassification(config).eval()
-    processor = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 32}}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
-    (tmp_path / "images").mkdir()
-    for name in "ab":
-        Image.effect_noise((50, 40), 99).save(tmp_path / "images" / f"{name}.png")
-    flags = f"--scheme int8 --calibration {tmp_path}/images"
-    run = _export_folder(command, model, tmp_path, flags)
-    x = torch.randn(1, 1, 32, 32).clamp(-2, 2).repeat(1, 3, 1, 1) / 2
-    assert relative_error(run(x)[0], model(x).logits) < 0.05
-    shutil.copy("x.npy", tmp_path / "images" / "c.png")
-    assert "c.png: cannot be read as an image" in command(f"export {tmp_path} {flags}", status=2)

@@ -88,7 +88,7 @@ def test_a_wrong_kernel_is_seen_in_tiny_and_in_coarse_values(monkeypatch, size, 
 
 def test_an_operator_that_nothing_can_run_is_named():
     x = torch.randn(5)
-    with pytest.raises(RuntimeError, match=r"has no kernel for it.*aten::sort"):
+    with pytest.raises(RuntimeError, match=r"has no CPU kernel for aten::sort"):
         vkq.verify(export(lambda x: x.sort().values + 1, [x]), (x,))
 
 

@@ -1,0 +1,43 @@
+"""int64 and fp64, which the device holds in 32 bits: eager's answer, or an error."""
+
+import pytest
+import torch
+from executorch.exir import to_edge_transform_and_lower
+from torch.export import Dim
+
+from support.programs import cpu_operators, export, load, lower
+from support.reference import assert_close, assert_same
+from vkq import VkqPartitioner
+
+
+def test_a_range_past_int32_stays_on_the_cpu():
+    def model(x):
+        return torch.arange(0, 2**32 - 1, 2**30), x + 1
+
+    x = torch.zeros(3)
+    edge = to_edge_transform_and_lower(export(model, [x]), partitioner=[VkqPartitioner()])
+    assert cpu_operators(edge) == ["aten.arange.start_step"]
+    assert_same(load(edge)(x), model(x))
+
+
+def test_a_size_that_outgrows_int32_fails_the_call():
+    def model(x):
+        return x / (x.shape[0] * 500_000_000)
+
+    run = load(lower(model, [torch.ones(3)], [{0: Dim("n", max=8)}]))
+    assert_same(run(torch.ones(4)), model(torch.ones(4)))
+    with pytest.raises(RuntimeError, match="int32"):
+        run(torch.ones(5))
+
+
+def test_a_row_that_is_wholly_masked_with_the_least_double():
+    least = torch.finfo(torch.float64).min
+
+    def model(x, bias, hidden, constant):
+        scores = x.masked_fill(hidden, least), x + bias, x + constant
+        return [each.softmax(-1) for each in scores]
+
+    x, hidden = torch.randn(2, 4).double(), torch.tensor([[True] * 4, [True, False] * 2])
+    bias = torch.zeros_like(x).masked_fill(hidden, least)
+    run = load(lower(model, [x, bias, hidden], constant=bias.clone()))
+    assert_close(run(x, bias, hidden), model(x, bias, hidden, bias))

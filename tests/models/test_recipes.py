@@ -1,0 +1,113 @@
+"""vkq.recipes leaves a model that runs in eager, exports, and gives torchao's numbers."""
+
+import copy
+
+import pytest
+import torch
+import transformers
+from executorch.backends.xnnpack.partition.config import SigmoidConfig
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import to_edge_transform_and_lower
+from torch import nn
+from torch.utils._pytree import tree_leaves
+from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+
+import vkq
+from support.programs import delegates, run_export
+from support.reference import assert_same, relative_error
+from support.transformers import SMALL, decoder, export_decoder, quantized
+from vkq import recipes
+
+ONE_LAYER = {"num_hidden_layers": 1}
+
+
+@pytest.fixture(autouse=True)
+def _no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def test_the_numbers_are_torchaos():
+    ours, x = nn.Linear(64, 8), torch.randn(2, 3, 64)
+    theirs = copy.deepcopy(ours)
+    config = Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32))
+    quantize_(theirs, config)
+    assert_same(recipes.quantize(ours, "8da4w")(x), theirs(x))
+
+
+def test_a_filter_keeps_layers_in_float():
+    model = nn.Sequential(nn.Embedding(9, 32), nn.Linear(32, 32), nn.Linear(32, 32))
+    before = [layer.weight.clone() for layer in model]
+    recipes.quantize(model, "4w", filter_fn=lambda layer, name: name != "1")
+    kept = [torch.equal(layer.weight, old) for layer, old in zip(model, before, strict=True)]
+    assert kept == [False, True, False]
+
+
+def test_a_quantized_model_is_not_quantized_again():
+    model, x = recipes.quantize(nn.Linear(32, 8), "8da8w"), torch.randn(2, 32)
+    expected = model(x)
+    assert_same(recipes.quantize(model, "4w")(x), expected)
+
+
+def encoder_layer():
+    return nn.TransformerEncoderLayer(32, 2, 32, batch_first=True), torch.randn(1, 5, 32)
+
+
+def siglip():
+    config = transformers.SiglipVisionConfig(image_size=16, patch_size=8, **SMALL | ONE_LAYER)
+    return transformers.SiglipVisionModel(config), torch.randn(1, 3, 16, 16)
+
+
+def whisper():
+    sizes = {
+        "d_model": 32,
+        "encoder_layers": 1,
+        "encoder_attention_heads": 2,
+        "encoder_ffn_dim": 32,
+    }
+    config = transformers.WhisperConfig(num_mel_bins=4, max_source_positions=5, **sizes)
+    model = transformers.models.whisper.modeling_whisper.WhisperEncoder(config)
+    return model, torch.randn(1, 4, 10)
+
+
+def mamba():
+    config = transformers.MambaConfig(vocab_size=32, hidden_size=32, use_cache=False, **ONE_LAYER)
+    return transformers.MambaForCausalLM(config), torch.tensor([[3, 1]])
+
+
+@pytest.mark.parametrize("make", [encoder_layer, siglip, whisper, mamba])
+def test_a_model_that_reads_its_layers_weights(make):
+    floating, x = make()
+    model = quantized(floating.eval(), "8w")
+    eager = tree_leaves(model(x))[0]
+    assert 0 < relative_error(eager, tree_leaves(floating(x))[0]) < 0.05
+    assert relative_error(run_export(model, x)[0], eager) < 1e-4
+
+
+class Picker(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 8)
+
+    def forward(self, x):
+        columns = torch.cat([torch.arange(3) + 1, torch.arange(2) * 2])
+        return self.layer(x)[:, columns] + 1
+
+
+def test_static_int8_leaves_integers_alone():
+    floating, x = Picker(), torch.randn(4, 8)
+    model = recipes.quantize_static(floating, [x])
+    assert relative_error(model(x), floating(x)) < 0.02
+    assert relative_error(run_export(model, x)[0], model(x)) < 1e-5
+
+
+def test_a_decoder_runs_in_eager_and_lowers_beside_another_partitioner():
+    model, tokens = quantized(decoder(**ONE_LAYER), "8da4w"), torch.randint(96, [1, 5])
+    program, expected = export_decoder(model), model(tokens).logits
+    partitioners = [XnnpackPartitioner([SigmoidConfig]), vkq.VkqPartitioner()]
+    edge = to_edge_transform_and_lower(program, partitioner=partitioners)
+    assert {each.backend_id for each in delegates(edge)} == {"XnnpackBackend", "VkqBackend"}
+
+    module = program.module()
+    pieces = [module(input_ids=tokens[:, at], cache_position=at) for at in torch.arange(5).split(3)]
+    assert relative_error(torch.cat(pieces, 1), expected) < 1e-5

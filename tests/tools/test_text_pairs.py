@@ -1,0 +1,75 @@
+"""A text encoder from `vkq export` scores a pair of texts as transformers does."""
+
+import pytest
+import torch
+import transformers
+
+from support.programs import load
+from support.reference import relative_error
+from support.transformers import SMALL
+from vkq_cli.hugging_face import encoders
+from vkq_cli.hugging_face.segments import separator_of
+from vkq_cli.output import CommandError
+
+SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+WORDS = [*SPECIAL, "how", "many", "people", "live", "in", "berlin", "has", "about", "million"]
+
+
+@pytest.fixture
+def ranker(tmp_path):
+    config = transformers.BertConfig(
+        vocab_size=len(WORDS),
+        num_labels=3,
+        initializer_range=0.2,
+        **SMALL | {"num_hidden_layers": 1},
+    )
+    model = transformers.BertForSequenceClassification(config).eval().requires_grad_(False)
+    model.save_pretrained(tmp_path)
+    tokenizer().save_pretrained(tmp_path)
+    return model
+
+
+def tokenizer():
+    return transformers.BertTokenizer(vocab={word: i for i, word in enumerate(WORDS)})
+
+
+def exported(command, folder, flags=""):
+    found = command(f"export {folder} -o {folder}/model.pte --scheme float --json {flags}")
+    assert (found["delegates"], found["on_cpu"]) == (1, [])
+    return load((folder / "model.pte").read_bytes()), found["warnings"]
+
+
+def test_segments_follow_from_the_separators(command, ranker, tmp_path):
+    run, warnings = exported(command, tmp_path, "--max-batch 2")
+    texts = ["how many", "how many people"], ["berlin has", "about million live in berlin"]
+    for given in (texts, texts[:1]):
+        encoded = tokenizer()(*given, padding=True, return_tensors="pt")
+        (logits,) = run(encoded.input_ids, encoded.attention_mask)
+        assert relative_error(logits, ranker(**encoded).logits) < 1e-4
+    assert warnings == []
+
+
+def test_segments_as_a_third_input(command, ranker, tmp_path):
+    run, _ = exported(command, tmp_path, "--token-type-ids")
+    inputs = torch.tensor([[2, 5, 6, 7]]), torch.ones(1, 4).long(), torch.tensor([[1, 0, 1, 0]])
+    assert relative_error(run(*inputs)[0], ranker(*inputs).logits) < 1e-4
+
+
+def test_verify_compares_with_transformers_own_call(command, ranker, tmp_path, monkeypatch):
+    line = f"verify {tmp_path} --scheme float --max-tokens 32 --json"
+    assert command(line)["ok"]
+    monkeypatch.setattr(encoders, "separator_of", lambda tokenizer: None)
+    assert command(line, status=1)["mismatch"]["operator"] == "the export"
+
+
+def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):
+    for path in tmp_path.glob("tokenizer*"):
+        path.unlink()
+    _, (warning,) = exported(command, tmp_path, "--max-tokens 2")
+    assert "--token-type-ids" in warning
+
+
+def test_a_tokenizer_with_other_segments_is_refused():
+    funnel = transformers.FunnelTokenizer(model_input_names=["input_ids", "token_type_ids"])
+    with pytest.raises(CommandError, match="--token-type-ids"):
+        separator_of(funnel)  # it gives its first token a segment of its own
