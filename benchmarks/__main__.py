@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 import vkq
-from benchmarks import conversions, embeddings, formats, linear, networks, transformers
+from benchmarks import conversions, embeddings, export_time, formats, linear, networks, transformers
 from benchmarks.measure import Run
 
 SUITES = {
@@ -27,6 +27,7 @@ SUITES = {
     "perplexity": transformers.perplexity,
     "convolutions": networks.convolutions,
     "networks": networks.whole,
+    "export": export_time.exports,
 }
 
 
@@ -38,6 +39,12 @@ def main() -> int:
         type=Path,
         metavar="LIBRARY",
         help="a shared library that registers ExecuTorch's in-tree VulkanBackend",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="PYTHON",
+        help="the Python of an environment that has an earlier vkq, for the export suite",
     )
     parser.add_argument("--calls", type=int, default=21, help="timed calls of each contender")
     parser.add_argument(
@@ -51,6 +58,8 @@ def main() -> int:
         parser.error(f"no suite is named {', '.join(sorted(unknown))}")
     if options.calls < 1:
         parser.error("--calls must be at least 1")
+    if options.baseline and not options.baseline.is_file():
+        parser.error(f"--baseline: {options.baseline} is not a file")
     try:
         if options.in_tree:
             ctypes.CDLL(str(options.in_tree.resolve()))
@@ -63,7 +72,7 @@ def main() -> int:
     # After copying a result, PyTorch's idle threads spin on the cores that a software driver needs.
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    run = Run(options.calls, options.in_tree, options.reuse)
+    run = Run(options.calls, options.in_tree, options.reuse, options.baseline)
     with torch.no_grad():
         for name in options.suites or SUITES:
             SUITES[name](run)

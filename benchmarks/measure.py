@@ -36,6 +36,7 @@ class Run:
     calls: int
     in_tree: Path | None
     reuse: Path | None = None
+    baseline: Path | None = None  # a Python that has an earlier vkq
     missed: list[str] = field(default_factory=list)
 
     def program(self, name: str, build: Callable[[], bytes | None]) -> bytes:
@@ -64,10 +65,12 @@ class Run:
     def at_most(self, name: str, ratio: float, limit: float) -> str:
         return self._verdict(name, ratio, ratio <= limit)
 
-    def speedup(self, name: str, times: Mapping[str, float], least: float) -> str:
-        if "in-tree" not in times:
+    def speedup(
+        self, name: str, times: Mapping[str, float], least: float, over: str = "in-tree"
+    ) -> str:
+        if over not in times:
             return "not run"
-        ratio = times["in-tree"] / times["vkq"]
+        ratio = times[over] / times["vkq"]
         return self._verdict(name, ratio, ratio >= least)
 
     def _verdict(self, name: str, ratio: float, met: bool) -> str:

@@ -1,5 +1,6 @@
 """Every test runs under Vulkan's validation layer, and fails if the layer reports anything."""
 
+import functools
 import gc
 import os
 import tempfile
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch._export import utils as export_utils
 
 pytest.register_assert_rewrite("support")
 
@@ -24,6 +26,9 @@ os.environ.update(
 )
 torch.set_num_threads(1)
 gc.set_threshold(200_000)  # export makes millions of small objects
+# PyTorch lists its C++ operators again for each namespace in each decomposition, which would take
+# a fifth of the tests' time. The list does not change.
+export_utils._materialize_cpp_cia_ops = functools.cache(export_utils._materialize_cpp_cia_ops)
 
 
 def pytest_report_header():
