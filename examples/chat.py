@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--max-tokens", type=int, default=200, help="in each answer")
     options = parser.parse_args()
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
-    print(f"exporting {MODEL}, which takes a few minutes", flush=True)
+    print(f"exporting {MODEL}, which takes about a minute", flush=True)
     conversation = Conversation(
         load(vkq.export(export_decoder(quantize(pretrained(), options.scheme), CONTEXT, PIECE)))
     )

@@ -29,11 +29,12 @@ def main() -> None:
     try:
         options.out.mkdir(parents=True, exist_ok=True)
         vkq.selected_device()  # fails now, rather than after the export
+        print(f"loading {MODEL}", flush=True)
         model = AutoModelForImageClassification.from_pretrained(MODEL).eval()
     except (OSError, RuntimeError) as error:
         sys.exit(str(error))
 
-    print(f"quantizing {MODEL}", flush=True)
+    print("quantizing", flush=True)
     quantized = quantize_static(model, map(pixels, calibration_photos()))
     print("lowering", flush=True)
     pte, path = vkq.export(quantized, (image,)), options.out / "resnet50.pte"

@@ -8,7 +8,9 @@ from torch.export import ExportedProgram
 
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
-    return ExportedProgram.run_decompositions(program, _default_decomposition_table())
+    table = _default_decomposition_table()
+    result: ExportedProgram = ExportedProgram.run_decompositions(program, table)
+    return result
 
 
 def decompose_when_functionalized(program: ExportedProgram) -> None:
@@ -17,7 +19,7 @@ def decompose_when_functionalized(program: ExportedProgram) -> None:
     It skips the second call if there is nothing left to do. No other partitioner loses an operator
     that it wants to keep, since the second call would be made for vkq, which keeps none.
     """
-    program.run_decompositions = partial(_run_decompositions, program)  # type: ignore[method-assign]
+    program.run_decompositions = partial(_run_decompositions, program)
 
 
 def _run_decompositions(program: ExportedProgram, table: Any = None, **options: Any) -> Any:

@@ -19,7 +19,7 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     spell_out_buffer_copies(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]
     if any(map(is_traceable_wrapper_subclass, tensors)):
-        return program.run_decompositions({})
+        program = program.run_decompositions({})
     return program
 
 
