@@ -49,8 +49,7 @@ void call(vkq::Executor& executor, int64_t free_size, bool profile) {
       input.bytes = tensor->element_size();
       for (uint32_t d = 0; d < tensor->shape()->size(); ++d) {
         const auto& size = *plan.expressions()->Get(tensor->shape()->Get(d));
-        input.shape[d] =
-            size.opcode() == vkq::schema::Opcode::Constant ? size.a() : free_size;
+        input.shape[d] = size.opcode() == vkq::schema::Opcode::Constant ? size.a() : free_size;
         input.bytes *= static_cast<size_t>(input.shape[d]);
       }
       attach(input);
