@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <set>
 #include <stdexcept>
 
 #include "array.h"
@@ -36,14 +37,13 @@ Exit status: 0 on success, 1 if an output differs, 2 on any other error.
 namespace {
 
 // Any other name is taken for raw bytes, but these would pass for a file that they are not.
-const std::string& array_path(const std::string& flag, const std::string& path) {
+std::string array_path(const std::string& flag, const std::string& path) {
+  const std::set<std::string> foreign = {".npz", ".pt",  ".pth",  ".safetensors", ".pkl", ".h5",
+                                         ".mat", ".csv", ".json", ".png",         ".jpg", ".jpeg"};
   const std::string extension = extension_of(path);
-  for (const char* foreign : {".npz", ".pt", ".pth", ".safetensors", ".pkl", ".h5", ".mat", ".csv",
-                              ".json", ".png", ".jpg", ".jpeg"}) {
-    if (extension == foreign) {
-      throw std::runtime_error(flag + " takes a .npy file or a raw one, not the " + foreign +
-                               " format: " + path);
-    }
+  if (foreign.count(extension) > 0) {
+    throw std::runtime_error(flag + " takes a .npy file or a raw one, not the " + extension +
+                             " format: " + path);
   }
   return path;
 }

@@ -14,7 +14,7 @@ constexpr size_t kHeaderWords = 5;
 constexpr uint32_t kSpecIdDecoration = 1;
 
 // SPIR-V's opcodes.
-enum Opcode : uint8_t {
+enum SpirvOpcode : uint8_t {
   kTypeBool = 20,
   kConstantTrue = 41,
   kConstantFalse = 42,
