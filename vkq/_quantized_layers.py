@@ -4,12 +4,16 @@
 directly, as nn.MultiheadAttention does, still runs, and export traces three plain operators.
 """
 
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
-from torch.nn.utils.parametrize import register_parametrization
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.nn import Linear, Module, Parameter
+from torch.nn.functional import linear
+from torch.nn.utils.parametrize import cached, register_parametrization
+from torch.overrides import TorchFunctionMode
 from torchao.quantization import IntxUnpackedToInt8Tensor
 
 _INT4: torch.dtype = vars(torch)["int4"]  # PyTorch's type stubs lack it
@@ -17,10 +21,15 @@ _GROUP = 32
 _INT8_RANGE = (-128, 127)
 
 
-def has_float_weight(layer: Module) -> bool:
-    """Not if it is quantized already, or computed from other parameters, as by weight norm."""
+def has_float_rows(layer: Module) -> bool:
+    """Not if the weight is quantized already, or computed from others, as by weight norm.
+
+    Nor if a row has a single element, which its own scale would only make larger.
+    """
     weight = dict(layer.named_parameters(recurse=False)).get("weight")
-    return type(weight) is Parameter and weight.is_floating_point() and weight.numel() > 0
+    if type(weight) is not Parameter or not weight.is_floating_point():
+        return False
+    return weight.dim() == 2 and weight.shape[0] > 0 and weight.shape[1] > 1
 
 
 def quantize_weight(layer: Module, bits: int) -> None:
@@ -33,7 +42,11 @@ def quantize_weight(layer: Module, bits: int) -> None:
 
 
 def quantize_input(layer: Module) -> None:
-    layer.register_forward_pre_hook(_quantize_first_argument, with_kwargs=True)
+    """Of a linear layer whose weight is quantized."""
+    if type(layer).forward is Linear.forward:
+        layer.register_forward_pre_hook(_quantize_only_argument, with_kwargs=True)
+    else:
+        _quantize_inside_forward(layer)
 
 
 class _Codes(Module):
@@ -56,17 +69,51 @@ class _Codes(Module):
         return weight
 
 
-def _quantize_first_argument(
+def _quantize_only_argument(
     _layer: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if args:
-        return (_rounded_to_int8(args[0]), *args[1:]), kwargs
-    name, value = next(iter(kwargs.items()))
-    return args, kwargs | {name: _rounded_to_int8(value)}
+    (x,) = *args, *kwargs.values()
+    return (_rounded_to_int8(x),), {}
+
+
+def _quantize_inside_forward(layer: Module) -> None:
+    """A subclass may take any arguments, and use its input again, as for a residual."""
+    forward = type(layer).forward
+
+    @wraps(forward)
+    def quantizing_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+        # Cached, the weight is the same tensor each time that it is read.
+        with cached(), _Int8Inputs(self.weight):
+            return forward(self, *args, **kwargs)
+
+    # A parametrized layer has a class of its own, so no other layer changes.
+    type(layer).forward = quantizing_forward
+
+
+class _Int8Inputs(TorchFunctionMode):
+    """Rounds the input of each `linear` with this weight."""
+
+    def __init__(self, weight: object) -> None:
+        self.weight = weight
+
+    def __torch_function__(
+        self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is linear:
+            given = dict(zip(("input", "weight", "bias"), args, strict=False), **kwargs)
+            if given["weight"] is self.weight:
+                return linear(_rounded_to_int8(given["input"]), given["weight"], given.get("bias"))
+        return function(*args, **kwargs)
 
 
 def _rounded_to_int8(x: Tensor) -> Tensor:
     """With a scale and a zero point for each token."""
+    if x.is_nested:  # nn.TransformerEncoder makes these of a padded batch
+        rows = [_rounded_to_int8(each) for each in x.unbind()]
+        return torch.nested.as_nested_tensor(rows, layout=x.layout)
+    if statically_known_true(x.numel() == 0):
+        return x
     ops, block = torch.ops.torchao, [1] * (x.dim() - 1) + [x.shape[-1]]
     scales, zeros = ops.choose_qparams_affine(
         x, "ASYMMETRIC", block, torch.int8, *_INT8_RANGE, zero_point_dtype=torch.int8

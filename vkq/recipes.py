@@ -9,7 +9,7 @@ from torch.nn import Embedding, Linear, Module
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
 import vkq_schemes
-from vkq._quantized_layers import has_float_weight, quantize_input, quantize_weight
+from vkq._quantized_layers import has_float_rows, quantize_input, quantize_weight
 from vkq._static_int8 import with_observers
 
 __all__ = ["SCHEMES", "export_decoder", "quantize", "quantize_static"]
@@ -32,15 +32,18 @@ def quantize(
     if scheme not in SCHEMES:
         raise ValueError(f"unknown scheme {scheme!r}: use one of {', '.join(SCHEMES)}")
     kinds = (Linear, Embedding) if embeddings else (Linear,)
-    layers = [
-        layer
+    layers = {
+        name: layer
         for name, layer in model.named_modules()
         if isinstance(layer, kinds)
-        and has_float_weight(layer)
+        and has_float_rows(layer)
         and (filter_fn is None or filter_fn(layer, name))
-    ]
+    }
+    for name, layer in layers.items():
+        if layer.weight.dtype == torch.float64:
+            raise ValueError(f"the layer {name!r} is fp64: call model.float() before quantizing")
     chosen = vkq_schemes.SCHEMES[scheme]
-    for layer in layers:
+    for layer in layers.values():
         quantize_weight(layer, chosen.weight_bits)
         if chosen.quantizes_inputs and isinstance(layer, Linear):
             quantize_input(layer)

@@ -49,6 +49,46 @@ def test_a_quantized_model_is_not_quantized_again():
     assert_same(recipes.quantize(model, "4w")(x), expected)
 
 
+class Residual(nn.Linear):
+    def forward(self, factor, pair):
+        return factor * super().forward(pair[0]) + pair[0]
+
+
+def test_a_subclass_has_only_the_input_of_its_product_rounded():
+    layer, x = Residual(32, 32), torch.randn(3, 32)
+    plain = nn.Linear(32, 32)
+    plain.load_state_dict(layer.state_dict())
+    expected = 2 * recipes.quantize(plain, "8da4w")(x) + x
+    layer = copy.deepcopy(recipes.quantize(layer, "8da4w"))
+    assert_same(layer(2, (x,)), expected)
+    for strict in (False, True):
+        program = torch.export.export(layer, (2, (x,)), strict=strict)
+        assert_same(program.module()(2, (x,)), expected)
+
+
+def test_a_padded_batch_in_pytorchs_encoder():
+    layer, x = encoder_layer()
+    model = recipes.quantize(nn.TransformerEncoder(layer, 1).eval(), "8da8w")
+    padding = torch.tensor([[False] * 3 + [True] * 2])
+    padded = model(x, src_key_padding_mask=padding)
+    assert relative_error(padded[:, :3], model(x[:, :3])) < 1e-4
+
+
+def test_a_single_column_stays_in_float_and_no_rows_are_no_error():
+    model = nn.Sequential(nn.Linear(1, 32), nn.Linear(32, 4))
+    column = model[0].weight.clone()
+    recipes.quantize(model, "8da4w")
+    assert_same(model[0].weight, column)
+    assert model(torch.ones(0, 1)).shape == (0, 4)
+
+
+def test_an_fp64_layer_is_refused_before_anything_changes():
+    model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 4).double())
+    with pytest.raises(ValueError, match="'1' is fp64"):
+        recipes.quantize(model, "4w")
+    assert type(model[0]) is nn.Linear
+
+
 def encoder_layer():
     return nn.TransformerEncoderLayer(32, 2, 32, batch_first=True), torch.randn(1, 5, 32)
 
