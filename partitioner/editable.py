@@ -8,6 +8,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
+from vkq.partitioner.wide_floats import spell_out_wide_floats
 
 
 def editable_copy(program: ExportedProgram) -> ExportedProgram:
@@ -17,6 +18,7 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     program._state_dict = {name: _unwrappable(each) for name, each in program.state_dict.items()}
     program._constants = dict(program.constants)
     spell_out_buffer_copies(program)
+    spell_out_wide_floats(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]
     if any(map(is_traceable_wrapper_subclass, tensors)):
         program = program.run_decompositions({})

@@ -30,6 +30,18 @@ def test_a_size_that_outgrows_int32_fails_the_call():
         run(torch.ones(5))
 
 
+def test_arithmetic_on_masks_beyond_fp32():
+    least = torch.finfo(torch.float64).min
+
+    def model(x, hidden):
+        mask = hidden.double()
+        scores = x + mask * least, x + mask * -1e300 - mask * 1e300, (x + mask * -1e300) / 0.5
+        return [each.softmax(-1) for each in scores] + [x / (1 - mask), x + mask.log()]
+
+    x, hidden = torch.randn(2, 4).double(), torch.tensor([[True] * 4, [True, False] * 2])
+    assert_close(load(lower(model, [x, hidden]))(x, hidden), model(x, hidden))
+
+
 def test_a_row_that_is_wholly_masked_with_the_least_double():
     least = torch.finfo(torch.float64).min
 

@@ -5,9 +5,15 @@ from functools import partial
 
 import torch
 
-from vkq.backend.frontend.lowerings.formulas import Operand, apply, apply_float, promote
+from vkq.backend.frontend.lowerings.formulas import (
+    Operand,
+    apply,
+    apply_float,
+    promote,
+    promote_to_float,
+)
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.formats import INT32_MIN, format_of
+from vkq.backend.ir.formats import FLOAT32_MAX, INT32_MIN, format_of
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
@@ -19,11 +25,23 @@ _BOOL_FORMS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
 def typed(name: str, dtype: torch.dtype, *terms: Term | float) -> Term:
     """The float or integer form of a function."""
     if dtype.is_floating_point:
-        return call(name, *(float(t) if isinstance(t, int) else t for t in terms))
+        operands = [float(t) if isinstance(t, int) else t for t in terms]
+        saturates = dtype == torch.float64 and name in ("add", "sub", "mul", "div")
+        return _saturating(name, *operands) if saturates else call(name, *operands)
     if dtype == torch.bool and name in _BOOL_FORMS:
         return call(_BOOL_FORMS[name], *terms)
     checked = dtype == torch.int64 and name in ("add", "sub", "mul")
     return call(f"long_{name}" if checked else f"int_{name}", *terms)
+
+
+def _saturating(name: str, a: Term | float, b: Term | float) -> Term:
+    """fp64 is held as fp32, where the sum of two masks of -1e300 would overflow to -inf."""
+    result = call(name, a, b)
+    is_truly_infinite = call("or", call("isinf", a), call("isinf", b))
+    if name == "div":
+        is_truly_infinite = call("or", is_truly_infinite, call("eq", b, 0.0))
+    overflows = call("and", call("isinf", result), call("xor", is_truly_infinite, 1))
+    return call("where", overflows, call("mul", call("sign", result), FLOAT32_MAX), result)
 
 
 def binary(name: str, graph: Graph, x: Operand, y: Operand, alpha: float = 1) -> Value:
@@ -51,7 +69,7 @@ def _quotient(a: Term, b: Term, dtype: torch.dtype, mode: str) -> Term:
 @lowers("aten.div.Tensor", "aten.div.Scalar", "aten.div.Tensor_mode", "aten.div.Scalar_mode")
 def divide(graph: Graph, x: Operand, y: Operand, mode: str | None = None) -> Value:
     if mode is None:
-        return apply_float(graph, partial(call, "div"), x, y)
+        return apply_float(graph, partial(typed, "div", promote_to_float(x, y)), x, y)
     dtype = promote(x, y)
 
     def build(a: Term, b: Term) -> Term:
