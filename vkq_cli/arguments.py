@@ -53,6 +53,10 @@ def parse_arguments() -> argparse.Namespace:
     _add_call(verify, "default: the program's example inputs")
     verify.add_argument("--tolerance", type=float, default=1e-4, help="per node; default: 1e-4")
 
+    # Abbreviations that scripts may use, and that --own-kernels and --token-type-ids share.
+    export.add_argument("--o", dest="output", type=Path, help=argparse.SUPPRESS)
+    verify.add_argument("--t", "--to", dest="tolerance", type=float, help=argparse.SUPPRESS)
+
     bench = command("bench", "time a .pte's load, its calls and each of its dispatches")
     bench.add_argument("program", type=Path, metavar="MODEL.pte")
     _add_call(bench, "default: made up, at the largest exported shapes")

@@ -8,7 +8,7 @@ from support.programs import load
 from support.reference import relative_error
 from support.transformers import SMALL
 from vkq_cli.hugging_face import encoders
-from vkq_cli.hugging_face.segments import separator_of
+from vkq_cli.hugging_face.token_types import separator_of
 from vkq_cli.output import CommandError
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -60,6 +60,12 @@ def test_verify_compares_with_transformers_own_call(command, ranker, tmp_path, m
     assert command(line)["ok"]
     monkeypatch.setattr(encoders, "separator_of", lambda tokenizer: None)
     assert command(line, status=1)["mismatch"]["operator"] == "the export"
+
+
+def test_verify_of_a_model_with_one_token_type(command, ranker, tmp_path):
+    ranker.config.type_vocab_size = 1
+    type(ranker)(ranker.config).save_pretrained(tmp_path)
+    assert command(f"verify {tmp_path} --scheme float --max-tokens 32 --to 1e-3 --json")["ok"]
 
 
 def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):

@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from vkq_cli.exported import Exported
 from vkq_cli.hugging_face.checkpoint import load_tokenizer
-from vkq_cli.hugging_face.segments import ANSWER, QUESTION, segments_of, separator_of
 from vkq_cli.hugging_face.sizes import batch_size, length_bound, random_tokens
+from vkq_cli.hugging_face.token_types import ANSWER, QUESTION, separator_of, token_types_of
 from vkq_cli.output import CommandError, stage
 
 _NO_TOKENIZER = (
@@ -35,7 +35,7 @@ class _Encoder(torch.nn.Module):
         if token_type_ids is not None:
             inputs["token_type_ids"] = token_type_ids
         elif self.separator is not None:
-            inputs["token_type_ids"] = segments_of(input_ids, attention_mask, self.separator)
+            inputs["token_type_ids"] = token_types_of(input_ids, attention_mask, self.separator)
         return tree_leaves(self.model(**inputs))
 
 
@@ -49,10 +49,10 @@ def export_encoder(model: Any, options: Namespace) -> Exported:
 
     separator, warnings = None, []
     if options.token_type_ids:
-        if not _takes_segments(model):
+        if not _takes_token_types(model):
             raise CommandError(f"--token-type-ids does not apply: {options.model} takes none")
         inputs["token_type_ids"] = encoded.get("token_type_ids", encoded["input_ids"] * 0)
-    elif _takes_segments(model) and getattr(model.config, "type_vocab_size", 2) > 1:
+    elif _tells_texts_apart(model):
         if tokenizer is None:
             warnings.append(_NO_TOKENIZER)
         else:
@@ -65,8 +65,12 @@ def export_encoder(model: Any, options: Namespace) -> Exported:
     return Exported(program, ((), inputs), lambda: model(**encoded), warnings)
 
 
-def _takes_segments(model: Any) -> bool:
+def _takes_token_types(model: Any) -> bool:
     return "token_type_ids" in inspect.signature(model.forward).parameters
+
+
+def _tells_texts_apart(model: Any) -> bool:
+    return _takes_token_types(model) and getattr(model.config, "type_vocab_size", 2) > 1
 
 
 def _encoded_example(model: Any, tokenizer: Any, batch: int, max_tokens: int) -> dict[str, Tensor]:
@@ -75,4 +79,6 @@ def _encoded_example(model: Any, tokenizer: Any, batch: int, max_tokens: int) ->
         tokens = random_tokens(model, batch, min(max_tokens, 16))
         return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     encoded = tokenizer(QUESTION, ANSWER, return_attention_mask=True)
+    if not _tells_texts_apart(model):
+        encoded.pop("token_type_ids", None)
     return {name: torch.tensor([row[:max_tokens]] * batch) for name, row in encoded.items()}

@@ -1,7 +1,7 @@
 """Derives a text encoder's `token_type_ids` from its tokens, so that it needs no input for them.
 
 tokens    [CLS] how big [SEP] very big [SEP] [PAD]
-segments    0    0   0    0     1   1    1     0
+types       0    0   0    0     1   1    1     0
 """
 
 from typing import Any
@@ -14,14 +14,14 @@ QUESTION = "How many people live in Berlin?"
 ANSWER = "Berlin has about 3.7 million residents."
 
 
-def segments_of(tokens: torch.Tensor, mask: torch.Tensor, separator: int) -> torch.Tensor:
+def token_types_of(tokens: torch.Tensor, mask: torch.Tensor, separator: int) -> torch.Tensor:
     is_separator = (tokens == separator).long()
     separators_before = is_separator.cumsum(-1) - is_separator
     return ((separators_before > 0) & (mask != 0)).long()
 
 
 def separator_of(tokenizer: Any) -> int | None:
-    """The token that ends the first segment. None if the tokenizer puts everything in one."""
+    """The token that ends the first text. None if the tokenizer gives all tokens one type."""
     pair, single = tokenizer(QUESTION, ANSWER), tokenizer(QUESTION)
     if not any(pair.get("token_type_ids", ())):
         return None
@@ -36,5 +36,5 @@ def separator_of(tokenizer: Any) -> int | None:
 
 def _gives(separator: int, encoded: Any) -> bool:
     tokens = torch.tensor(encoded["input_ids"])
-    derived = segments_of(tokens, torch.ones_like(tokens), separator)
+    derived = token_types_of(tokens, torch.ones_like(tokens), separator)
     return bool(derived.tolist() == encoded["token_type_ids"])
