@@ -42,7 +42,7 @@ def _plan_lines(printer: Printer, plan: Plan) -> Iterator[str]:
     for number, step in enumerate(plan.steps):
         yield f"step {number}  # {step.origin.name}"
         for choice in step.choices:
-            yield f"  {_conditions(printer, choice)}:"
+            yield f"  {_conditions(printer, choice)}:  # {choice.family}"
             yield from (f"    {_dispatch(printer, each)}" for each in choice.dispatches)
 
 

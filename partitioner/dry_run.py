@@ -11,8 +11,8 @@ from vkq.backend.compiler import compile_graph, enabled_passes
 from vkq.backend.frontend.importer import Importer
 from vkq.backend.frontend.registry import all_lowerings, name_of
 from vkq.backend.ir.refusal import Unsupported
+from vkq.partitioner.grouping import constant_nodes, is_tuple_part
 from vkq.partitioner.remembered_shapes import describe_traced
-from vkq.partitioner.stages import constant_nodes, is_tuple_part
 
 
 class LoweringCrashed(RuntimeWarning):

@@ -18,8 +18,8 @@ from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
+from vkq.partitioner.grouping import assign_partitions, is_tuple_part
 from vkq.partitioner.source_lines import source_line
-from vkq.partitioner.stages import assign_stages, is_tuple_part
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
@@ -79,9 +79,9 @@ class VkqPartitioner(Partitioner):
         for index, module in enumerate(_modules(exported_program.graph_module)):
             refused = Trials().refusals(module.graph, constants, inputs)
             refused |= readers_of_wide(module.graph, too_wide, refused)
-            stages = assign_stages(module.graph, self._accept(module, refused), constants)
-            for node, stage in stages.items():
-                node.meta["delegation_tag"] = tag = f"vkq_{index}_{stage}"
+            partitions = assign_partitions(module.graph, self._accept(module, refused), constants)
+            for node, number in partitions.items():
+                node.meta["delegation_tag"] = tag = f"vkq_{index}_{number}"
                 tags[tag] = self.delegation_spec
         for node in constants:
             _tag_constant(node, tags)

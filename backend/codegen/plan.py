@@ -38,6 +38,7 @@ class Choice:
     dispatches: Sequence[Dispatch]
     guard: Guard = field(default_factory=Guard)
     device_class: DeviceClass = DeviceClass.ANY
+    family: str = field(default="", compare=False)  # for the plan's text
 
 
 @dataclass(frozen=True)

@@ -76,5 +76,6 @@ def _choices(
             possible = guard.condition != 0 and guard.features in tuning.features
             shadowed = any(earlier.guard.covers(guard) for earlier in choices)
             if possible and not shadowed:
-                choices.append(Choice(list(family.emit(problem, configuration)), guard))
+                dispatches = list(family.emit(problem, configuration))
+                choices.append(Choice(dispatches, guard, family=type(family).__name__))
     return choices

@@ -31,7 +31,7 @@ class KernelFamily(ABC, Generic[Problem, Configuration]):
 
     @abstractmethod
     def configurations(self, problem: Problem, tuning: Tuning) -> Sequence[Configuration]:
-        """Tiles, workgroup sizes and the like, best first. None if the family does not apply."""
+        """Tiles, workgroup sizes and the like, best first. Empty if the family does not apply."""
 
     def guard(self, problem: Problem, configuration: Configuration) -> Guard:
         """What the device and the call's sizes must offer."""

@@ -30,20 +30,20 @@ _LONGEST_CHUNK = 32  # elements of K
 
 
 @dataclass(frozen=True)
-class Variant:
+class Tiling:
     tile: Tile
     features: Feature = Feature.NONE
 
 
-def variants(problem: MatmulProblem, tile: Tile) -> list[Variant]:
+def tilings(problem: MatmulProblem, tile: Tile) -> list[Tiling]:
     """With the integer dot product if both operands are codes, and without."""
-    plain = Variant(tile)
-    return [Variant(tile, Feature.INTEGER_DOT), plain] if problem.multiplies_integers else [plain]
+    plain = Tiling(tile)
+    return [Tiling(tile, Feature.INTEGER_DOT), plain] if problem.multiplies_integers else [plain]
 
 
-def dispatches(problem: MatmulProblem, variant: Variant) -> Iterator[Dispatch]:
+def dispatches(problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
     shared = _source_arguments(problem) | _weight_arguments(problem) | _segment_arguments(problem)
-    shared |= _loop_arguments(problem, variant.tile)
+    shared |= _loop_arguments(problem, tiling.tile)
     views = {
         "source": problem.source,
         "row_scales": problem.row_qparams or unused_view([*problem.source.shape[:2], 2]),
@@ -53,7 +53,7 @@ def dispatches(problem: MatmulProblem, variant: Variant) -> Iterator[Dispatch]:
     }
     if problem.operation.groups > 1:  # the kernel finds a group from its column, so N stays whole
         for piece in pieces(views, [1]):
-            yield _dispatch(problem, variant, shared, piece, 0, problem.packed_columns)
+            yield _dispatch(problem, tiling, shared, piece, 0, problem.packed_columns)
         return
     panel_bytes = max(upper_bound(problem.weights.shape[3]) * 4, 1)
     columns_per_binding = max(USABLE_BINDING_BYTES // panel_bytes, 1) * PANEL
@@ -64,19 +64,19 @@ def dispatches(problem: MatmulProblem, variant: Variant) -> Iterator[Dispatch]:
             "operand": narrow(problem.operand, 3, first, count),
         }
         for piece in pieces(views | some_columns, [0, 1]):
-            yield _dispatch(problem, variant, shared, piece, first, count)
+            yield _dispatch(problem, tiling, shared, piece, first, count)
 
 
 def _dispatch(
     problem: MatmulProblem,
-    variant: Variant,
+    tiling: Tiling,
     shared: Arguments,
     views: dict[str, Value],
     first_column: int,
     n: Size,
 ) -> Dispatch:
-    matmul, tile = problem.operation, variant.tile
-    name = "matmul_dot" if Feature.INTEGER_DOT in variant.features else "matmul"
+    matmul, tile = problem.operation, tiling.tile
+    name = "matmul_dot" if Feature.INTEGER_DOT in tiling.features else "matmul"
     target, operand = _by_row(views["target"]), _by_row(views["operand"])
     kernel, epilogue = epilogue_arguments(name, matmul.epilogue, target, operand)
     batch, m = 1 if matmul.groups > 1 else target.shape[0], target.shape[1]

@@ -66,7 +66,10 @@ class Dataflow:
         return self.is_kept(value) or bool(self._readers[value.storage])
 
     def only_reader(self, value: Value) -> Task | None:
-        """It may read the storage through several views. Use this to judge what pays, only."""
+        """This does not prove that the value is read once: the task may have several views of it.
+
+        So it tells whether a fusion pays, and never whether it is right.
+        """
         readers = self.readers(value)
         return readers[0] if len(readers) == 1 and not self.is_kept(value) else None
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from vkq.backend.codegen.dispatch import Dispatch
 from vkq.backend.codegen.plan import Guard
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.matmul_launch import Variant, dispatches, variants
+from vkq.backend.emission.matmul_launch import Tiling, dispatches, tilings
 from vkq.backend.emission.matmul_problem import MatmulProblem
 from vkq.backend.ir.sizes import lower_bound, upper_bound
 from vkq.backend.operations.matmul import Matmul
@@ -16,16 +16,16 @@ _TALL_M = 96
 
 
 @candidate_for(Matmul)
-class TiledMatmul(KernelFamily[MatmulProblem, Variant]):
-    def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Variant]:
+class TiledMatmul(KernelFamily[MatmulProblem, Tiling]):
+    def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Tiling]:
         tile = tuning.tall_tile if lower_bound(problem.m) >= _TALL_M else tuning.matrix_tile
-        return variants(problem, _narrowed(tile, upper_bound(problem.packed_columns)))
+        return tilings(problem, _narrowed(tile, upper_bound(problem.packed_columns)))
 
-    def guard(self, problem: MatmulProblem, variant: Variant) -> Guard:
-        return Guard(features=variant.features)
+    def guard(self, problem: MatmulProblem, tiling: Tiling) -> Guard:
+        return Guard(features=tiling.features)
 
-    def emit(self, problem: MatmulProblem, variant: Variant) -> Iterator[Dispatch]:
-        return dispatches(problem, variant)
+    def emit(self, problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
+        return dispatches(problem, tiling)
 
 
 def _narrowed(tile: Tile, n: int) -> Tile:

@@ -9,31 +9,33 @@ from torch.fx import Graph, Node
 from vkq.backend.frontend.registry import is_assertion
 
 
-def assign_stages(
+def assign_partitions(
     graph: Graph, accepted: Collection[Node], constants: Collection[Node]
 ) -> dict[Node, int]:
-    """Stage n runs its CPU nodes and then its delegate, so no cycle can form."""
-    stage: dict[Node, int] = {}
+    """Partition n runs after the CPU nodes numbered n and before higher ones, so none cycles."""
+    number: dict[Node, int] = {}
 
     def gap(producer: Node, user: Node) -> int:
         return int(producer in accepted and user not in accepted)
 
     fixed = constant_nodes(graph, constants, accepted.__contains__)
     for node in graph.nodes:
-        stage[node] = max((stage[p] + gap(p, node) for p in node.all_input_nodes), default=0)
+        number[node] = max((number[p] + gap(p, node) for p in node.all_input_nodes), default=0)
 
     # What depends only on constants waits for its first reader, or all weights would be
     # dequantized, and alive, at once. The parts of a tuple stay with their node.
     for node in reversed(graph.nodes):
         if node in fixed and node in accepted:
-            stage[node] = min((stage[user] - gap(node, user) for user in node.users), default=0)
+            number[node] = min((number[user] - gap(node, user) for user in node.users), default=0)
     for node in graph.nodes:
         if node in accepted and is_tuple_part(node):
-            stage[node] = stage[node.all_input_nodes[0]]
+            number[node] = number[node.all_input_nodes[0]]
     # Sizes alone are no work for a delegate.
     work = (node for node in accepted if not is_assertion(node))
-    useful = {stage[node] for node in work if not isinstance(node.meta.get("val"), int | SymInt)}
-    return {node: stage[node] for node in graph.nodes if node in accepted and stage[node] in useful}
+    useful = {number[node] for node in work if not isinstance(node.meta.get("val"), int | SymInt)}
+    return {
+        node: number[node] for node in graph.nodes if node in accepted and number[node] in useful
+    }
 
 
 def is_tuple_part(node: Node) -> bool:
