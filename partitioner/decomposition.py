@@ -3,8 +3,12 @@
 from functools import partial
 from typing import Any
 
+import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
+
+# It is in ExecuTorch's table and yet stays in the graph, so it would always ask for a second trace.
+NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
 
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
@@ -17,7 +21,8 @@ def decompose_when_functionalized(program: ExportedProgram) -> None:
     """ExecuTorch calls `run_decompositions({})` to functionalize, and then again with its table.
 
     It skips the second call if there is nothing left to do. No other partitioner loses an operator
-    that it wants to keep, since the second call would be made for vkq, which keeps none.
+    that it wants to keep, since the second call would be made for vkq, which keeps no
+    tensor operator.
     """
     program.run_decompositions = partial(_run_decompositions, program)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
@@ -14,8 +15,9 @@ from torch.fx import GraphModule, Node
 from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
+from vkq.partitioner.affine_shapes import remember_affine_shapes
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
-from vkq.partitioner.decomposition import decompose_when_functionalized
+from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.grouping import assign_partitions, is_tuple_part
@@ -59,7 +61,11 @@ class VkqPartitioner(Partitioner):
         keep_whole(program)
         widen_arguments_for_the_cpu(program)
         decompose_when_functionalized(program)
+        remember_affine_shapes(program)
         return program
+
+    def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
+        return list(NEVER_DECOMPOSED), None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         signature = exported_program.graph_signature
