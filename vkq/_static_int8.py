@@ -19,6 +19,9 @@ def with_observers(module: GraphModule, per_channel: bool) -> GraphModule:
 
 
 class _FloatsOnly(XNNPACKQuantizer):
+    # QAT's patterns take seconds to trace, and need batch norms that PT2E has folded by now.
+    SUPPORTED_PATTERNS = tuple(p for p in XNNPACKQuantizer.SUPPORTED_PATTERNS if not p.is_qat)
+
     def transform_for_annotation(self, model: GraphModule) -> GraphModule:
         # The base class makes a float tensor of the 1 in `indices + 1`, but not in the Scalar form.
         for node in filter(_gives_integers, model.graph.nodes):

@@ -10,7 +10,7 @@ from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
 from torch import nn
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
-from torchao.quantization.pt2e import move_exported_model_to_eval
+from torchao.quantization.pt2e import move_exported_model_to_eval, qat_utils
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e, prepare_qat_pt2e
 
 from support.programs import assert_each_node_agrees, export, kernels, load, lower, lower_folded
@@ -120,6 +120,19 @@ def test_dynamic_sizes_in_either_dim_order(layout):
         assert relative_error(run_floats(x)[0], floating(x)) < 1e-5
 
 
+@pytest.fixture
+def _only_conv2d_patterns(monkeypatch):
+    """torchao spends seconds on tracing the QAT patterns of each kind of convolution."""
+    fold = qat_utils._fold_conv_bn_qat_helper
+
+    def fold_conv2d(model, convolution, *args, **kwargs):
+        is_used = convolution is nn.functional.conv2d
+        return fold(model, convolution, *args, **kwargs) if is_used else model
+
+    monkeypatch.setattr(qat_utils, "_fold_conv_bn_qat_helper", fold_conv2d)
+
+
+@pytest.mark.usefixtures("_only_conv2d_patterns")
 def test_four_convolutions_after_qat_give_the_same_bits_on_every_run():
     x = torch.randn(2, 8, 12, 12)
     blocks = (
