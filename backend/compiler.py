@@ -10,11 +10,14 @@ from vkq.backend.fusion.passes import PASSES, Pass
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.verifier import verify
+from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 
 
-def compile_graph(graph: Graph, dump: Dump | None = None) -> Plan:
+def compile_graph(
+    graph: Graph, settings: Settings = DEFAULT_SETTINGS, dump: Dump | None = None
+) -> Plan:
     run_passes(graph, enabled_passes(), dump)
-    plan = emit_plan(graph)
+    plan = emit_plan(graph, settings.tunings)
     if dump:
         dump.write_plan(graph, plan)
     return plan

@@ -40,7 +40,8 @@ class Dump:
 
 def _plan_lines(printer: Printer, plan: Plan) -> Iterator[str]:
     for number, step in enumerate(plan.steps):
-        yield f"step {number}  # {step.origin.name}"
+        only_if = "" if step.only_if == 1 else f", only if {printer.text(step.only_if)}"
+        yield f"step {number}{only_if}  # {step.origin.name}"
         for choice in step.choices:
             yield f"  {_conditions(printer, choice)}:  # {choice.family}"
             yield from (f"    {_dispatch(printer, each)}" for each in choice.dispatches)
@@ -48,12 +49,16 @@ def _plan_lines(printer: Printer, plan: Plan) -> Iterator[str]:
 
 def _conditions(printer: Printer, choice: Choice) -> str:
     guard, conditions = choice.guard, []
-    if choice.device_class != DeviceClass.ANY:
-        conditions.append(choice.device_class.name)
+    if choice.device_classes:
+        conditions.append("|".join(c.name for c in DeviceClass if c in choice.device_classes))
     if guard.vendor:
         conditions.append(f"vendor {guard.vendor:#x}")
     if guard.features != Feature.NONE:
         conditions.append(printer.text(guard.features))
+    if shape := guard.matrix:
+        conditions.append(f"{shape.m}x{shape.n}x{shape.k} {shape.operands.name}")
+    if guard.subgroup_size:
+        conditions.append(f"subgroups of {guard.subgroup_size}")
     if guard.condition != 1:
         conditions.append(printer.text(guard.condition))
     return f"if {' and '.join(conditions)}" if conditions else "always"

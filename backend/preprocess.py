@@ -13,21 +13,26 @@ from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.native import check_plan
 from vkq.backend.serialization.writer import write_plan
+from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 
-# The compile spec that names the .ptd file of a delegate's weights.
-EXTERNAL_WEIGHTS = "external_weights"
+# The keys of the compile specs.
+EXTERNAL_WEIGHTS = "external_weights"  # names the .ptd file of a delegate's weights
+PRECISION = "precision"
+GPUS = "gpus"  # names, with commas between them
 
 
-def compile_partition(partition: Partition, dump: Dump | None = None) -> tuple[Importer, Plan]:
+def compile_partition(
+    partition: Partition, settings: Settings = DEFAULT_SETTINGS, dump: Dump | None = None
+) -> tuple[Importer, Plan]:
     """The importer knows the view that each node has become."""
     try:
         importer = import_partition(partition)
-        return importer, compile_graph(importer.graph, dump)
+        return importer, compile_graph(importer.graph, settings, dump)
     except Unsupported:
         # Every node has lowered alone, from dense operands. Here one may get a view whose strides
         # spread what a single dispatch reads over more than a binding.
         importer = import_partition(partition, copies_large_views=True)
-        return importer, compile_graph(importer.graph, dump)
+        return importer, compile_graph(importer.graph, settings, dump)
 
 
 class VkqBackend(BackendDetails):
@@ -41,11 +46,14 @@ class VkqBackend(BackendDetails):
     def preprocess(
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
-        _, plan = compile_partition(partition_of(edge_program), Dump.if_asked_for())
+        specs = {spec.key: spec.value.decode() for spec in compile_specs}
+        gpus = specs[GPUS].split(",") if GPUS in specs else None
+        settings = Settings.parse(specs.get(PRECISION, "fp32"), gpus)
+        _, plan = compile_partition(partition_of(edge_program), settings, Dump.if_asked_for())
         compiled = write_plan(plan)
         blob = compiled.blob()
         check_plan(blob)  # a plan past the runtime's limits must fail here, not on the device
-        tag = next((s.value.decode() for s in compile_specs if s.key == EXTERNAL_WEIGHTS), None)
+        tag = specs.get(EXTERNAL_WEIGHTS)
         kernels = {kernel["code"]["key"] for kernel in compiled.document["kernels"]}
         store = NamedDataStore()
         for key, data in compiled.named_data.items():

@@ -16,6 +16,7 @@ _COMMANDS = """commands:
   fuzz [ARGS]      run a thousand random graphs beside eager; see ./dev fuzz --help
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
+  counts [ARGS]    count what GPUs' compilers make of the hot layers; see ./dev counts --help
   lint             check formatting, types and layers, in Python and C++
   run COMMAND...   run any command in the environment, such as python or vkq-run
 """
@@ -28,6 +29,7 @@ _PROGRAMS = {
     "fuzz": "python -m devtools.random_graphs",
     "bundle": "python -m devtools.bundle",
     "bench": "python -m benchmarks",
+    "counts": "python -m devtools.counts",
     "run": "",
 }
 

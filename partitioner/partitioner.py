@@ -1,7 +1,7 @@
 """Tags the nodes that lower, and keeps a reason for each that does not."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,8 @@ from torch.fx import GraphModule, Node
 
 from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
+from vkq.backend.preprocess import EXTERNAL_WEIGHTS, GPUS, PRECISION, VkqBackend
+from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 from vkq.partitioner.affine_shapes import remember_affine_shapes
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
@@ -46,11 +47,20 @@ class VkqPartitioner(Partitioner):
     """Delegates every node that vkq can run. `refusals` explains the rest, across all its uses.
 
     With `external_weights="name"`, the delegates' weights go to name.ptd instead of the .pte.
+    `precision="fp16"` keeps activations in fp16. `gpus=["adreno", "mali"]` leaves out the kernels
+    that only other families of GPUs use; those still run the file, on its plain kernels.
     """
 
-    def __init__(self, *, external_weights: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        external_weights: str | None = None,
+        precision: str = "fp32",
+        gpus: Iterable[str] | None = None,
+    ) -> None:
         super().__init__()
         specs = [] if external_weights is None else [_weights_spec(external_weights)]
+        specs += _settings_specs(Settings.parse(precision, gpus))
         self.delegation_spec = DelegationSpec(VkqBackend.__name__, specs)
         self.refusals: list[Refusal] = []
         self._buffers = Buffers()
@@ -119,6 +129,13 @@ def _weights_spec(name: str) -> CompileSpec:
     if not stem or "/" in stem:
         raise ValueError(f"external_weights must be a file's name, with no folder, not {name!r}")
     return CompileSpec(EXTERNAL_WEIGHTS, stem.encode())
+
+
+def _settings_specs(settings: Settings) -> Iterator[CompileSpec]:
+    if settings.precision != DEFAULT_SETTINGS.precision:
+        yield CompileSpec(PRECISION, settings.precision.value.encode())
+    if settings.tunings != DEFAULT_SETTINGS.tunings:
+        yield CompileSpec(GPUS, ",".join(each.name for each in settings.tunings).encode())
 
 
 def _tag_constant(node: Node, tags: Collection[str]) -> None:

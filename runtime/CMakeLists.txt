@@ -36,6 +36,7 @@ target_link_options(vkq PRIVATE LINKER:--gc-sections INTERFACE
 if(VKQ_BUILD_RUNNER)
   file(GLOB runner_sources CONFIGURE_DEPENDS runner/*.cpp)
   add_executable(vkq-run ${runner_sources})
+  target_include_directories(vkq-run PRIVATE src)  # for executor/observer.h
   target_compile_options(vkq-run PRIVATE ${warnings} -fexceptions)
   target_link_libraries(vkq-run PRIVATE vkq ${vkq_runner_libraries})
   if(TARGET ${vkq_etdump})

@@ -26,6 +26,17 @@ endfunction()
 
 add_custom_target(vkq-kernels ALL)
 file(GLOB sources CONFIGURE_DEPENDS */*.comp)
+
+# Older compilers, such as Debian 12's, know no cooperative matrices. Export then offers none.
+set(probe ${CMAKE_CURRENT_BINARY_DIR}/probe.comp)
+file(WRITE ${probe} "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND ${VKQ_GLSLC} --target-env=vulkan1.1 ${probe} -o ${probe}.raw
+                RESULT_VARIABLE lacks_matrices ERROR_QUIET)
+if(lacks_matrices)
+  message(WARNING "${VKQ_GLSLC} lacks GL_KHR_cooperative_matrix, so vkq will not use matrix units")
+  list(FILTER sources EXCLUDE REGEX "/cooperative_[^/]*$")
+endif()
+
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_kernel(${name} ${source})

@@ -62,11 +62,27 @@ def tuning(request, monkeypatch):
     return request.param
 
 
-@pytest.fixture(params=["software", "mobile", "desktop-dot"])
+_PATHS = {
+    "software": "",
+    "mobile": "",
+    "adreno": "MIXED_DOT FLOAT16 SUBGROUPS",
+    "mali": "INTEGER_DOT FLOAT16 SUBGROUPS",
+    "integrated": "INTEGER_DOT",
+    "desktop": "COOPERATIVE_MATRIX SUBGROUPS INTEGER_DOT FLOAT16",
+}
+
+
+@pytest.fixture(params=_PATHS)
 def every_path(request, monkeypatch):
-    """Each tuning, and the integer dot product on a driver that has it."""
-    monkeypatch.setenv("VKQ_TUNING", request.param.removesuffix("-dot"))
-    monkeypatch.setenv("VKQ_SLOW_FEATURES", str(int(request.param.endswith("-dot"))))
+    """Each tuning, with such features that together they reach every product kernel."""
+    from support import kernels
+    from vkq.backend.target.features import Feature
+
+    features = Feature(sum(Feature[name] for name in _PATHS[request.param].split()))
+    monkeypatch.setattr(kernels.Batch, "features", features)
+    monkeypatch.setenv("VKQ_TUNING", request.param)
+    monkeypatch.setenv("VKQ_SLOW_FEATURES", "1")
+    return request.param
 
 
 @pytest.fixture(params=["mapped", "staged"])

@@ -1,7 +1,7 @@
 """From a model to a .pte in one call."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -26,21 +26,24 @@ def export(
     *,
     external_weights: str | None = None,
     own_kernels: bool = False,
+    precision: str = "fp32",
+    gpus: Iterable[str] | None = None,
 ) -> ExecutorchProgramManager:
     """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`.
 
     It fails if an operator can run neither on the device nor in ExecuTorch's CPU kernels, unless
-    `own_kernels` says that the application registers the missing ones.
+    `own_kernels` says that the application registers the missing ones. The other keywords are
+    those of `VkqPartitioner`.
     """
     if isinstance(args, torch.Tensor):
         raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
     if isinstance(model, ExportedProgram) and dynamic_shapes is not None:
         raise ValueError("an ExportedProgram has its shapes already: pass no dynamic_shapes")
+    partitioner = VkqPartitioner(external_weights=external_weights, precision=precision, gpus=gpus)
     if not isinstance(model, ExportedProgram):
         model = torch.export.export(
             make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
         )
-    partitioner = VkqPartitioner(external_weights=external_weights)
     pte = serialize(lower(model, partitioner), partitioner)
     if not own_kernels:
         require_kernels(pte, partitioner.refusals)

@@ -83,8 +83,11 @@ def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
             "kernels": sum(kernel["code"]["size"] for kernel in plan["kernels"]),
         },
         "requires": {"vulkan": "1.1", "storage_buffers": max(storage, default=0), "features": []},
-        "optional_features": ["integer_dot"]
-        * any(c["features"] & Feature.INTEGER_DOT for c in choices),
+        "optional_features": [
+            str(feature.name).lower()
+            for feature in Feature
+            if any(choice["features"] & feature for choice in choices)
+        ],
         "steps": steps,
     }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 from vkq.backend.codegen.reflection import WORKGROUP_SIZE_ID, Block, Kernel, Slot, load_kernel
@@ -25,6 +26,19 @@ class Dispatch:
     parameters: tuple[Size, ...]
     groups: tuple[Size, Size, Size]
     cost: Size  # roughly, elements touched; the runtime cuts submissions by it
+
+    @property
+    def workgroup(self) -> int:
+        return self.specialization[WORKGROUP_SIZE_ID]
+
+    @property
+    def shared_bytes(self) -> int:
+        return _shared_bytes(self.kernel, self.specialization)
+
+
+@cache
+def _shared_bytes(kernel: Kernel, specialization: tuple[int, ...]) -> int:
+    return 4 * kernel.shared_words(specialization)
 
 
 def launch(
@@ -112,8 +126,6 @@ def _fill(block: Block, arguments: Mapping[str, Argument]) -> tuple[Size, ...]:
 
 def _check_limits(dispatch: Dispatch, threads: Size) -> None:
     kernel = dispatch.kernel
-    assert 4 * kernel.shared_words(dispatch.specialization) <= limits.MAX_SHARED_BYTES
-    assert dispatch.specialization[WORKGROUP_SIZE_ID] <= limits.MAX_WORKGROUP
     assert kernel.push.words <= limits.MAX_PUSH_WORDS
     assert sum(not slot.uniform for slot in kernel.slots) <= limits.MAX_STORAGE_BUFFERS
     if upper_bound(threads) >= 1 << 31:

@@ -10,17 +10,23 @@ from vkq.backend.codegen.spirv import SHADER_CAPABILITY
 from vkq.backend.ir.graph import Aliases, Check, Graph, Port, State, check_capacity
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.sizes import Size
-from vkq.backend.ir.values import Region
-from vkq.backend.target.features import DeviceClass, Feature
+from vkq.backend.ir.values import Region, Storage
+from vkq.backend.target.features import DeviceClass, Feature, MatrixShape
+from vkq.backend.target.limits import MAX_SHARED_BYTES, MAX_WORKGROUP
 
 
 @dataclass(frozen=True)
 class Guard:
-    """When a choice may run. The default is always."""
+    """When a choice may run. The default is always.
+
+    The runtime also holds the choice's workgroups and shared memory against the device's limits.
+    """
 
     condition: Size = 1  # on the call's sizes; 0 for never
     features: Feature = Feature.NONE
     vendor: int = 0  # a Vulkan vendor id, or 0 for any
+    subgroup_size: int = 0  # with Feature.SUBGROUPS; 0 for any
+    matrix: MatrixShape | None = None
 
     def covers(self, other: Guard) -> bool:
         """Whether this is known to hold wherever the other does."""
@@ -28,6 +34,8 @@ class Guard:
             self.condition in (1, other.condition)
             and self.features in other.features
             and self.vendor in (0, other.vendor)
+            and self.subgroup_size in (0, other.subgroup_size)
+            and self.matrix in (None, other.matrix)
         )
 
 
@@ -37,8 +45,27 @@ class Choice:
 
     dispatches: Sequence[Dispatch]
     guard: Guard = field(default_factory=Guard)
-    device_class: DeviceClass = DeviceClass.ANY
+    device_classes: frozenset[DeviceClass] = frozenset()  # whose tunings have it; none for all
     family: str = field(default="", compare=False)  # for the plan's text
+
+    @property
+    def shared_bytes(self) -> int:
+        return max((each.shared_bytes for each in self.dispatches), default=0)
+
+    @property
+    def runs_anywhere(self) -> bool:
+        return (
+            self == Choice(self.dispatches)
+            and self.shared_bytes <= MAX_SHARED_BYTES
+            and all(each.workgroup <= MAX_WORKGROUP for each in self.dispatches)
+            and all(each.kernel.capabilities == {SHADER_CAPABILITY} for each in self.dispatches)
+        )
+
+    def written(self) -> Iterator[Storage]:
+        for dispatch in self.dispatches:
+            for slot, region in zip(dispatch.kernel.slots, dispatch.regions, strict=True):
+                if slot.writes and region:
+                    yield region.storage
 
 
 @dataclass(frozen=True)
@@ -47,6 +74,12 @@ class Step:
 
     origin: Origin
     choices: Sequence[Choice]
+    only_if: Size = 1  # on the call's sizes
+
+    def results(self) -> list[Storage]:
+        """What every choice writes. Anything else is one choice's own scratch memory."""
+        written = [list(choice.written()) for choice in self.choices]
+        return [each for each in dict.fromkeys(written[-1]) if all(each in w for w in written)]
 
     def regions(self) -> Iterator[Region]:
         for choice in self.choices:
@@ -70,11 +103,9 @@ class Plan:
         ports = list(graph.inputs), list(graph.outputs)
         return Plan(*ports, list(graph.states), list(graph.checks), Aliases(graph.aliases))
 
-    def add_step(self, origin: Origin, choices: Sequence[Choice]) -> None:
-        last = choices[-1]
-        assert last == Choice(last.dispatches), "the last choice must have no guard"
-        assert all(d.kernel.capabilities == {SHADER_CAPABILITY} for d in last.dispatches)
-        step = Step(origin, choices)
+    def add_step(self, origin: Origin, choices: Sequence[Choice], only_if: Size = 1) -> None:
+        assert choices[-1].runs_anywhere, "the last choice must ask nothing of the device"
+        step = Step(origin, choices, only_if)
         for region in step.regions():
             if not region.is_slice_of_constant:
                 check_capacity(region.storage)

@@ -67,6 +67,12 @@ def kernel_code(name: str) -> bytes:
 
 
 @cache
+def is_built(name: str) -> bool:
+    """An old shader compiler cannot build every kernel."""
+    return (built_file("kernels") / f"{name}.spv").exists()
+
+
+@cache
 def load_kernel(name: str) -> Kernel:
     header, instructions = spirv.parse(kernel_code(name))
     module = _Module(instructions)

@@ -1,8 +1,7 @@
-"""Launches matmul.comp with a given tile. The families that use that shader choose the tile."""
+"""Launches a product kernel with a given tile. The families choose the kernel and the tile."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from math import gcd
+from math import floor, log2
 
 from vkq.backend.codegen.binding import UNUSED, pieces, unused_view
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
@@ -14,36 +13,28 @@ from vkq.backend.emission.arguments import (
     with_offset,
     with_strides,
 )
+from vkq.backend.emission.matmul_loops import KLoop
 from vkq.backend.emission.matmul_problem import MatmulProblem
+from vkq.backend.ir.formats import float_bits
 from vkq.backend.ir.sizes import Size, ceil_div, round_up, upper_bound
 from vkq.backend.ir.values import Value, spans
 from vkq.backend.ir.views import narrow
 from vkq.backend.operations.geometry import Geometry
 from vkq.backend.operations.matmul import MAX_SEGMENTS
-from vkq.backend.target.features import Feature
 from vkq.backend.target.limits import USABLE_BINDING_BYTES
-from vkq.backend.target.tuning import Tile
-from vkq.backend.weights.matrix import PANEL, Matrix, codes_per_packet
+from vkq.backend.target.tiles import Arithmetic, Tile
+from vkq.backend.weights.matrix import PANEL, Matrix
 
 _NO_COLUMN = 1 << 31  # where an absent segment starts
-_LONGEST_CHUNK = 32  # elements of K
+_LARGEST_HALF_WEIGHT = 8  # once half_product.glsl has multiplied it by its gain
 
 
-@dataclass(frozen=True)
-class Tiling:
-    tile: Tile
-    features: Feature = Feature.NONE
-
-
-def tilings(problem: MatmulProblem, tile: Tile) -> list[Tiling]:
-    """With the integer dot product if both operands are codes, and without."""
-    plain = Tiling(tile)
-    return [Tiling(tile, Feature.INTEGER_DOT), plain] if problem.multiplies_integers else [plain]
-
-
-def dispatches(problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
+def dispatches(
+    name: str, problem: MatmulProblem, tile: Tile, loop: KLoop, own: Arguments | None = None
+) -> Iterator[Dispatch]:
+    """`own` are the arguments that this kernel takes beyond those of parameters.glsl."""
     shared = _source_arguments(problem) | _weight_arguments(problem) | _segment_arguments(problem)
-    shared |= _loop_arguments(problem, tiling.tile)
+    shared |= _tile_arguments(problem, tile) | loop.arguments() | (own or {})
     views = {
         "source": problem.source,
         "row_scales": problem.row_qparams or unused_view([*problem.source.shape[:2], 2]),
@@ -53,7 +44,7 @@ def dispatches(problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
     }
     if problem.operation.groups > 1:  # the kernel finds a group from its column, so N stays whole
         for piece in pieces(views, [1]):
-            yield _dispatch(problem, tiling, shared, piece, 0, problem.packed_columns)
+            yield _dispatch(name, problem, tile, shared, piece, 0, problem.packed_columns)
         return
     panel_bytes = max(upper_bound(problem.weights.shape[3]) * 4, 1)
     columns_per_binding = max(USABLE_BINDING_BYTES // panel_bytes, 1) * PANEL
@@ -64,32 +55,30 @@ def dispatches(problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
             "operand": narrow(problem.operand, 3, first, count),
         }
         for piece in pieces(views | some_columns, [0, 1]):
-            yield _dispatch(problem, tiling, shared, piece, first, count)
+            yield _dispatch(name, problem, tile, shared, piece, first, count)
 
 
 def _dispatch(
+    name: str,
     problem: MatmulProblem,
-    tiling: Tiling,
+    tile: Tile,
     shared: Arguments,
     views: dict[str, Value],
     first_column: int,
     n: Size,
 ) -> Dispatch:
-    matmul, tile = problem.operation, tiling.tile
-    name = "matmul_dot" if Feature.INTEGER_DOT in tiling.features else "matmul"
+    matmul = problem.operation
     target, operand = _by_row(views["target"]), _by_row(views["operand"])
     kernel, epilogue = epilogue_arguments(name, matmul.epilogue, target, operand)
     batch, m = 1 if matmul.groups > 1 else target.shape[0], target.shape[1]
     k = problem.source.shape[-1] * (matmul.geometry.taps if matmul.geometry else 1)
-    tiles_n, tiles_m = ceil_div(n, 4 * tile.threads_n), ceil_div(m, tile.rows * tile.threads_m)
+    tiles_n = ceil_div(n, tile.columns * tile.threads_n)
+    tiles_m = ceil_div(m, tile.rows * tile.threads_m)
     own: Arguments = {
         **with_strides("source", views["source"]),
         **with_strides("row_scales", views["row_scales"]),
         **with_offset("weights", views["weights"]),
         "weights_batch_stride": views["weights"].strides[0],
-        "ROWS": tile.rows,
-        "THREADS_N": tile.threads_n,
-        "SPLIT_K": tile.split_k,
         "batch_count": batch,
         "m": m,
         "n": n,
@@ -120,6 +109,7 @@ def _source_arguments(problem: MatmulProblem) -> Arguments:
         "SOURCE_FORMAT": problem.source.format,
         "ROWS_ARE_SCALED": problem.row_qparams is not None,
         "WINDOWED": matmul.geometry is not None,
+        "PADDED": geometry.leaves_image(problem.source.shape[2:4]),
         "TRANSPOSED": geometry.transposed,
         "GROUPED": matmul.groups > 1,
         "group_columns": divisor(round_up(problem.target.shape[3], 4)),
@@ -168,19 +158,15 @@ def _segment_arguments(problem: MatmulProblem) -> Arguments:
     }
 
 
-def _loop_arguments(problem: MatmulProblem, tile: Tile) -> Arguments:
-    """K is walked in chunks, each inside one group of scales and made of whole packets."""
-    packet_k = codes_per_packet(problem.weight_format.bits)
-    groups = problem.matrix.groups if problem.matrix else 1
-    packets = problem.source.shape[-1] // packet_k
-    group_packets = packets // groups
-    divisible_by = group_packets if isinstance(group_packets, int) else 1
-    unroll = gcd(divisible_by, max(tile.unroll_k // packet_k, 1))
-    # Scales are applied once for each chunk, so a chunk is longer where there are any.
-    chunk = unroll if groups == 1 else gcd(divisible_by, _LONGEST_CHUNK // packet_k)
+def _tile_arguments(problem: MatmulProblem, tile: Tile) -> Arguments:
+    half_gain = 1.0
+    if tile.arithmetic == Arithmetic.HALF and problem.matrix:
+        half_gain = 2.0 ** floor(log2(_LARGEST_HALF_WEIGHT / problem.matrix.largest))
     return {
-        "UNROLLED_PACKETS": unroll,
-        "CHUNK_PACKETS": chunk,
-        "chunks": packets // chunk,
-        "group_chunks": divisor(group_packets // chunk),
+        "ROWS": tile.rows,
+        "COLUMN_QUADS": tile.columns // 4,
+        "THREADS_N": tile.threads_n,
+        "SPLIT_K": tile.split_k,
+        "UNPACKING": tile.unpacking,
+        "HALF_GAIN_BITS": float_bits(half_gain),
     }

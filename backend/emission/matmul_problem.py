@@ -6,7 +6,7 @@ In a convolution, m is an output pixel and k runs over the window's taps and the
 groups are the batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -16,7 +16,7 @@ from vkq.backend.codegen.binding import UNUSED
 from vkq.backend.emission.arguments import epilogue_operand
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
-from vkq.backend.ir.formats import FLOAT32, Format, Kind
+from vkq.backend.ir.formats import FLOAT32, HALF, Format, Kind
 from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, product, round_up, upper_bound
 from vkq.backend.ir.terms import Term, call, literal
 from vkq.backend.ir.values import Storage, Value, constant, empty
@@ -36,7 +36,11 @@ from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import QParam
 from vkq.backend.target.limits import ALIGNMENT
+from vkq.backend.target.tiles import Arithmetic, Tile, Unpacking
 from vkq.backend.weights.matrix import PANEL, Matrix, codes_per_packet
+
+# Of the largest weight before its scale, for fp16 arithmetic to bring it into range.
+_HALF_WEIGHT_RANGE = 2.0**-60, 512.0
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,23 @@ class MatmulProblem:
     def weight_format(self) -> Format:
         return _weight_format(self.operation)
 
-    @property
-    def multiplies_integers(self) -> bool:
-        if self.matrix is None or not self.source.format.is_integer:
-            return False
-        return self.matrix.format.kind == Kind.SIGNED and self.matrix.has_whole_zeros
+    def suitable(self, tiles: Iterable[Tile]) -> list[Tile]:
+        """Those whose arithmetic can take these operands."""
+        found = [tile for tile in tiles if self._can_take(tile.arithmetic)]
+        # Settings that make no difference here are levelled, so that tunings share more choices.
+        if self.weight_format.kind != Kind.SIGNED:
+            found = [replace(tile, unpacking=Unpacking.SHIFTS) for tile in found]
+        return found
+
+    def _can_take(self, arithmetic: Arithmetic) -> bool:
+        matrix = self.matrix
+        if arithmetic == Arithmetic.FLOAT or matrix is None:
+            return arithmetic == Arithmetic.FLOAT
+        if arithmetic == Arithmetic.HALF:
+            least, most = _HALF_WEIGHT_RANGE
+            return self.source.format == HALF and least <= matrix.largest <= most
+        has_codes = self.source.format.is_integer and matrix.format.kind == Kind.SIGNED
+        return has_codes and matrix.has_whole_zeros
 
 
 @prepares(Matmul)
@@ -126,7 +142,7 @@ def _source(emitter: Emitter, matmul: Matmul) -> Value:
     source = matmul.source
     if matmul.geometry:
         source = move(split(source, 3, matmul.groups, source.shape[3] // matmul.groups), 3, 0)
-    stored = source.format if matmul.scaling else FLOAT32
+    stored = source.format if matmul.scaling or source.format == HALF else FLOAT32
     source = in_quads(emitter, source, codes_per_packet(_weight_format(matmul).bits), stored)
     return source if matmul.geometry else unsqueeze(unsqueeze(source, 2), 2)
 

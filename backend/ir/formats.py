@@ -17,6 +17,7 @@ class Kind(IntEnum):
     UNSIGNED = 3
     E4M3 = 4
     E5M2 = 5
+    HALF = 6  # fp16 for the activations of an fp32 model: it saturates instead of overflowing
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Format:
 
 
 FLOAT32 = Format(Kind.FLOAT, 32)
+HALF = Format(Kind.HALF, 16)
 INT32 = Format(Kind.SIGNED, 32)
 
 INT32_MIN, INT32_MAX = -(1 << 31), (1 << 31) - 1
@@ -70,6 +72,8 @@ def format_of(dtype: torch.dtype) -> Format:
 
 def dtype_with_bits_of(stored: Format) -> torch.dtype | None:
     """The dtype with the same bits, if there is one."""
+    if stored == HALF:
+        return torch.float16
     alike = (d for d, f in _FORMATS.items() if f == stored and 8 * d.itemsize == stored.bits)
     return next(alike, None)
 
@@ -104,7 +108,7 @@ def pack(tensor: torch.Tensor, stored: Format) -> bytes:
     """A tensor's elements in row-major order, lowest bits first."""
     flat = tensor.reshape(-1)
     if not stored.is_integer:
-        flat = flat.float() if stored == FLOAT32 else flat
+        flat = flat.float() if stored == FLOAT32 else flat.half() if stored == HALF else flat
         return flat.contiguous().view(torch.uint8).numpy().tobytes()
     if stored.bits >= 8:
         return flat.numpy().astype(f"<u{stored.bits // 8}").tobytes()

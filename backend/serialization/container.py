@@ -11,7 +11,7 @@ from typing import Any
 
 from vkq.backend.native import check_plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # magic, format version, size and CRC-32 of the rest
 

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
@@ -18,6 +18,8 @@ from vkq.backend.ir.sizes import Size, upper_bound
 from vkq.backend.ir.values import Region, Storage, Value
 from vkq.backend.serialization.container import encode
 from vkq.backend.serialization.memory import plan_memory
+from vkq.backend.serialization.tolerances import comparison_of
+from vkq.backend.target.features import DeviceClass
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -65,6 +67,9 @@ class _Writer:
         self._contents: list[Fields] = []
         self._kernel_index: dict[Kernel, int] = {}
         self._node = ""
+        # The memory that holds data when the next step starts.
+        given = [*(port.value for port in plan.inputs), *(state.value for state in plan.states)]
+        self._touched = {plan.aliases.owner(v.storage)[0] for v in given if isinstance(v, Value)}
 
     def write(self) -> CompiledPlan:
         plan = self._plan
@@ -152,21 +157,40 @@ class _Writer:
 
     def _step(self, step: Step) -> Fields:
         self._node = step.origin.name
-        return {
+        fields = {
             "node": step.origin.name,
             "debug_handles": step.origin.debug_handles,
             "operators": [operator for _, operator in step.origin.nodes],
             "choices": [self._choice(choice) for choice in step.choices],
+            "results": [self._result(step, storage) for storage in step.results()],
+        }
+        self._touched |= {self._plan.aliases.owner(each.storage)[0] for each in step.regions()}
+        return fields if step.only_if == 1 else fields | {"only_if": self._expression(step.only_if)}
+
+    def _result(self, step: Step, storage: Storage) -> Fields:
+        arena, offset = self._memory.places[storage]
+        return {
+            "arena": arena,
+            "offset": self._expression(offset),
+            "size": self._expression(storage.bytes_for(storage.count)),
+            "in_place": self._plan.aliases.owner(storage)[0] in self._touched,
+            **comparison_of(step, storage.format),
         }
 
     def _choice(self, choice: Choice) -> Fields:
-        return {
-            "device_class": choice.device_class.value,
+        numbers = (list(DeviceClass).index(each) for each in choice.device_classes)
+        fields = {
+            "device_classes": sum(1 << number for number in numbers),
+            "shared_bytes": choice.shared_bytes,
+            "subgroup_size": choice.guard.subgroup_size,
             "features": int(choice.guard.features),
             "vendor": choice.guard.vendor,
             "condition": self._expression(choice.guard.condition),
             "dispatches": [self._dispatch(dispatch) for dispatch in choice.dispatches],
         }
+        if matrix := choice.guard.matrix:
+            fields["matrix"] = asdict(matrix) | {"operands": matrix.operands.value}
+        return fields
 
     def _dispatch(self, dispatch: Dispatch) -> Fields:
         kernel = dispatch.kernel

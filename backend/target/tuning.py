@@ -1,91 +1,170 @@
 """Tile and workgroup sizes: a table for each class of device.
 
-The software table is measured on lavapipe. The GPU tables follow published practice.
+The software table is timed on lavapipe. The others are chosen by what the GPUs' compilers make of
+them (`./dev counts`), and by published practice. A device can try them all: see `vkq tune`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from vkq.backend.target.features import DeviceClass, Feature
+from vkq.backend.target.features import DeviceClass, MatrixShape, MatrixType
+from vkq.backend.target.tiles import Arithmetic, MatrixUnit, Tile, Unpacking
 
-
-@dataclass(frozen=True)
-class Tile:
-    """How a workgroup shares out a product. A thread sums `rows` rows by four columns."""
-
-    rows: int
-    threads_n: int  # across the columns
-    threads_m: int = 1  # down the rows
-    split_k: int = 1  # threads that share out K, and add up their sums at the end
-    unroll_k: int = 4  # how much of K one pass of the innermost loop covers, if the weights allow
-
-    @property
-    def workgroup(self) -> int:
-        return self.threads_n * self.threads_m * self.split_k
+FLOAT, HALF, SIGNED_DOT, MIXED_DOT = Arithmetic
+SHIFTS, BYTES, MANTISSA, PAIRS = Unpacking
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """Of several tiles, a product takes the first that suits its operands and the device."""
+
     device_class: DeviceClass
-    features: Feature  # those that are worth a kernel of their own on this class
     workgroup: int  # of kernels that ask for no particular size
     conversion_quads: int  # per thread, in quantize and dequantize
     reduction_team: int  # threads that reduce one segment through shared memory
     reduction_quads: int  # per thread
     row_team: int  # threads that share one row of a norm, a softmax or an attention
-    vector_tile: Tile
-    vector_rows: int  # up to this M, a product takes the matrix-vector tile
-    matrix_tile: Tile
-    tall_tile: Tile  # where M is always large
-    attention_queries: int  # per workgroup
     depthwise_pixels: int  # per thread
+    attention_queries: int  # per workgroup
+
+    vector_rows: int  # up to this M, a product takes a matrix-vector tile
+    vector_tiles: tuple[Tile, ...]
+    busy_threads: int  # a matrix-vector product splits K further until it has this many
+    shuffles: bool  # whether split-K adds up within subgroups, where the device can
+    matrix_tiles: tuple[Tile, ...]
+    # Before those, for weights with one scale a column: their sums need half the registers.
+    ungrouped_tiles: tuple[Tile, ...] = ()
+    tall_tile: Tile | None = None  # in place of all these, where M is always large
+    shared_tiles: tuple[Tile, ...] = ()
+    matrix_units: tuple[MatrixUnit, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """As the runtime's `tuning` option and export's `gpus` have it."""
+        return self.device_class.name.lower()
 
 
 SOFTWARE = Tuning(
     DeviceClass.SOFTWARE,
-    features=Feature.NONE,
     workgroup=128,
     conversion_quads=8,
     reduction_team=1,
     reduction_quads=64,
     row_team=8,
-    vector_tile=Tile(rows=1, threads_n=8),
-    vector_rows=2,
-    matrix_tile=Tile(rows=8, threads_n=8, unroll_k=16),
-    tall_tile=Tile(rows=16, threads_n=8, unroll_k=8),
+    depthwise_pixels=4,
     attention_queries=4,
-    depthwise_pixels=4,
+    vector_rows=2,
+    vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16),),
+    busy_threads=0,
+    shuffles=False,
+    matrix_tiles=(Tile(FLOAT, 8, 4, threads_n=8, unroll_k=16),),
+    tall_tile=Tile(FLOAT, 16, 4, threads_n=8, unroll_k=8),
 )
-DESKTOP = Tuning(
-    DeviceClass.DESKTOP,
-    features=Feature.INTEGER_DOT,
-    workgroup=128,
-    conversion_quads=2,
-    reduction_team=128,
-    reduction_quads=32,
-    row_team=128,
-    vector_tile=Tile(rows=1, threads_n=8, split_k=16),
-    vector_rows=8,
-    matrix_tile=Tile(rows=8, threads_n=32, threads_m=4),
-    tall_tile=Tile(rows=8, threads_n=16, threads_m=8),
-    attention_queries=8,
-    depthwise_pixels=4,
-)
+
 MOBILE = Tuning(
     DeviceClass.MOBILE,
-    features=Feature.INTEGER_DOT,
     workgroup=64,
     conversion_quads=4,
     reduction_team=64,
     reduction_quads=32,
     row_team=64,
-    vector_tile=Tile(rows=1, threads_n=8, split_k=8),
-    vector_rows=4,
-    matrix_tile=Tile(rows=4, threads_n=16, threads_m=4),
-    tall_tile=Tile(rows=4, threads_n=16, threads_m=4),
-    attention_queries=4,
     depthwise_pixels=4,
+    attention_queries=4,
+    vector_rows=4,
+    vector_tiles=(
+        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=MANTISSA),
+    ),
+    busy_threads=4096,
+    shuffles=True,
+    matrix_tiles=(
+        Tile(SIGNED_DOT, 4, 4, threads_n=16, threads_m=4, unroll_k=16),
+        Tile(HALF, 4, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=PAIRS),
+        Tile(FLOAT, 4, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=MANTISSA),
+    ),
 )
 
-# Serves its own class, and any device that no other table names.
+# It has many registers, and before the 750 only the mixed dot product.
+ADRENO = replace(
+    MOBILE,
+    device_class=DeviceClass.ADRENO,
+    vector_tiles=(
+        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
+        Tile(MIXED_DOT, 1, 4, threads_n=8, split_k=8),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=MANTISSA),
+    ),
+    matrix_tiles=(
+        Tile(SIGNED_DOT, 4, 8, threads_n=8, threads_m=8),
+        Tile(MIXED_DOT, 4, 8, threads_n=8, threads_m=8),
+        Tile(HALF, 8, 8, threads_n=16, threads_m=4, unpacking=MANTISSA),
+        Tile(FLOAT, 4, 8, threads_n=8, threads_m=8, unpacking=MANTISSA),
+    ),
+    ungrouped_tiles=(
+        Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),
+        Tile(MIXED_DOT, 3, 8, threads_n=8, threads_m=8),
+    ),
+)
+
+# A thread has 64 registers, which these tiles fill, and converts a whole byte to a float in one instruction.
+MALI = replace(
+    MOBILE,
+    device_class=DeviceClass.MALI,
+    vector_tiles=(
+        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES),
+    ),
+    matrix_tiles=(
+        Tile(SIGNED_DOT, 3, 4, threads_n=16, threads_m=4),
+        Tile(HALF, 4, 4, threads_n=16, threads_m=4, unpacking=PAIRS),
+        Tile(FLOAT, 5, 4, threads_n=32, threads_m=2, unpacking=BYTES, scales_weights=True),
+    ),
+    ungrouped_tiles=(Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),),
+)
+
+_INT8, _FLOAT16 = MatrixType
+DESKTOP = Tuning(
+    DeviceClass.DESKTOP,
+    workgroup=128,
+    conversion_quads=2,
+    reduction_team=128,
+    reduction_quads=32,
+    row_team=128,
+    depthwise_pixels=4,
+    attention_queries=8,
+    vector_rows=8,
+    vector_tiles=(
+        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=16),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=16, unpacking=MANTISSA),
+    ),
+    busy_threads=32_768,
+    shuffles=True,
+    matrix_tiles=MOBILE.matrix_tiles,
+    shared_tiles=(
+        Tile(SIGNED_DOT, 8, 4, threads_n=16, threads_m=8),
+        Tile(FLOAT, 8, 8, 16, 8, unroll_k=16, unpacking=MANTISSA, scales_weights=True),
+    ),
+    matrix_units=(
+        MatrixUnit(MatrixShape(16, 16, 32, _INT8), subgroup_size=32),  # NVIDIA
+        MatrixUnit(MatrixShape(16, 16, 16, _INT8), subgroup_size=32),  # AMD
+        MatrixUnit(MatrixShape(16, 16, 16, _FLOAT16), subgroup_size=32),  # both
+        # Lavapipe's, on which the tests check these kernels' answers.
+        MatrixUnit(MatrixShape(8, 8, 8, _INT8), subgroup_size=8),
+        MatrixUnit(MatrixShape(8, 8, 8, _FLOAT16), subgroup_size=8),
+    ),
+)
+
+# It has fewer cores to fill than a discrete GPU, and often fewer registers.
+INTEGRATED = replace(
+    DESKTOP,
+    device_class=DeviceClass.INTEGRATED,
+    vector_rows=MOBILE.vector_rows,
+    vector_tiles=MOBILE.vector_tiles,
+    busy_threads=MOBILE.busy_threads,
+    shared_tiles=(
+        DESKTOP.shared_tiles[0],
+        Tile(FLOAT, 8, 4, 16, 8, unroll_k=16, unpacking=MANTISSA, scales_weights=True),
+    ),
+)
+
+# Its last choice for a step is the plain one, which any device can run.
 DEFAULT_TUNING = MOBILE
-OTHER_TUNINGS = (SOFTWARE, DESKTOP)
+TUNINGS = (MOBILE, ADRENO, MALI, INTEGRATED, DESKTOP, SOFTWARE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd
+from math import gcd, nan
 
 import torch
 
@@ -113,6 +113,21 @@ class Matrix:
     @property
     def has_whole_zeros(self) -> bool:
         return self.zeros is None or not self.zeros.is_floating_point()
+
+    @cached_property
+    def largest(self) -> float:
+        """A bound on the size of a weight before its scale. Unknown, and NaN, in a dry run."""
+        if self.codes.is_meta:
+            return nan
+        if self.codebook is not None:
+            size = float(self.codebook.abs().max())
+        elif self.format.is_integer:
+            size = 2.0 ** (self.format.bits - 1)
+        else:
+            size = float(
+                torch.stack([s.float().abs().max() for s in self.codes.split(_SLAB)]).max()
+            )
+        return size + (0 if self.zeros is None else float(self.zeros.abs().max()))
 
     @cached_property
     def packed(self) -> Value:

@@ -20,6 +20,8 @@ Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
   --atol X            absolute tolerance of --expect (default 0)
   --rtol X            relative tolerance of --expect (default 0)
   --repeat N          time N more calls
+  --tune              check and time each step's kernels on these inputs, and keep the fastest
+  --choices           list the kernels that each step runs
   --trace FILE        write each dispatch's time in a trace that Perfetto opens
   --etdump FILE       write the same events for ExecuTorch's Inspector
   --json              report as JSON
@@ -123,6 +125,11 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       line.describe_devices = true;
     } else if (word == "--fill-inputs") {
       line.fill_inputs = true;
+    } else if (word == "--tune") {
+      line.tune = true;
+      line.options["tune"] = "again";
+    } else if (word == "--choices") {
+      line.choices = true;
     } else if (word == "--json") {
       line.json = true;
     } else if (word.rfind('-', 0) != 0) {

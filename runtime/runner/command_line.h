@@ -23,6 +23,8 @@ struct CommandLine {
   double rtol = 0;
   int64_t repeat = 0;
   bool fill_inputs = false;
+  bool tune = false;
+  bool choices = false;
   bool json = false;
   bool list_devices = false;
   bool describe_devices = false;

@@ -21,7 +21,7 @@ std::string list(const std::vector<std::string>& items, const char* separator) {
   return "[" + text + "]";
 }
 
-std::string object(const std::vector<std::pair<std::string, std::string>>& members) {
+std::string object(const Members& members) {
   std::string text;
   for (const auto& [name, value] : members) {
     text.append(text.empty() ? "" : ", ").append(string(name)).append(": ").append(value);

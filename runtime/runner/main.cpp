@@ -79,7 +79,14 @@ Report run_program(const CommandLine& line) {
   report.inputs = inputs.descriptions();
 
   const auto call = [&] { method->call(inputs.values()); };
+  report.journal = Journal(line.choices);
+  observer() = &report.journal;
   report.first_call_ms = milliseconds(call);
+  observer() = nullptr;
+  if (line.tune) {
+    report.journal.require_saved_findings();
+    set_backend_option("tune", "0");  // a profile loads the method again
+  }
   for (size_t i = 0; i < meta.num_outputs(); ++i) {
     report.outputs.push_back(handle_output(to_array(method->output(i)), i, line));
   }

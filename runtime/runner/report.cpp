@@ -31,7 +31,7 @@ bool Report::all_match() const {
 
 std::string Report::to_text() const {
   std::ostringstream text;
-  text << "device: " << device << "\n";
+  text << "device: " << device << "\n" << journal.to_text();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OutputReport& output = outputs[i];
     text << "output " << i << ": " << output.description;
@@ -62,14 +62,15 @@ std::string Report::to_json() const {
                                     {"matches", output.expected.empty() ? "null" : matches},
                                     {"difference", json::string(output.difference)}}));
   }
-  return json::object({{"device", json::string(device)},
-                       {"inputs", json::list(given)},
-                       {"outputs", json::list(results)},
-                       {"load_ms", std::to_string(load_ms)},
-                       {"first_call_ms", std::to_string(first_call_ms)},
-                       {"calls", std::to_string(calls_ms.size())},
-                       {"latency_ms", latency_json(calls_ms)}}) +
-         "\n";
+  json::Members members{{"device", json::string(device)},
+                        {"inputs", json::list(given)},
+                        {"outputs", json::list(results)},
+                        {"load_ms", std::to_string(load_ms)},
+                        {"first_call_ms", std::to_string(first_call_ms)},
+                        {"calls", std::to_string(calls_ms.size())},
+                        {"latency_ms", latency_json(calls_ms)}};
+  journal.add_json(members);
+  return json::object(members) + "\n";
 }
 
 }  // namespace vkq::runner

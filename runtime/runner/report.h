@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "journal.h"
+
 namespace vkq::runner {
 
 struct OutputReport {
@@ -19,6 +21,7 @@ struct Report {
   double load_ms = 0;
   double first_call_ms = 0;
   std::vector<double> calls_ms;
+  Journal journal;
 
   [[nodiscard]] bool all_match() const;
   [[nodiscard]] std::string to_text() const;

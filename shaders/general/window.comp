@@ -30,7 +30,6 @@ INPUT(3, weights, WEIGHT_FORMAT)  // [taps, channels]
 layout(binding = 4) readonly buffer columns { vec4 column_terms[]; };
 
 layout(binding = 5) uniform parameters {
-  EPILOGUE_PARAMETERS
   uint row_count;
   uvec2 row_quads;  // a divisor
   GEOMETRY_PARAMETERS
@@ -41,6 +40,7 @@ layout(binding = 5) uniform parameters {
   uint divisor;  // of an average; 0 to count
   uint counts_padding;
   uint aligns_corners;
+  EPILOGUE_PARAMETERS
 };
 
 #include "epilogue.glsl"

@@ -1,5 +1,6 @@
+// Goes last in a parameter block, so that a plan need not list the literals that it does not use.
 #define EPILOGUE_PARAMETERS \
-  uvec4 literals[8];        \
+  uint column_count;        \
   uvec4 target_view;        \
   uvec4 operand_view;       \
-  uint column_count;
+  uvec4 literals[8];

@@ -8,8 +8,10 @@ const uint KIND_SIGNED = 2;
 const uint KIND_UNSIGNED = 3;
 const uint KIND_E4M3 = 4;
 const uint KIND_E5M2 = 5;
+const uint KIND_HALF = 6;  // fp16 as activations use it: it saturates, and rounds as the driver likes
 
 const uint FLOAT32 = 32;
+const uint HALF = KIND_HALF * 256 + 16;
 const uint INT32 = KIND_SIGNED * 256 + 32;
 
 #define KIND(format) ((format) >> 8)
@@ -67,6 +69,17 @@ uvec4 encode_small_float(vec4 x, uint format) {
   return code | (floatBitsToUint(x) >> 31) << sign_position;
 }
 
+const float LARGEST_HALF = 65504.0;
+
+// A finite number stays finite. An infinity, as in a mask, and NaN stay what they are.
+uvec2 pack_halves(vec4 x) {
+  bvec4 is_finite = lessThan(floatBitsToUint(x) & 0x7FFFFFFFu, uvec4(0x7F800000u));
+  x = mix(x, clamp(x, -LARGEST_HALF, LARGEST_HALF), is_finite);
+  return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+}
+
+vec4 unpack_halves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
+
 ivec4 decode_ints(uvec4 fields, uint format) {
   uint unused = KIND(format) == KIND_SIGNED ? 32u - BITS(format) : 0u;
   return ivec4(fields << unused) >> unused;
@@ -74,6 +87,7 @@ ivec4 decode_ints(uvec4 fields, uint format) {
 
 vec4 decode_floats(uvec4 fields, uint format) {
   if (format == FLOAT32) return uintBitsToFloat(fields);
+  if (format == HALF) return unpack_halves(fields.xz | fields.yw << 16);
   if (KIND(format) == KIND_BFLOAT) return uintBitsToFloat(fields << 16);
   if (IS_INTEGER(format)) return vec4(decode_ints(fields, format));
   return decode_small_float(fields, format);
@@ -83,6 +97,7 @@ vec4 decode_floats(uvec4 fields, uint format) {
 uvec4 encode_floats(vec4 x, uint format) {
   uvec4 bits = floatBitsToUint(x);
   if (format == FLOAT32) return bits;
+  if (format == HALF) return pack_halves(x).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
   if (IS_INTEGER(format)) return uvec4(BITS(format) == 32u ? ivec4(x) : small_int(trunc(x)));
   if (KIND(format) == KIND_BFLOAT) {
     bvec4 nan = greaterThan(bits & 0x7FFFFFFFu, uvec4(0x7F800000u));

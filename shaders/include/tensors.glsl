@@ -4,7 +4,7 @@
 
 #include "formats.glsl"
 
-// Declares name_field(element), name_fields(elements) and name_quad(quad).
+// Declares name_field(element), name_fields(elements), name_quad(quad) and name_floats(quad).
 #define TENSOR(slot, access, name, format)                                                         \
   layout(binding = slot) access buffer name##_as_words { uint name##_words[]; };                   \
   layout(binding = slot) access buffer name##_as_pairs { uvec2 name##_pairs[]; };                  \
@@ -35,6 +35,11 @@
                                    : name##_bits_at(quad * 4u * BITS(format), 4u * BITS(format));  \
     uint width = BITS(format); /* the validation layer misfolds a specialized vector */            \
     return uvec4(bits, bits >> width, bits >> 2u * width, bits >> 3u * width) & FIELD_MASK(format); \
+  }                                                                                                \
+                                                                                                   \
+  vec4 name##_floats(uint quad) {                                                                  \
+    if (format == HALF) return unpack_halves(name##_pairs[quad]);                                  \
+    return decode_floats(name##_quad(quad), format);                                               \
   }
 
 #define FIELD_MASK(format) (0xFFFFFFFFu >> (32u - BITS(format)))

@@ -1,39 +1,55 @@
-// Multiplies four elements of K as packed signed bytes. It offers what float_product.glsl does.
+// Multiplies four elements of K as packed bytes. It offers what float_product.glsl does.
+// Weights are signed. The source is read as signed, or with MIXED_DOT as unsigned.
 
-// OpSDot, declared by number because older versions of glslc lack GL_EXT_integer_dot_product.
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
-int signed_dot(uint a, uint b, spirv_literal int packing);
+// OpSDot and OpSUDot, by number because older versions of glslc lack GL_EXT_integer_dot_product.
+#ifdef MIXED_DOT
+#define DOT_OPCODE 4452
+const uint OPERAND_KIND = KIND_UNSIGNED;
+#else
+#define DOT_OPCODE 4450
+const uint OPERAND_KIND = KIND_SIGNED;
+#endif
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = DOT_OPCODE)
+int packed_dot(uint weights, uint source, spirv_literal int packing);
 
-#define Sums ivec4
+// Flipping the top bit makes a signed code an unsigned one that is 128 more, and the other way.
+const bool FLIPS_SOURCE = KIND(SOURCE_FORMAT) != OPERAND_KIND;
 
-// A code at the top of its byte keeps its sign, and counts this many times over.
-#define WEIGHT_GAIN (1 << (8 - int(WEIGHT_BITS)))
+#define Operand uint
 
-const bool SOURCE_IS_UNSIGNED = KIND(SOURCE_FORMAT) == KIND_UNSIGNED;
-const uint EACH_BYTE = 0x01010101u;
+struct Sums {
+  ivec4 products;
+  int source;  // of the row's codes, which the weights' zero points multiply
+};
+#define NO_SUMS Sums(ivec4(0), 0)
 
+#define Part uvec4  // for each column, four bytes
+const uint BLOCK_PARTS = 1;
 struct Block {
-  uvec4 weights;  // for each column, four bytes
-  ivec4 zeros;
+  Part parts[BLOCK_PARTS];
 };
 
-Block decode_block(Packet packet, uint quad, Columns columns, vec4 zeros, uint k_quad) {
-  uint shift;
-  uvec4 bytes = quad_bytes(packet, quad, shift);
-  uint top_bits = EACH_BYTE * (0xFF00u >> WEIGHT_BITS & 0xFFu);
-  return Block(bytes << (8u - WEIGHT_BITS - shift) & top_bits, ivec4(zeros) * WEIGHT_GAIN);
+Operand operand_at(uvec4 run, uint nth) { return run[nth] ^ (FLIPS_SOURCE ? EACH_BYTE * 0x80u : 0u); }
+
+Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint k_quad) {
+  Block block;
+  block.parts[0] = codes_as_bytes(packet, quad);
+  return block;
 }
 
-Sums add_products(Sums sums, Row row, uint k_quad, Block block) {
-  // Flipping the top bit makes an unsigned code a signed one that is 128 less.
-  uint x = source_bytes(row, k_quad) ^ (SOURCE_IS_UNSIGNED ? EACH_BYTE * 0x80u : 0u);
-  EACH_LANE sums[i] += signed_dot(x, block.weights[i], 0);
-  if (ZERO_FORMAT != 0u) sums -= block.zeros * signed_dot(x, EACH_BYTE, 0);
+Sums add_products(Sums sums, Operand x, Block block) {
+  EACH_LANE sums.products[i] += packed_dot(block.parts[0][i], x, 0);
+  if (ZERO_FORMAT != 0u) sums.source += packed_dot(EACH_BYTE, x, 0);
   return sums;
 }
 
-// Undoes the gain and the flip.
-vec4 true_sums(vec4 total, vec4 weight_sums) {
-  total /= float(WEIGHT_GAIN);
-  return SOURCE_IS_UNSIGNED ? total + 128.0 * weight_sums : total;
+vec4 value_of(Sums sums, Group group) {
+  if (ZERO_FORMAT == 0u) return vec4(sums.products);
+  return vec4(sums.products - ivec4(group.zeros) * (int(BYTE_GAIN) * sums.source));
+}
+
+vec4 true_total(vec4 total, vec4 weight_sums) {
+  total *= 1.0 / float(BYTE_GAIN);
+  if (!FLIPS_SOURCE) return total;
+  return total + (OPERAND_KIND == KIND_SIGNED ? 128.0 : -128.0) * weight_sums;
 }

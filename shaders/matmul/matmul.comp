@@ -1,37 +1,22 @@
 #version 450
 // target[batch, M, N] = epilogue(source[batch, M, K] times packed weights[N, K])
 //
-// A thread sums ROWS rows by four columns in registers. With ROWS = 1 and split-K, this is the
-// matrix-vector kernel. With WINDOWED it is a convolution: a row is an output pixel, and K runs over
-// the taps of its window and then over channels. This file has the loops; its parts load the source,
-// load the weights, multiply, and store the result.
-// Variant: matmul_dot -DINTEGER_DOT
+// A thread sums ROWS rows by COLUMN_QUADS quads of columns in registers, and loads its operands
+// itself. With ROWS = 1 and split-K, this is the matrix-vector kernel. With WINDOWED it is a
+// convolution: a row is an output pixel, and K runs over the taps of its window and then over
+// channels.
+// Variant: matmul_dot -DSIGNED_DOT
+// Variant: matmul_mixed -DMIXED_DOT
+// Variant: matmul_half -DHALVES
+// Variant: matmul_shuffle -DSUBGROUPS
+// Variant: matmul_dot_shuffle -DSIGNED_DOT -DSUBGROUPS
+// Variant: matmul_mixed_shuffle -DMIXED_DOT -DSUBGROUPS
 
-#ifdef INTEGER_DOT
-#extension GL_EXT_spirv_intrinsics : require
+#ifdef SUBGROUPS
+#extension GL_KHR_shader_subgroup_shuffle : require
 #endif
-#include "thread.glsl"
-#include "divide.glsl"
-#include "exact.glsl"
-#include "tensors.glsl"
-#include "panels.glsl"
-#include "geometry.glsl"
-#include "parameters.glsl"
-#include "epilogue.glsl"
-
-const uint MAX_ROWS = 16;
-
-#define EACH_ROW [[unroll]] for (uint r = 0u; r < ROWS; ++r)
-#define EACH_LANE [[unroll]] for (uint i = 0u; i < 4u; ++i)
-
-#include "source.glsl"
-#include "weights.glsl"
-#ifdef INTEGER_DOT
-#include "integer_product.glsl"
-#else
-#include "float_product.glsl"
-#endif
-#include "result.glsl"
+#include "parts.glsl"
+#include "split_k.glsl"
 
 // A thread's share of the work.
 struct Share {
@@ -44,78 +29,145 @@ struct Share {
 // Neighbouring threads differ in N first, then in their slice of K, then in M. What follows from
 // the workgroup alone is uniform, and much cheaper to load on a software driver.
 Share share_of_thread() {
-  uint threads_m = gl_WorkGroupSize.x / (THREADS_N * SPLIT_K), local = gl_LocalInvocationID.x;
-  uint thread_m = threads_m > 1u ? local / (THREADS_N * SPLIT_K) : 0u;
-  uint slice = SPLIT_K > 1u ? local / THREADS_N % SPLIT_K : 0u;
-  uint batch = group_index();
-  uint tile_n = take_digit(batch, tiles.xy), tile_m = take_digit(batch, tiles.zw);
-  uint column = (tile_n * THREADS_N + local % THREADS_N) * 4u;
-  return Share(batch, (tile_m * threads_m + thread_m) * ROWS, column, slice);
+  uint threads_m = gl_WorkGroupSize.x / (THREADS_N * SPLIT_K), place = place_in_workgroup();
+  uint thread_m = threads_m > 1u ? place / (THREADS_N * SPLIT_K) : 0u;
+  uint slice = SPLIT_K > 1u ? place / THREADS_N % SPLIT_K : 0u;
+  uvec3 tile = tile_of_workgroup();
+  uint column = (tile.z * THREADS_N + place % THREADS_N) * COLUMN_QUADS * 4u;
+  return Share(tile.x, (tile.y * threads_m + thread_m) * ROWS, column, slice);
 }
 
-// Adds the products of UNROLLED_PACKETS packets. `first` counts from the start of a tap.
-void add_packets(inout Sums sums[MAX_ROWS], Row rows[MAX_ROWS], Columns columns, vec4 zeros,
-                 uint tap, uint first) {
+#define Tile(Element) Element[MAX_ROWS][MAX_COLUMN_QUADS]
+
+// Adds the products of UNROLLED_PACKETS packets. `pass` counts such passes from the start of a tap.
+void add_packets(inout Tile(Sums) sums, Row rows[MAX_ROWS], Columns columns[MAX_COLUMN_QUADS],
+                 Group groups[MAX_COLUMN_QUADS], uint pass) {
+  const uint pass_quads = UNROLLED_PACKETS * QUADS_PER_PACKET;
+  uvec4 runs[MAX_ROWS];
   [[unroll]] for (uint p = 0u; p < UNROLLED_PACKETS; ++p) {
-    Packet packet = load_packet(columns, tap * chunks * CHUNK_PACKETS + first + p);
-    [[unroll]] for (uint quad = 0u; quad < PACKET_QUADS(WEIGHT_BITS); ++quad) {
-      uint k_quad = (first + p) * PACKET_QUADS(WEIGHT_BITS) + quad;
-      Block block = decode_block(packet, quad, columns, zeros, k_quad);
-      EACH_ROW sums[r] = add_products(sums[r], rows[r], k_quad, block);
+    Packet packets[MAX_COLUMN_QUADS];
+    EACH_COLUMN_QUAD packets[c] = load_packet(columns[c], pass * UNROLLED_PACKETS + p);
+    [[unroll]] for (uint quad = 0u; quad < QUADS_PER_PACKET; ++quad) {
+      uint nth = p * QUADS_PER_PACKET + quad;
+      Block blocks[MAX_COLUMN_QUADS];
+      EACH_COLUMN_QUAD blocks[c] = decode_block(packets[c], quad, columns[c], groups[c], pass * pass_quads + nth);
+      EACH_ROW {
+        if (nth % RUN_QUADS == 0u) runs[r] = load_run(rows[r], pass * (pass_quads / RUN_QUADS) + nth / RUN_QUADS);
+        Operand x = operand_at(runs[r], nth % RUN_QUADS);
+        EACH_COLUMN_QUAD sums[r][c] = add_products(sums[r][c], x, blocks[c]);
+      }
     }
   }
 }
 
-void main() {
+// Sums the thread's slice of K.
+void multiply(out Tile(vec4) totals, Share share) {
   // Threads past an edge repeat the last work there, to reach the barriers, and store nothing.
-  Share share = share_of_thread();
-  bool stores = share.slice == 0u && share.batch < batch_count && share.column < n;
-  uint batch = min(share.batch, batch_count - 1u), column = min(share.column, (n - 1u) & ~3u);
-  Columns columns = columns_at(batch, column);
-  if (GROUPED) {
-    batch = column;
-    column = take_digit(batch, group_columns);
-  }
+  uint batch = min(share.batch, batch_count - 1u);
+  uint column = min(share.column, (n - 1u) & ~(COLUMN_QUADS * 4u - 1u));
+  Columns columns[MAX_COLUMN_QUADS];
+  EACH_COLUMN_QUAD columns[c] = columns_at(batch, column, c);
+  find_group(batch, column);
 
-  Sums sums[MAX_ROWS];
-  vec4 scaled_sums[MAX_ROWS];  // of the finished chunks, if the weights have group scales
-  uvec3 pixels[MAX_ROWS];
+  Tile(Sums) sums;
+  Origin origins[MAX_ROWS];
   EACH_ROW {
-    sums[r] = Sums(0);
-    scaled_sums[r] = vec4(0.0);
-    pixels[r] = pixel_of_row(min(share.first_row + r, m - 1u));
+    origins[r] = origin_of(batch, min(share.first_row + r, m - 1u));
+    EACH_COLUMN_QUAD {
+      sums[r][c] = NO_SUMS;
+      totals[r][c] = vec4(0.0);
+    }
   }
 
+  const uint passes = CHUNK_PACKETS / UNROLLED_PACKETS;
   for (uint tap = 0u; tap < (WINDOWED ? taps.z : 1u); ++tap) {
     Row rows[MAX_ROWS];
-    EACH_ROW rows[r] = row_at(batch, pixels[r], tap);
+    EACH_ROW rows[r] = row_at(origins[r], tap);
+    Columns of_tap[MAX_COLUMN_QUADS];
+    EACH_COLUMN_QUAD of_tap[c] = columns_of_tap(columns[c], tap);
     for (uint chunk = share.slice; chunk < chunks; chunk += SPLIT_K) {
-      uint group = group_quad(columns, chunk), first = chunk * CHUNK_PACKETS;
-      vec4 zeros = group_zeros(group);
-      if (CHUNK_PACKETS == UNROLLED_PACKETS) {  // a loop of one pass is not free
-        add_packets(sums, rows, columns, zeros, tap, first);
+      Group groups[MAX_COLUMN_QUADS];
+      EACH_COLUMN_QUAD groups[c] = load_group(columns[c], chunk);
+      if (passes == 1u) {  // a loop of one pass is not free
+        add_packets(sums, rows, of_tap, groups, chunk);
       } else {
-        [[dont_unroll]] for (uint p = 0u; p < CHUNK_PACKETS; p += UNROLLED_PACKETS) {
-          add_packets(sums, rows, columns, zeros, tap, first + p);
+        [[dont_unroll]] for (uint pass = 0u; pass < passes; ++pass) {
+          add_packets(sums, rows, of_tap, groups, chunk * passes + pass);
         }
       }
-      if (SCALE_FORMAT != 0u) {
-        vec4 scales = group_scales(group);
-        EACH_ROW {
-          scaled_sums[r] += vec4(sums[r]) * scales;
-          sums[r] = Sums(0);
+      if (FLUSHES) {
+        EACH_COLUMN_QUAD {
+          Group group = load_group(columns[c], chunk);  // again, so that it takes no register meanwhile
+          EACH_ROW {
+            totals[r][c] = fma(value_of(sums[r][c], group), group.scales, totals[r][c]);
+            sums[r][c] = NO_SUMS;
+          }
         }
       }
     }
   }
+  if (!FLUSHES) EACH_ROW EACH_COLUMN_QUAD totals[r][c] = value_of(sums[r][c], load_group(columns[c], 0u));
+}
 
-  vec4 totals[MAX_ROWS];
-  EACH_ROW totals[r] = reduce_split_k(SCALE_FORMAT != 0u ? scaled_sums[r] : vec4(sums[r]), share.slice);
-  ColumnTerms terms = terms_of(columns);
-  uvec4 view = view_for(column);
-  if (!stores) return;
-  EACH_ROW {
-    uint row = share.first_row + r;
-    if (row < m) store(totals[r], terms, uvec3(batch, row, column), view);
+#ifdef HALVES
+vec4 total_in_fp32(uint batch, uint row, uint column) {
+  Columns columns = columns_at(batch, column, 0u);
+  find_group(batch, column);
+  Origin origin = origin_of(batch, row);
+  uint tap_packets = chunks * CHUNK_PACKETS;
+  vec4 total = vec4(0.0);
+  for (uint index = 0u; index < (WINDOWED ? taps.z : 1u) * tap_packets; ++index) {
+    uint tap = index / tap_packets, within = index % tap_packets;
+    Packet packet = load_packet(columns, index);
+    Group group = load_group(columns, within / CHUNK_PACKETS);
+    [[unroll]] for (uint quad = 0u; quad < QUADS_PER_PACKET; ++quad) {
+      uint k_quad = within * QUADS_PER_PACKET + quad;
+      vec4 x = source_values(load_run(row_at(origin, tap), k_quad / RUN_QUADS), k_quad % RUN_QUADS);
+      EACH_LANE {
+        vec4 weights = weight_values(packet, quad, i, columns, k_quad * 4u + i);
+        total += x[i] * (weights - group.zeros) * group.scales;
+      }
+    }
+  }
+  return total;
+}
+
+// It goes by the bits, since a compiler may assume that there is no infinity.
+bool has_overflowed(Tile(vec4) totals) {
+  uvec4 largest = uvec4(0u);
+  EACH_ROW EACH_COLUMN_QUAD largest = max(largest, floatBitsToUint(totals[r][c]) & ~SIGN_BIT);
+  return any(greaterThanEqual(largest, uvec4(INFINITY_BITS)));
+}
+
+// This is rare, so it is short rather than fast: one row and one quad of columns at a time.
+void redo_in_fp32(Share share) {
+  [[dont_unroll]] for (uint nth = 0u; nth < ROWS * COLUMN_QUADS; ++nth) {
+    uint row = share.first_row + nth % ROWS, column = share.column + nth / ROWS * 4u;
+    if (row < m && column < n && share.batch < batch_count) {
+      store(total_in_fp32(share.batch, row, column) * HALF_GAIN, destination_of(share.batch, column), row);
+    }
+  }
+}
+#endif
+
+void main() {
+  Share share = share_of_thread();
+  Tile(vec4) totals;
+  multiply(totals, share);
+#ifdef HALVES
+  if (has_overflowed(totals)) {
+    redo_in_fp32(share);
+    return;
+  }
+#endif
+
+  if (SPLIT_K > 1u) EACH_ROW EACH_COLUMN_QUAD totals[r][c] = reduce_split_k(totals[r][c], share.slice);
+  if (share.slice != 0u || share.batch >= batch_count) return;
+  EACH_COLUMN_QUAD {
+    uint column = share.column + 4u * c;
+    if (column < n) {
+      Destination to = destination_of(share.batch, column);
+      EACH_ROW if (share.first_row + r < m) store(totals[r][c], to, share.first_row + r);
+    }
   }
 }

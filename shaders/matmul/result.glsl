@@ -1,33 +1,17 @@
-// From a thread's sums to stored results: the split-K reduction, the scales, and the epilogue.
+// From totals over K to stored results: the scales of rows and columns, and the epilogue.
 
 layout(binding = 3) readonly buffer row_scales { vec2 scale_and_zero[]; };
 layout(binding = 7) readonly buffer columns { vec4 column_terms[]; };
 
-shared vec4 partial_sums[gl_WorkGroupSize.x];
-
-// Adds up the sums of the threads that have shared out K. Only the first of them gets the total.
-vec4 reduce_split_k(vec4 sums, uint slice) {
-  uint place = gl_LocalInvocationID.x;
-  for (uint remaining = SPLIT_K / 2u; remaining > 0u; remaining /= 2u) {
-    if (slice >= remaining && slice < 2u * remaining) partial_sums[place] = sums;
-    barrier();
-    if (slice < remaining) sums += partial_sums[place + remaining * THREADS_N];
-  }
-  if (SPLIT_K > 1u && ROWS > 1u) barrier();  // the next row writes the same places
-  return sums;
-}
-
-// What is the same for every row of four columns.
-struct ColumnTerms {
+// Four columns of the result, and what is the same for all their rows.
+struct Destination {
+  uint batch;
+  uint column;
+  uvec4 view;
   vec4 factors;
   vec4 biases;
   vec4 weight_sums;  // over K, to take a row's zero point out of the sum
 };
-
-ColumnTerms terms_of(Columns columns) {
-  uint first = columns.first / 4u * 3u;
-  return ColumnTerms(column_terms[first], column_terms[first + 1u], column_terms[first + 2u]);
-}
 
 // The target's view, or that of the segment in which this column lies.
 uvec4 view_for(uint column) {
@@ -39,12 +23,25 @@ uvec4 view_for(uint column) {
   return view;
 }
 
-// `position` is a batch, a row and a column.
-void store(vec4 total, ColumnTerms terms, uvec3 position, uvec4 view) {
-  total = true_sums(total, terms.weight_sums);
+// In a grouped convolution, turns a packed column into its group and its column in that.
+void find_group(inout uint batch, inout uint column) {
+  if (!GROUPED) return;
+  batch = column;
+  column = take_digit(batch, group_columns);
+}
+
+Destination destination_of(uint batch, uint column) {
+  uint terms = (first_column + column) / 4u * 3u;
+  find_group(batch, column);
+  return Destination(batch, column, view_for(column), column_terms[terms], column_terms[terms + 1u],
+                     column_terms[terms + 2u]);
+}
+
+void store(vec4 total, Destination to, uint row) {
+  total = true_total(total, to.weight_sums);
   if (ROWS_ARE_SCALED) {
-    vec2 qparams = scale_and_zero[address(row_scales_view, uvec3(position.xy, 0u)) / 2u];
-    total = (total - qparams.y * terms.weight_sums) * qparams.x;
+    vec2 qparams = scale_and_zero[address(row_scales_view, uvec3(to.batch, row, 0u)) / 2u];
+    total = (total - qparams.y * to.weight_sums) * qparams.x;
   }
-  finish(floatBitsToUint(total * terms.factors + terms.biases), position, view);
+  finish(floatBitsToUint(total * to.factors + to.biases), uvec3(to.batch, row, to.column), to.view);
 }

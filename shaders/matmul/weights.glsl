@@ -2,27 +2,50 @@
 
 const uint WEIGHT_BITS = BITS(WEIGHT_FORMAT);
 const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT;
+const uint QUADS_PER_PACKET = PACKET_QUADS(WEIGHT_BITS);
+const uint EACH_BYTE = 0x01010101u;
+
+// Ways from a signed code to a float. They give the same number, at different costs.
+const uint SHIFTS = 0;    // shift it up and down again, and convert: three instructions
+const uint BYTES = 1;     // move four codes to whole bytes, which a Mali converts in one each
+const uint MANTISSA = 2;  // mask it into a float's mantissa, and subtract: two, and no conversion
+const uint PAIRS = 3;     // for fp16 arithmetic: the same, on two codes at once
 
 layout(binding = 4) readonly buffer weights { uvec4 weight_quads[]; };
 INPUT(5, scales, SCALE_FORMAT)
 INPUT(6, table, TABLE_FORMAT)  // zero points or codebooks: no weights have both
 
-// A thread's four columns.
+// Four neighbouring columns.
 struct Columns {
-  uint first;       // in the per-column tables
-  uint first_quad;  // of their words
-  uvec4 codebooks;  // the first of each
+  uint first_quad;   // of their words
+  uint first_group;  // of their scales and zero points, in quads
+  uvec4 codebooks;   // the first of each
 };
 
 struct Packet {
   uvec4 words[MAX_PACKET_WORDS];  // one lane for each column
 };
 
-Columns columns_at(uint batch, uint column) {
+// What decodes the codes of one chunk.
+struct Group {
+  vec4 zeros;
+  vec4 scales;
+};
+
+// The quad of columns that is `nth` after `column`, in the same panel.
+Columns columns_at(uint batch, uint column, uint nth) {
   uint first_word = weights_offset + batch * weights_batch_stride + panel_index(column, 0u, column_words);
-  uvec4 codebooks = first_column + column + min(LANES, n - 1u - column);
+  uint first_group = panel_index(first_column + column, 0u, scale_groups);
+  column += 4u * nth;
+  uvec4 codebooks = first_column + min(column + LANES, n - 1u);
   EACH_LANE codebooks[i] = quotient(codebooks[i], codebook_blocks.xy) * codebooks_per_block;
-  return Columns(first_column + column, first_word / 4u, codebooks);
+  return Columns(first_word / 4u + nth, first_group / 4u + nth, codebooks);
+}
+
+// In a convolution, the taps' packets follow each other.
+Columns columns_of_tap(Columns columns, uint tap) {
+  columns.first_quad += tap * chunks * CHUNK_PACKETS * PACKET_WORDS(WEIGHT_BITS) * (PANEL / 4u);
+  return columns;
 }
 
 Packet load_packet(Columns columns, uint index) {
@@ -34,15 +57,11 @@ Packet load_packet(Columns columns, uint index) {
   return packet;
 }
 
-// Where the scales and the zero points of a chunk lie.
-uint group_quad(Columns columns, uint chunk) {
-  return panel_index(columns.first, quotient(chunk, group_chunks), scale_groups) / 4u;
-}
-
-vec4 group_scales(uint quad) { return decode_floats(scales_quad(quad), SCALE_FORMAT); }
-
-vec4 group_zeros(uint quad) {
-  return ZERO_FORMAT == 0u ? vec4(0.0) : decode_floats(table_quad(quad), ZERO_FORMAT);
+Group load_group(Columns columns, uint chunk) {
+  uint group = CHUNK_IS_GROUP ? chunk : quotient(chunk, group_chunks);
+  uint quad = columns.first_group + group * (PANEL / 4u);
+  return Group(ZERO_FORMAT == 0u ? vec4(0.0) : table_floats(quad),
+               SCALE_FORMAT == 0u ? vec4(1.0) : scales_floats(quad));
 }
 
 // The bytes that hold a quad of the packet's codes, and the bit at which a code starts in each.
@@ -55,15 +74,56 @@ uvec4 quad_bytes(Packet packet, uint quad, out uint shift) {
   return bytes;
 }
 
+// A signed code at the top of its byte keeps its sign, and counts this many times over.
+#define BYTE_GAIN (1u << (8u - min(WEIGHT_BITS, 8u)))
+
+uvec4 codes_as_bytes(Packet packet, uint quad) {
+  uint shift;
+  uvec4 bytes = quad_bytes(packet, quad, shift);
+  return (bytes & EACH_BYTE * (FIELD_MASK(WEIGHT_FORMAT) << shift)) << (8u - WEIGHT_BITS - shift);
+}
+
+// Flipping its top bit makes a signed code an unsigned one that is this much more.
+#define CODE_BIAS (1u << (WEIGHT_BITS - 1u))
+
+Packet with_unsigned_codes(Packet packet) {
+  [[unroll]] for (uint word = 0u; word < PACKET_WORDS(WEIGHT_BITS); ++word) {
+    uint top_bits = 0u;
+    [[unroll]] for (uint bit = 0u; bit < 8u; ++bit) {
+      if ((word * 8u + bit + 1u) % WEIGHT_BITS == 0u) top_bits |= EACH_BYTE << bit;
+    }
+    packet.words[word] ^= top_bits;
+  }
+  return packet;
+}
+
+const bool HAS_SIGNED_CODES = KIND(WEIGHT_FORMAT) == KIND_SIGNED;
+
+// How many times over weight_values() counts each weight.
+#define UNPACKING_GAIN float(HAS_SIGNED_CODES && UNPACKING == BYTES ? BYTE_GAIN : 1u)
+
+vec4 signed_values(Packet packet, uint quad, uint i) {
+  if (UNPACKING == BYTES) return vec4(ivec4(codes_as_bytes(packet, quad) << (24u - 8u * i)) >> 24);
+  uint shift;
+  if (UNPACKING == SHIFTS) {
+    uvec4 bytes = quad_bytes(packet, quad, shift);
+    return vec4(ivec4(bytes << (32u - WEIGHT_BITS - shift - 8u * i)) >> (32u - WEIGHT_BITS));
+  }
+  // In the float 2^(23 - p), bit p of the mantissa counts 1.
+  uvec4 bytes = quad_bytes(with_unsigned_codes(packet), quad, shift) >> (i / 2u * 16u);
+  uint position = shift + i % 2u * 8u, power = (127u + 23u - position) << 23;
+  uvec4 bits = bytes & FIELD_MASK(WEIGHT_FORMAT) << position | power;
+  precise vec4 values = uintBitsToFloat(bits) - (uintBitsToFloat(power) + float(CODE_BIAS));
+  return values;
+}
+
 // Element i of a quad of the packet, for each column, before zero points and scales. It lies at k.
 vec4 weight_values(Packet packet, uint quad, uint i, Columns columns, uint k) {
   if (WEIGHT_BITS == 32u) return uintBitsToFloat(packet.words[i]);
   if (WEIGHT_BITS == 16u) return decode_floats(packet.words[i / 2u] >> i % 2u * 16u & 0xFFFFu, WEIGHT_FORMAT);
+  if (HAS_SIGNED_CODES) return signed_values(packet, quad, i);
   uint shift;
   uvec4 bytes = quad_bytes(packet, quad, shift);
-  if (KIND(WEIGHT_FORMAT) == KIND_SIGNED) {  // up to the top and down again, which extends the sign
-    return vec4(ivec4(bytes << (32u - WEIGHT_BITS - shift - 8u * i)) >> (32u - WEIGHT_BITS));
-  }
   uvec4 codes = bytes >> (shift + 8u * i) & FIELD_MASK(WEIGHT_FORMAT);
   if (CODEBOOK_FORMAT == 0u) return decode_floats(codes, WEIGHT_FORMAT);
   // K is padded to whole packets, and the padding has no codebook of its own.

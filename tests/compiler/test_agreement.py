@@ -18,7 +18,8 @@ from vkq.backend.operations.reduce import Reduction
 from vkq.backend.operations.window import Mode
 from vkq.backend.target.features import DeviceClass, Feature
 from vkq.backend.target.limits import MAX_WORKGROUP
-from vkq.backend.target.tuning import DEFAULT_TUNING, OTHER_TUNINGS
+from vkq.backend.target.tiles import Unpacking
+from vkq.backend.target.tuning import TUNINGS
 from vkq.backend.weights.matrix import PANEL
 
 ROOT = Path(__file__).parents[2]
@@ -43,6 +44,7 @@ def constants(shader):
         (Layout, "tables/table.glsl"),
         (Norm, "general/normalize.comp"),
         (Reduction, "general/reduce.comp"),
+        (Unpacking, "matmul/weights.glsl"),
         (Mode, "general/window.comp"),
     ],
 )
@@ -58,10 +60,12 @@ def test_layouts():
     assert set(re.findall(r"uvec4 literals\[(\d+)\]", sources)) == {str(linker.MAX_LITERALS // 4)}
 
 
-@pytest.mark.parametrize("tuning", [DEFAULT_TUNING, *OTHER_TUNINGS], ids=lambda t: t.device_class)
+@pytest.mark.parametrize("tuning", TUNINGS, ids=lambda t: t.name)
 def test_tiles_fit_the_shaders_arrays(tuning):
-    for tile in (tuning.vector_tile, tuning.matrix_tile, tuning.tall_tile):
-        assert tile.rows <= constants("matmul/matmul.comp")["MAX_ROWS"]
+    tiles = tuning.vector_tiles + tuning.matrix_tiles + tuning.ungrouped_tiles + tuning.shared_tiles
+    for tile in filter(None, [*tiles, tuning.tall_tile]):
+        assert tile.rows <= constants("matmul/parts.glsl")["MAX_ROWS"]
+        assert tile.columns <= 4 * constants("matmul/parts.glsl")["MAX_COLUMN_QUADS"]
         assert tile.workgroup <= MAX_WORKGROUP
     attention = constants("attention/attention.comp")
     assert tuning.attention_queries <= 4 * attention["MAX_SLOT_QUADS"]

@@ -49,12 +49,18 @@ def test_a_binding_over_128_mib_is_refused():
         copy(value, value)
 
 
-def test_kernels_are_spirv_1_3_and_need_no_optional_feature():
+# SPIR-V's capabilities that a word in a kernel's name stands for.
+DOT, HALF, SHUFFLE, MATRIX = {6018, 6019}, {9}, {61, 65}, {39, 61, 5345, 6022} | DOT
+CAPABILITIES = {"dot": DOT, "mixed": DOT, "half": HALF, "shuffle": SHUFFLE, "cooperative": MATRIX}
+
+
+def test_kernels_are_spirv_1_3_and_need_only_the_features_that_they_name():
     names = [path.stem for path in built_file("kernels").iterdir()]
     assert "quantize" in names
     for kernel in map(load_kernel, names):
         assert kernel.code[4:8] == bytes([0, 3, 1, 0])
-        assert (kernel.capabilities == {SHADER_CAPABILITY}) != kernel.name.endswith("_dot")
+        named = (CAPABILITIES.get(word, set()) for word in kernel.name.split("_"))
+        assert kernel.capabilities <= {SHADER_CAPABILITY}.union(*named), kernel.name
 
 
 def test_access_is_reflected_from_the_spirv():

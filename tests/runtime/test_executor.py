@@ -1,6 +1,7 @@
 """The plan's features, on plans built by hand."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from vkq.backend.ir.sizes import at_most, maximum, minimum
 from vkq.backend.ir.values import constant, empty
 from vkq.backend.serialization.writer import write_plan
 from vkq.backend.standalone import LoadedPlan
-from vkq.backend.target.features import DeviceClass, Feature
+from vkq.backend.target.features import DeviceClass, Feature, MatrixShape, MatrixType
 
 
 def chain(length, count=4096, cost=1):
@@ -70,6 +71,7 @@ def test_overflow_in_an_expression_is_an_error():
     ("forced", "size", "taken"),
     [
         ("software", 1, 2),
+        ("mali", 1, 2),
         ("desktop", 1, 3),
         ("desktop", 9, 4),
         ("mobile", 1, 4),
@@ -82,16 +84,38 @@ def test_the_first_choice_whose_guards_hold_is_taken(monkeypatch, forced, size, 
     small = at_most(graph.input_integer("size", 0, 9), 5)
     graph.output("y", target)
     guards = [
-        (Guard(features=Feature(1 << 31)), DeviceClass.ANY),
-        (Guard(vendor=0xFFFF_FFFF), DeviceClass.ANY),
-        (Guard(), DeviceClass.SOFTWARE),
-        (Guard(small), DeviceClass.DESKTOP),
-        (Guard(), DeviceClass.ANY),
+        (Guard(features=Feature(1 << 31)), frozenset()),
+        (Guard(vendor=0xFFFF_FFFF), frozenset()),
+        (Guard(), {DeviceClass.SOFTWARE, DeviceClass.MALI}),
+        (Guard(small), {DeviceClass.DESKTOP}),
+        (Guard(), frozenset()),
     ]
     copies = [copy(constant(torch.full([4], float(i))), target) for i in range(len(guards))]
     plan = plan_of(graph)
     plan.add_step(graph.origin, [Choice([c], *g) for c, g in zip(copies, guards, strict=True)])
     assert LoadedPlan(plan)(size)[0][0] == taken
+
+
+@pytest.mark.parametrize(
+    ("guard", "changes"),
+    [
+        (Guard(features=Feature.SUBGROUPS, subgroup_size=64), {}),
+        (Guard(matrix=MatrixShape(3, 5, 7, MatrixType.INT8)), {}),
+        (Guard(), {"workgroup": 1 << 20}),
+        (Guard(), {"shared_bytes": 1 << 30}),
+    ],
+)
+def test_a_choice_that_asks_too_much_is_passed_over(monkeypatch, guard, changes):
+    monkeypatch.setenv("VKQ_SLOW_FEATURES", "1")
+    graph, target = Graph(), empty([4], torch.float32)
+    graph.output("y", target)
+    greedy, plain = (copy(constant(torch.full([4], number)), target) for number in (1.0, 2.0))
+    greedy = replace(greedy, specialization=(changes.get("workgroup", 64),))
+    plan = plan_of(graph)
+    plan.add_step(graph.origin, [Choice([greedy], guard), Choice([plain])])
+    compiled = write_plan(plan)
+    compiled.document["steps"][0]["choices"][0]["shared_bytes"] = changes.get("shared_bytes", 0)
+    assert LoadedPlan(plan, compiled)()[0][0] == 2
 
 
 def test_a_shared_constant_outlives_the_plan_that_loaded_it(memory):

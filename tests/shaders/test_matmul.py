@@ -1,4 +1,4 @@
-"""matmul.comp as a linear layer and a matrix product."""
+"""The product kernels, as linear layers and matrix products."""
 
 import pytest
 import torch
@@ -44,7 +44,7 @@ def test_sizes_around_every_tile_edge(every_path):
         (3, 544, 31),
         (9, 64, 32),
         (17, 64, 129),
-        (33, 32, 68),
+        (70, 96, 132),
     ]:
         x = torch.randn(rows, depth)
         linear(
@@ -55,7 +55,7 @@ def test_sizes_around_every_tile_edge(every_path):
         )
         linear(batch, x, weight(batch, columns, depth, 4, 32))
     batch.check(assert_close)
-    assert used_kernels(batch) <= {"matmul", "matmul_dot", "normalize"}
+    assert all("matmul" in name for name in used_kernels(batch) - {"normalize"})
 
 
 @pytest.mark.parametrize("bits", range(2, 9))

@@ -1,6 +1,6 @@
 """Dispatches kernels with no export and no ExecuTorch, between guard bytes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -13,6 +13,8 @@ from vkq.backend.ir.formats import format_of
 from vkq.backend.ir.graph import Graph, Port
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.operations.layouts import materialize
+from vkq.backend.target.features import Feature
+from vkq.backend.target.settings import Settings
 
 
 @dataclass
@@ -33,7 +35,10 @@ def _overload(operator):
 class Batch:
     """Many operator calls in one plan, each checked against the reference."""
 
-    def __init__(self):
+    features = ~Feature.NONE  # a choice that needs any other is left out
+
+    def __init__(self, precision="fp32"):
+        self._settings = Settings.parse(precision, None)
         self.graph = Graph()
         self.plan = None  # once it is compiled
         self._inputs, self._results, self._expected = [], [], []
@@ -78,7 +83,11 @@ class Batch:
     def compile(self):
         self.graph.outputs = [Port("result", each, each.dim_order) for each in self.results()]
         self.graph.outputs += self.graph.inputs  # so that no result is written in their place
-        self.plan = compile_graph(self.graph)
+        self.plan = compile_graph(self.graph, self._settings)
+        self.plan.steps = [
+            replace(step, choices=[c for c in step.choices if c.guard.features in self.features])
+            for step in self.plan.steps
+        ]
         return self.plan
 
     def check(self, compare=assert_same):

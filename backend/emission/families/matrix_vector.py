@@ -1,37 +1,62 @@
-"""Products with few rows, such as a decoder's for one token.
+"""Products with few rows, such as a decoder's for one token. See matmul.comp.
 
 Each weight is used once, so memory sets the pace. A thread takes one row, and split-K gives the
 device enough threads.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vkq.backend.codegen.dispatch import Dispatch
 from vkq.backend.codegen.plan import Guard
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.matmul_launch import Tiling, dispatches, tilings
+from vkq.backend.emission.matmul_launch import dispatches
+from vkq.backend.emission.matmul_loops import loop_over_k
 from vkq.backend.emission.matmul_problem import MatmulProblem
-from vkq.backend.ir.sizes import at_most
+from vkq.backend.ir.sizes import at_most, upper_bound
 from vkq.backend.operations.matmul import Matmul
+from vkq.backend.target.features import Feature
+from vkq.backend.target.tiles import Tile
 from vkq.backend.target.tuning import Tuning
+
+_THREADS_FOR_A_LINE = 4  # they load 64 bytes of weights together
 
 
 @dataclass(frozen=True)
 class FewRows:
-    tiling: Tiling
+    tile: Tile
     max_m: int
+    shuffles: bool
 
 
 @candidate_for(Matmul)
 class MatrixVector(KernelFamily[MatmulProblem, FewRows]):
-    priority = 1
+    priority = 3
 
     def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[FewRows]:
-        return [FewRows(each, tuning.vector_rows) for each in tilings(problem, tuning.vector_tile)]
+        found = []
+        for tile in problem.suitable(tuning.vector_tiles):
+            tile = _with_enough_threads(problem, tile, tuning.busy_threads)
+            if tuning.shuffles and tile.split_k > 1:
+                found.append(FewRows(tile, tuning.vector_rows, shuffles=True))
+            found.append(FewRows(tile, tuning.vector_rows, shuffles=False))
+        return found
 
     def guard(self, problem: MatmulProblem, few: FewRows) -> Guard:
-        return Guard(at_most(problem.m, few.max_m), few.tiling.features)
+        subgroups = Feature.SUBGROUPS if few.shuffles else Feature.NONE
+        return Guard(at_most(problem.m, few.max_m), few.tile.arithmetic.feature | subgroups)
 
     def emit(self, problem: MatmulProblem, few: FewRows) -> Iterator[Dispatch]:
-        return dispatches(problem, few.tiling)
+        name = f"matmul{few.tile.arithmetic.suffix}{'_shuffle' * few.shuffles}"
+        return dispatches(name, problem, few.tile, loop_over_k(problem, few.tile))
+
+
+def _with_enough_threads(problem: MatmulProblem, tile: Tile, busy_threads: int) -> Tile:
+    """Where columns are few, a workgroup takes fewer of them and splits K further."""
+    column_threads = -(-upper_bound(problem.packed_columns) // tile.columns)
+    chunks = upper_bound(loop_over_k(problem, tile).chunks)
+    while column_threads * tile.split_k < busy_threads and tile.split_k * 2 <= chunks:
+        if tile.threads_n <= min(_THREADS_FOR_A_LINE, column_threads):
+            break
+        tile = replace(tile, threads_n=tile.threads_n // 2, split_k=tile.split_k * 2)
+    return tile

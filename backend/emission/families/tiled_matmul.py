@@ -1,4 +1,4 @@
-"""Products and convolutions of any size. A thread uses each weight for a tile of several rows."""
+"""Products and convolutions of any size, in register tiles. See matmul.comp."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,33 +6,43 @@ from dataclasses import replace
 from vkq.backend.codegen.dispatch import Dispatch
 from vkq.backend.codegen.plan import Guard
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.matmul_launch import Tiling, dispatches, tilings
+from vkq.backend.emission.matmul_launch import dispatches
+from vkq.backend.emission.matmul_loops import loop_over_k
 from vkq.backend.emission.matmul_problem import MatmulProblem
 from vkq.backend.ir.sizes import lower_bound, upper_bound
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.target.tuning import Tile, Tuning
+from vkq.backend.target.tiles import Tile
+from vkq.backend.target.tuning import Tuning
 
 _TALL_M = 96
 
 
 @candidate_for(Matmul)
-class TiledMatmul(KernelFamily[MatmulProblem, Tiling]):
-    def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Tiling]:
-        tile = tuning.tall_tile if lower_bound(problem.m) >= _TALL_M else tuning.matrix_tile
-        return tilings(problem, _narrowed(tile, upper_bound(problem.packed_columns)))
+class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
+    def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Tile]:
+        tiles = tuning.matrix_tiles
+        if problem.matrix and problem.matrix.groups == 1:
+            tiles = tuning.ungrouped_tiles + tiles
+        if tuning.tall_tile and lower_bound(problem.m) >= _TALL_M:
+            tiles = (tuning.tall_tile,)
+        return [_narrowed(tile, problem) for tile in problem.suitable(tiles)]
 
-    def guard(self, problem: MatmulProblem, tiling: Tiling) -> Guard:
-        return Guard(features=tiling.features)
+    def guard(self, problem: MatmulProblem, tile: Tile) -> Guard:
+        return Guard(features=tile.arithmetic.feature)
 
-    def emit(self, problem: MatmulProblem, tiling: Tiling) -> Iterator[Dispatch]:
-        return dispatches(problem, tiling)
+    def emit(self, problem: MatmulProblem, tile: Tile) -> Iterator[Dispatch]:
+        name = f"matmul{tile.arithmetic.suffix}"
+        return dispatches(name, problem, tile, loop_over_k(problem, tile))
 
 
-def _narrowed(tile: Tile, n: int) -> Tile:
+def _narrowed(tile: Tile, problem: MatmulProblem) -> Tile:
     """Threads that would have no columns take more rows instead.
 
     A tile of one thread in M stays so: its rows are uniform, which a software driver loads faster.
     """
-    while tile.threads_m > 1 and tile.threads_n > 1 and n <= 4 * (tile.threads_n // 2):
+    n = upper_bound(problem.packed_columns)
+    if problem.operation.groups > 1 or n <= 4:  # the next quad may lie in another group
+        tile = replace(tile, columns=4)
+    while tile.threads_m > 1 and tile.threads_n > 1 and n <= tile.columns * (tile.threads_n // 2):
         tile = replace(tile, threads_n=tile.threads_n // 2, threads_m=tile.threads_m * 2)
     return tile

@@ -15,7 +15,7 @@ std::string cache_key(const schema::Blob& blob, Placement placement) {
 
 }  // namespace
 
-void Constants::load(Device& device, Uploader& uploader, const schema::Plan& plan,
+void Constants::load(Device& device, Transfer& transfer, const schema::Plan& plan,
                      const NamedData& data, Placement placement) {
   const auto& blobs = *plan.constants();
   std::vector<uint32_t> missing;
@@ -39,7 +39,7 @@ void Constants::load(Device& device, Uploader& uploader, const schema::Plan& pla
       const auto constant = std::make_shared<const Constant>(Constant{block, offset});
       constants_[*next] = constant;
       data.read(*blobs[*next], "constant", [&](const uint8_t* bytes, size_t count) {
-        uploader.write(*block, offset, bytes, count);
+        transfer.write(*block, offset, bytes, count);
       });
     }
   }

@@ -6,7 +6,7 @@
 
 #include "plan/plan.h"
 #include "vulkan/buffer.h"
-#include "vulkan/uploader.h"
+#include "vulkan/transfer.h"
 
 namespace vkq {
 
@@ -17,7 +17,7 @@ struct Constant {
 
 class Constants {
  public:
-  void load(Device& device, Uploader& uploader, const schema::Plan& plan, const NamedData& data,
+  void load(Device& device, Transfer& transfer, const schema::Plan& plan, const NamedData& data,
             Placement placement);
   const Constant& operator[](uint32_t index) const { return *constants_[index]; }
 

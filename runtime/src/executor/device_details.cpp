@@ -8,12 +8,20 @@
 namespace vkq {
 namespace {
 
-const char* integer_dot(const DeviceInfo& device) {
-  constexpr auto kDot = static_cast<uint32_t>(schema::Feature::IntegerDot);
-  if ((device.features & kDot) == 0) {
+const char* support(const DeviceInfo& device, schema::Feature feature) {
+  if (!device.capabilities.has(feature)) {
     return "absent";
   }
-  return (device.fast_features & kDot) != 0 ? "accelerated" : "slow";
+  return (device.capabilities.fast_features & bit(feature)) != 0 ? "accelerated" : "slow";
+}
+
+std::string feature_lines(const DeviceInfo& device) {
+  using schema::Feature;
+  return join("integer_dot: ", support(device, Feature::IntegerDot),
+              "\nmixed_dot: ", support(device, Feature::MixedDot),
+              "\nfloat16: ", support(device, Feature::Float16),
+              "\nsubgroups: ", support(device, Feature::Subgroups),
+              "\ncooperative_matrix: ", support(device, Feature::CooperativeMatrix));
 }
 
 }  // namespace
@@ -26,14 +34,14 @@ std::string device_details() {
     const DeviceInfo& device = device_list()[i];
     const uint32_t version = device.properties.apiVersion;
     const bool mapped = !options.staging && maps_device_memory(device);
-    lines +=
-        join("index: ", i, "\nname: ", device.properties.deviceName.data(),
-             "\ndriver: ", device.driver, "\nvulkan: ", VK_API_VERSION_MAJOR(version), ".",
-             VK_API_VERSION_MINOR(version), "\nclass: ", tuning_name(device.device_class),
-             "\ntuning: ", tuning_name(options.tuning.value_or(device.device_class)),
-             "\ninteger_dot: ", integer_dot(device), "\nmemory: ", mapped ? "mapped" : "staged",
-             "\ntimestamps: ", device.timestamp_bits > 0 ? "yes" : "no",
-             "\nselected: ", &device == &selected ? "yes" : "no", "\n\n");
+    lines += join("index: ", i, "\nname: ", device.properties.deviceName.data(),
+                  "\ndriver: ", device.driver, "\nvulkan: ", VK_API_VERSION_MAJOR(version), ".",
+                  VK_API_VERSION_MINOR(version),
+                  "\nclass: ", tuning_name(broad_class(device.device_class)),
+                  "\ntuning: ", tuning_name(options.tuning.value_or(device.device_class)), "\n",
+                  feature_lines(device), "\nmemory: ", mapped ? "mapped" : "staged",
+                  "\ntimestamps: ", device.timestamp_bits > 0 ? "yes" : "no",
+                  "\nselected: ", &device == &selected ? "yes" : "no", "\n\n");
   }
   return lines;
 }

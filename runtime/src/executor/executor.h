@@ -37,7 +37,10 @@ class Executor {
  private:
   struct State;
 
+  // Makes the pipelines of every choice that a call may take.
+  void make_schedule();
   void record_if_changed(bool profile);
+  void run_and_tune();
 
   std::unique_ptr<State, Retire> state_;
   std::vector<Argument> inputs_;

@@ -14,7 +14,8 @@ namespace vkq {
 namespace {
 
 // In the order of schema::DeviceClass.
-constexpr std::array kTuningNames{"baseline", "software", "mobile", "desktop"};
+constexpr std::array kTuningNames{"baseline", "software", "mobile",    "desktop",
+                                  "adreno",   "mali",     "integrated"};
 
 // An option as the user has given it.
 struct Given {
@@ -53,12 +54,19 @@ schema::DeviceClass parse_tuning(Given given) {
   return static_cast<schema::DeviceClass>(found - kTuningNames.begin());
 }
 
-bool parse_flag(Given given) {
+bool parse_flag(Given given, const char* expected = "0 or 1") {
   const bool flag = given.value == "1" || given.value == "true";
   if (!flag && given.value != "0" && given.value != "false") {
-    reject(given, "0 or 1");
+    reject(given, expected);
   }
   return flag;
+}
+
+Tune parse_tune(Given given) {
+  if (given.value == "again") {
+    return Tune::Again;
+  }
+  return parse_flag(given, "0, 1 or again") ? Tune::WhatIsNew : Tune::Never;
 }
 
 uint32_t parse_positive(Given given) {
@@ -75,7 +83,7 @@ struct Known {
   void (*set)(Options&, Given);
 };
 
-constexpr std::array<Known, 7> kKnown{{
+constexpr std::array<Known, 8> kKnown{{
     {"device", [](Options& to, Given given) { to.device = given.value; }},
     {"tuning", [](Options& to, Given given) { to.tuning = parse_tuning(given); }},
     {"staging", [](Options& to, Given given) { to.staging = parse_flag(given); }},
@@ -83,6 +91,7 @@ constexpr std::array<Known, 7> kKnown{{
     {"slow_features", [](Options& to, Given given) { to.slow_features = parse_flag(given); }},
     {"timeout_ms", [](Options& to, Given given) { to.timeout_ms = parse_positive(given); }},
     {"pipeline_cache", [](Options& to, Given given) { to.pipeline_cache = given.value; }},
+    {"tune", [](Options& to, Given given) { to.tune = parse_tune(given); }},
 }};
 
 struct Shared {

@@ -12,6 +12,12 @@ namespace vkq {
 
 using Settings = std::map<std::string, std::string>;
 
+enum class Tune : std::uint8_t {
+  Never,
+  WhatIsNew,  // steps and sizes for which no result is stored
+  Again,      // those too for which an earlier load has stored one
+};
+
 struct Options {
   std::string device;
   std::optional<schema::DeviceClass> tuning;  // Any takes each step's unguarded choice
@@ -20,6 +26,7 @@ struct Options {
   bool slow_features = false;  // use optional features even where they are not accelerated
   uint64_t timeout_ms = 60'000;
   std::string pipeline_cache;  // a folder
+  Tune tune = Tune::Never;
 };
 
 // What the tuning option calls a class of device.

@@ -1,72 +1,28 @@
 #include "executor/schedule.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
+#include "executor/guards.h"
 
 namespace vkq {
-namespace {
 
-bool suits(const schema::Choice& choice, const DeviceInfo& device, const Options& options) {
-  using schema::DeviceClass;
-  const DeviceClass tuning = options.tuning.value_or(device.device_class);
-  const bool baseline = tuning == DeviceClass::Any;
-  const uint32_t features = baseline || !options.features ? 0
-                            : options.slow_features       ? device.features
-                                                          : device.fast_features;
-  const uint32_t vendor = baseline ? 0 : device.properties.vendorID;
-  return (choice.device_class() == DeviceClass::Any || choice.device_class() == tuning) &&
-         (choice.features() & ~features) == 0 &&
-         (choice.vendor() == 0 || choice.vendor() == vendor);
-}
-
-bool always_holds(const schema::Plan& plan, uint32_t condition) {
-  const schema::Expression& expression = *plan.expressions()->Get(condition);
-  return expression.opcode() == schema::Opcode::Constant && expression.a() != 0;
-}
-
-std::vector<std::vector<uint32_t>> read_kernels(const schema::Plan& plan, const NamedData& data) {
-  std::vector<std::vector<uint32_t>> kernels;
-  for (const auto* kernel : *plan.kernels()) {
-    data.read(*kernel->code(), "kernel", [&](const uint8_t* bytes, size_t size) {
-      std::memcpy(kernels.emplace_back(size / 4).data(), bytes, size);
-    });
-  }
-  return kernels;
-}
-
-}  // namespace
-
-Schedule::Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options)
+Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& code,
+                   const std::vector<Pick>& choices, const std::string& cache_folder)
     : device_(device), plan_(*plan) {
-  const auto code = read_kernels(plan_, data);
-  std::vector<const schema::Dispatch*> dispatches;
+  std::vector<PipelineRequest> requests;
   uint64_t mailbox_size = kAlignment;
-  for (const auto* step : *plan_.steps()) {
-    const auto step_index = static_cast<uint32_t>(steps_.size());
-    std::vector<Choice>& choices = steps_.emplace_back();
-    for (uint32_t index = 0; index < step->choices()->size(); ++index) {
-      const schema::Choice* choice = step->choices()->Get(index);
-      if (!suits(*choice, device.info(), options)) {
-        continue;
-      }
-      const size_t first = launches_.size();
-      for (const auto* dispatch : *choice->dispatches()) {
-        dispatches.push_back(dispatch);
-        launches_.push_back({dispatch, step_index, index, nullptr, mailbox_size, {}});
-        mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
-      }
-      choices.push_back({choice->condition(), first, launches_.size()});
-      if (always_holds(plan_, choice->condition())) {
-        break;
-      }
-    }
-    if (choices.empty() || !always_holds(plan_, choices.back().condition)) {
-      fail(Cause::BadProgram, "the plan has no way to run ", text(step->node()), " on this device");
+  for (const Pick pick : choices) {
+    const schema::Choice& choice = choice_of(plan_, pick);
+    first_launches_[pick] = launches_.size();
+    for (const auto* dispatch : *choice.dispatches()) {
+      requests.push_back(
+          {dispatch, subgroup_size_for(choice, *dispatch, device.info().capabilities)});
+      launches_.push_back({dispatch, pick, nullptr, mailbox_size, {}});
+      mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
     }
   }
-  auto pipelines = Pipeline::get_all(device, plan, code, dispatches, options.pipeline_cache);
+  auto pipelines = Pipeline::get_all(device, plan, code, requests, cache_folder);
   for (size_t i = 0; i < launches_.size(); ++i) {
     launches_[i].pipeline = std::move(pipelines[i]);
   }
@@ -100,11 +56,6 @@ void Schedule::allocate_descriptors() {
 
 std::vector<uint32_t> Schedule::recorded_expressions() const {
   std::vector<uint32_t> expressions;
-  for (const auto& choices : steps_) {
-    for (const Choice& choice : choices) {
-      expressions.push_back(choice.condition);
-    }
-  }
   for (const Launch& launch : launches_) {
     for (const auto* list : {launch.dispatch->push(), launch.dispatch->groups()}) {
       expressions.insert(expressions.end(), list->begin(), list->end());
@@ -116,15 +67,14 @@ std::vector<uint32_t> Schedule::recorded_expressions() const {
   return expressions;
 }
 
-void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
-                      const Constants& constants, Timestamps* timestamps) {
+void Schedule::record(Commands& commands, const std::vector<Pick>& picks, const Sizes& sizes,
+                      const Bindable& memory, Timestamps* timestamps) {
   recorded_.clear();
   std::vector<Access> accesses;
-  for (const auto& choices : steps_) {
-    const Choice& choice = *std::find_if(choices.begin(), choices.end(), [&](const Choice& each) {
-      return sizes[each.condition] != 0;
-    });
-    for (size_t i = choice.first_launch; i < choice.end_launch; ++i) {
+  std::vector<bool> is_bound(launches_.size());
+  for (const Pick pick : picks) {
+    const size_t first = first_launches_.at(pick);
+    for (size_t i = first; i < first + choice_of(plan_, pick).dispatches()->size(); ++i) {
       const Launch& launch = launches_[i];
       const auto& groups = *launch.dispatch->groups();
       if (std::any_of(groups.begin(), groups.end(), [&](uint32_t n) { return sizes[n] == 0; })) {
@@ -132,7 +82,11 @@ void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<
       }
       accesses.clear();
       for (uint32_t slot = 0; slot < launch.dispatch->bindings()->size(); ++slot) {
-        accesses.push_back(locate(launch, slot, sizes, arenas, constants));
+        accesses.push_back(locate(launch, slot, sizes, memory));
+      }
+      if (!is_bound[i]) {  // a recorded descriptor set must not be written again
+        bind(launch, accesses);
+        is_bound[i] = true;
       }
       record_launch(commands, launch, sizes, accesses, timestamps);
       recorded_.push_back(&launch);
@@ -141,7 +95,7 @@ void Schedule::record(Commands& commands, const Sizes& sizes, const std::vector<
 }
 
 Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
-                        const std::vector<Buffer>& arenas, const Constants& constants) const {
+                        const Bindable& memory) const {
   using schema::Memory;
   const schema::Binding& binding = *launch.dispatch->bindings()->Get(slot);
   const bool writes = kernel(launch).slots()->Get(slot)->writes();
@@ -164,14 +118,13 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
          " lies outside its buffer");
   }
   if (in_arena) {
-    return {arenas[index].handle(), offset, size, writes};
+    return {memory.arenas[index].handle(), offset, size, writes};
   }
-  return {constants[index].block->handle(), constants[index].offset + offset, size, false};
+  const Constant& constant = memory.constants[index];
+  return {constant.block->handle(), constant.offset + offset, size, false};
 }
 
-void Schedule::record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
-                             const std::vector<Access>& accesses, Timestamps* timestamps) const {
-  const schema::Dispatch& dispatch = *launch.dispatch;
+void Schedule::bind(const Launch& launch, const std::vector<Access>& accesses) const {
   for (uint32_t slot = 0; slot < accesses.size(); ++slot) {
     const Access& access = accesses[slot];
     const vk::DescriptorBufferInfo range(access.buffer, access.offset, access.size);
@@ -179,6 +132,11 @@ void Schedule::record_launch(Commands& commands, const Launch& launch, const Siz
     device_.handle().updateDescriptorSets(
         vk::WriteDescriptorSet(launch.descriptors, slot, 0, 1, type, nullptr, &range), {});
   }
+}
+
+void Schedule::record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
+                             const std::vector<Access>& accesses, Timestamps* timestamps) const {
+  const schema::Dispatch& dispatch = *launch.dispatch;
   std::array<uint32_t, 3> groups{};
   for (uint32_t axis = 0; axis < groups.size(); ++axis) {
     groups[axis] = sizes.word(dispatch.groups()->Get(axis));
@@ -213,7 +171,7 @@ std::vector<DispatchTime> Schedule::times(const std::vector<uint64_t>& marks_ns,
   std::vector<DispatchTime> result;
   for (size_t i = 0; i < marks_ns.size() / 2; ++i) {
     const Launch& launch = *recorded_[i];
-    result.push_back({launch.step, launch.choice, text(kernel(launch).name()),
+    result.push_back({launch.pick.step, launch.pick.choice, text(kernel(launch).name()),
                       offset_ns + marks_ns[2 * i], offset_ns + marks_ns[(2 * i) + 1]});
   }
   return result;

@@ -1,11 +1,12 @@
-// The dispatches of a plan that one device can take, ready to be recorded.
+// The dispatches of some of a plan's choices, ready to be recorded.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "executor/chooser.h"
 #include "executor/constants.h"
-#include "executor/options.h"
 #include "plan/sizes.h"
 #include "vulkan/buffer.h"
 #include "vulkan/commands.h"
@@ -14,15 +15,23 @@
 
 namespace vkq {
 
+// The memory that dispatches bind.
+struct Bindable {
+  std::vector<Buffer> arenas;
+  Constants constants;
+};
+
 class Schedule {
  public:
-  Schedule(Device& device, const Plan& plan, const NamedData& data, const Options& options);
+  Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& code,
+           const std::vector<Pick>& choices, const std::string& cache_folder);
 
   // The expressions whose values a recording fixes. Kernels read the rest from parameter blocks.
   [[nodiscard]] std::vector<uint32_t> recorded_expressions() const;
-  // With `timestamps`, each dispatch runs alone between two marks.
-  void record(Commands& commands, const Sizes& sizes, const std::vector<Buffer>& arenas,
-              const Constants& constants, Timestamps* timestamps);
+  // `picks` are among the choices, and may repeat. With `timestamps`, each dispatch runs alone
+  // between two marks.
+  void record(Commands& commands, const std::vector<Pick>& picks, const Sizes& sizes,
+              const Bindable& memory, Timestamps* timestamps);
   [[nodiscard]] uint32_t launch_count() const { return static_cast<uint32_t>(launches_.size()); }
   // Pairs the recorded dispatches with their marks.
   [[nodiscard]] std::vector<DispatchTime> times(const std::vector<uint64_t>& marks_ns,
@@ -36,29 +45,24 @@ class Schedule {
  private:
   struct Launch {
     const schema::Dispatch* dispatch;
-    uint32_t step;
-    uint32_t choice;
+    Pick pick;
     std::shared_ptr<const Pipeline> pipeline;
     uint64_t parameter_offset;
     vk::DescriptorSet descriptors;
-  };
-  struct Choice {
-    uint32_t condition;
-    size_t first_launch;
-    size_t end_launch;
   };
 
   void allocate_descriptors();
   [[nodiscard]] const schema::Kernel& kernel(const Launch& launch) const;
   [[nodiscard]] Access locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
-                              const std::vector<Buffer>& arenas, const Constants& constants) const;
+                              const Bindable& memory) const;
+  void bind(const Launch& launch, const std::vector<Access>& accesses) const;
   void record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
                      const std::vector<Access>& accesses, Timestamps* timestamps) const;
 
   const Device& device_;
   const schema::Plan& plan_;
   std::vector<Launch> launches_;
-  std::vector<std::vector<Choice>> steps_;
+  std::map<Pick, size_t> first_launches_;
   std::vector<const Launch*> recorded_;
   std::unique_ptr<Buffer> mailbox_;  // the status word, then each launch's parameter block
   vk::raii::DescriptorPool descriptor_pool_ = nullptr;

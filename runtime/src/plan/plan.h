@@ -12,7 +12,7 @@
 
 namespace vkq {
 
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 // The largest offset alignment that Vulkan lets a device ask for.
 constexpr uint64_t kAlignment = 256;
 

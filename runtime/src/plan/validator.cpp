@@ -49,13 +49,8 @@ class Validator {
     for (uint32_t i = 0; plan_.states() != nullptr && i < plan_.states()->size(); ++i) {
       state(*plan_.states()->Get(i));
     }
-    for (const auto* step : *plan_.steps()) {
-      for (const auto* choice : *step->choices()) {
-        expression(choice->condition());
-        for (const auto* each : *choice->dispatches()) {
-          dispatch(*each);
-        }
-      }
+    for (const auto* each : *plan_.steps()) {
+      step(*each);
     }
   }
 
@@ -176,6 +171,31 @@ class Validator {
     for (const auto* slot : *kernel.slots()) {
       expect(slot->kind() <= schema::BindingKind::MAX, "binding kind");
     }
+  }
+
+  void step(const schema::Step& step) {
+    if (step.only_if() >= 0) {
+      expression(static_cast<uint32_t>(step.only_if()));
+    }
+    for (const auto* choice : *step.choices()) {
+      expression(choice->condition());
+      for (const auto* each : *choice->dispatches()) {
+        dispatch(*each);
+      }
+    }
+    if (step.results() != nullptr) {
+      count_words(step.results()->size());
+      for (const auto* each : *step.results()) {
+        result(*each);
+      }
+    }
+  }
+
+  void result(const schema::Result& result) const {
+    expect(result.arena() < plan_.arenas()->size(), "arena index");
+    expect(result.elements() <= schema::Elements::MAX, "kind of elements");
+    expression(result.offset());
+    expression(result.size());
   }
 
   void dispatch(const schema::Dispatch& dispatch) {

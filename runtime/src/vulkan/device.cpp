@@ -5,21 +5,6 @@
 #include "base/error.h"
 
 namespace vkq {
-namespace {
-
-vk::raii::Device create_device(const DeviceInfo& info) {
-  const float priority = 1;
-  const vk::DeviceQueueCreateInfo queue({}, info.queue_family, 1, &priority);
-  vk::DeviceCreateInfo create({}, queue);
-  const char* const dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
-  const vk::PhysicalDeviceShaderIntegerDotProductFeatures dot(VK_TRUE);
-  if ((info.features & static_cast<uint32_t>(schema::Feature::IntegerDot)) != 0) {
-    create.setPEnabledExtensionNames(dot_extension).setPNext(&dot);
-  }
-  return {info.physical, create};
-}
-
-}  // namespace
 
 std::shared_ptr<Device> Device::open(const DeviceInfo& info) {
   struct Open {
@@ -36,7 +21,9 @@ std::shared_ptr<Device> Device::open(const DeviceInfo& info) {
 }
 
 Device::Device(const DeviceInfo& info)
-    : info_(info), device_(create_device(info)), queue_(device_, info.queue_family, 0) {}
+    : info_(info),
+      device_(create_device(info.physical, info.queue_family, info.capabilities)),
+      queue_(device_, info.queue_family, 0) {}
 
 void Device::submit(vk::CommandBuffer commands, vk::Fence fence) {
   const std::scoped_lock lock(queue_mutex_);

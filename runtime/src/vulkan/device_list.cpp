@@ -7,12 +7,12 @@
 
 #include "base/error.h"
 #include "vulkan/loader.h"
+#include "vulkan/vendors.h"
 
 namespace vkq {
 namespace {
 
 using schema::DeviceClass;
-using Extensions = std::vector<vk::ExtensionProperties>;
 
 constexpr const char* kAdvice =
     "Install your GPU's Vulkan driver, or Mesa's lavapipe to run on the CPU";
@@ -33,43 +33,34 @@ vk::raii::Instance create_instance(const vk::raii::Context& context) {
   }
 }
 
-bool offers(const Extensions& extensions, std::string_view name) {
-  return std::any_of(extensions.begin(), extensions.end(),
-                     [name](const auto& each) { return name == each.extensionName.data(); });
-}
-
 DeviceClass classify(const vk::PhysicalDeviceProperties& properties) {
-  if (properties.deviceType == vk::PhysicalDeviceType::eCpu) {
+  const vk::PhysicalDeviceType type = properties.deviceType;
+  if (type == vk::PhysicalDeviceType::eCpu) {
     return DeviceClass::Software;
   }
-  const uint32_t vendor = properties.vendorID;
-  const bool amd_nvidia_or_intel = vendor == 0x1002 || vendor == 0x10DE || vendor == 0x8086;
-  return amd_nvidia_or_intel || properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu
-             ? DeviceClass::Desktop
-             : DeviceClass::Mobile;
-}
-
-template <typename Properties>
-Properties query(const vk::raii::PhysicalDevice& physical) {
-  return physical.getProperties2<vk::PhysicalDeviceProperties2, Properties>()
-      .template get<Properties>();
-}
-
-uint32_t find_features(const vk::raii::PhysicalDevice& physical, const Extensions& extensions,
-                       bool only_fast) {
-  // The instructions may be present yet slower than plain arithmetic.
-  const bool dot =
-      offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
-      (!only_fast || query<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical)
-                             .integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE);
-  return dot ? static_cast<uint32_t>(schema::Feature::IntegerDot) : 0;
+  switch (properties.vendorID) {
+    case vendor::kQualcomm:
+      return DeviceClass::Adreno;
+    case vendor::kArm:
+      return DeviceClass::Mali;
+    case vendor::kAmd:
+    case vendor::kNvidia:
+    case vendor::kIntel:
+    case vendor::kApple:
+    case vendor::kMesa:  // as its driver for Apple's GPUs calls itself
+      return type == vk::PhysicalDeviceType::eIntegratedGpu ? DeviceClass::Integrated
+                                                            : DeviceClass::Desktop;
+    default:
+      return type == vk::PhysicalDeviceType::eDiscreteGpu ? DeviceClass::Desktop
+                                                          : DeviceClass::Mobile;
+  }
 }
 
 std::string driver_of(const vk::raii::PhysicalDevice& physical, const Extensions& extensions) {
   if (!offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
     return "";
   }
-  const auto driver = query<vk::PhysicalDeviceDriverProperties>(physical);
+  const auto driver = properties_of<vk::PhysicalDeviceDriverProperties>(physical);
   return driver.driverInfo[0] == '\0' ? driver.driverName.data() : driver.driverInfo.data();
 }
 
@@ -79,7 +70,8 @@ std::string describe(const DeviceInfo& device) {
   if (device.device_class == DeviceClass::Software) {
     return text + " [software driver on the CPU, not a GPU]";
   }
-  return text + (device.device_class == DeviceClass::Mobile ? " [mobile GPU]" : " [desktop GPU]");
+  const bool mobile = broad_class(device.device_class) == DeviceClass::Mobile;
+  return text + (mobile ? " [mobile GPU]" : " [desktop GPU]");
 }
 
 std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
@@ -96,8 +88,7 @@ std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
                     properties,
                     static_cast<uint32_t>(compute - families.begin()),
                     classify(properties),
-                    find_features(physical, extensions, false),
-                    find_features(physical, extensions, true),
+                    find_capabilities(physical, extensions),
                     // Some Mali drivers report a period of zero.
                     properties.limits.timestampPeriod > 0 ? compute->timestampValidBits : 0,
                     driver_of(physical, extensions),
@@ -159,6 +150,13 @@ bool matches(const DeviceInfo& device, size_t index, const std::string& wanted) 
 }
 
 }  // namespace
+
+DeviceClass broad_class(DeviceClass device_class) {
+  if (device_class == DeviceClass::Adreno || device_class == DeviceClass::Mali) {
+    return DeviceClass::Mobile;
+  }
+  return device_class == DeviceClass::Integrated ? DeviceClass::Desktop : device_class;
+}
 
 const std::vector<DeviceInfo>& device_list() {
   // Never destroyed: methods may outlive static destructors, and drivers may not survive them.

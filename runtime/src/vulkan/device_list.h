@@ -6,6 +6,7 @@
 
 #include "base/vulkan_hpp.h"
 #include "plan_generated.h"
+#include "vulkan/capabilities.h"
 
 namespace vkq {
 
@@ -14,12 +15,14 @@ struct DeviceInfo {
   vk::PhysicalDeviceProperties properties;
   uint32_t queue_family;
   schema::DeviceClass device_class;
-  uint32_t features;        // schema::Feature bits
-  uint32_t fast_features;   // those of them that the device accelerates
+  Capabilities capabilities;
   uint32_t timestamp_bits;  // zero if it cannot time dispatches
   std::string driver;
   std::string description;
 };
+
+// Software, Mobile or Desktop, for one of them or a narrower class within it.
+schema::DeviceClass broad_class(schema::DeviceClass device_class);
 
 // Every Vulkan 1.1 device with a compute queue. Fails if there is none.
 const std::vector<DeviceInfo>& device_list();

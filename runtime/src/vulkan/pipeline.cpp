@@ -1,6 +1,7 @@
 #include "vulkan/pipeline.h"
 
 #include <algorithm>
+#include <cstring>
 #include <future>
 #include <map>
 #include <thread>
@@ -8,12 +9,12 @@
 #include "base/error.h"
 #include "vulkan/pipeline_cache.h"
 #include "vulkan/specialize.h"
+#include "vulkan/vendors.h"
 
 namespace vkq {
 namespace {
 
 constexpr vk::ShaderStageFlagBits kCompute = vk::ShaderStageFlagBits::eCompute;
-constexpr uint32_t kGoogle = 0x1AE0;
 
 vk::raii::DescriptorSetLayout create_set_layout(const Device& device,
                                                 const schema::Kernel& kernel) {
@@ -39,11 +40,12 @@ vk::raii::PipelineLayout create_layout(const Device& device, const schema::Kerne
           vk::PipelineLayoutCreateInfo({}, 1, &set_layout, push.size > 0 ? 1 : 0, &push)};
 }
 
-vk::raii::Pipeline compile(const Device& device, const std::vector<uint32_t>& code,
-                           const std::vector<uint32_t>& values, vk::PipelineLayout layout,
-                           const vk::raii::PipelineCache& cache) {
-  const bool swiftshader = device.info().properties.vendorID == kGoogle;
-  const std::vector<uint32_t> words = swiftshader ? specialize(code, values) : code;
+vk::raii::Pipeline compile(const Device& device, const Spirv& code, const PipelineRequest& request,
+                           vk::PipelineLayout layout, const vk::raii::PipelineCache& cache) {
+  const auto& given = *request.dispatch->specialization();
+  const std::vector<uint32_t> values(given.begin(), given.end());
+  const bool swiftshader = device.info().properties.vendorID == vendor::kGoogle;
+  const Spirv words = swiftshader ? specialize(code, values) : code;
   const vk::raii::ShaderModule module(device.handle(), vk::ShaderModuleCreateInfo({}, words));
   std::vector<vk::SpecializationMapEntry> entries;
   entries.reserve(values.size());
@@ -52,17 +54,24 @@ vk::raii::Pipeline compile(const Device& device, const std::vector<uint32_t>& co
   }
   const vk::SpecializationInfo specialization(static_cast<uint32_t>(entries.size()), entries.data(),
                                               values.size() * 4, values.data());
-  const vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main", &specialization);
+  vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main", &specialization);
+  const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo required(request.subgroup_size);
+  if (request.subgroup_size != 0) {
+    stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
+    if (device.info().capabilities.can_require_subgroup_size) {
+      stage.pNext = &required;
+    }
+  }
   return {device.handle(), cache, vk::ComputePipelineCreateInfo({}, stage, layout)};
 }
 
-std::string key_of(const schema::Kernel& kernel, const schema::Dispatch& dispatch) {
+std::string key_of(const schema::Kernel& kernel, const PipelineRequest& request) {
   std::string key = join(text(kernel.code()->key()), "/", kernel.code()->checksum(), "/",
-                         kernel.push_words(), "/");
+                         kernel.push_words(), "/", request.subgroup_size, "/");
   for (const auto* slot : *kernel.slots()) {
     key += join(static_cast<int>(slot->kind()));
   }
-  for (const uint32_t value : *dispatch.specialization()) {
+  for (const uint32_t value : *request.dispatch->specialization()) {
     key += join("/", value);
   }
   return key;
@@ -96,15 +105,26 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot) {
                                                            : vk::DescriptorType::eStorageBuffer;
 }
 
+std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data) {
+  std::vector<Spirv> kernels;
+  for (const auto* kernel : *plan.kernels()) {
+    data.read(*kernel->code(), "kernel", [&](const uint8_t* bytes, size_t size) {
+      std::memcpy(kernels.emplace_back(size / 4).data(), bytes, size);
+    });
+  }
+  return kernels;
+}
+
 std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
-    Device& device, const Plan& plan, const std::vector<std::vector<uint32_t>>& code,
-    const std::vector<const schema::Dispatch*>& dispatches, const std::string& cache_folder) {
-  std::vector<std::shared_ptr<const Pipeline>> pipelines(dispatches.size());
+    Device& device, const Plan& plan, const std::vector<Spirv>& code,
+    const std::vector<PipelineRequest>& requests, const std::string& cache_folder) {
+  std::vector<std::shared_ptr<const Pipeline>> pipelines(requests.size());
   std::map<std::string, size_t> first_with_key;
   std::vector<size_t> firsts;
   std::vector<std::pair<std::string, size_t>> missing;
-  for (size_t i = 0; i < dispatches.size(); ++i) {
-    const std::string key = key_of(*plan->kernels()->Get(dispatches[i]->kernel()), *dispatches[i]);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const std::string key =
+        key_of(*plan->kernels()->Get(requests[i].dispatch->kernel()), requests[i]);
     const auto [entry, is_new] = first_with_key.emplace(key, i);
     firsts.push_back(entry->second);
     pipelines[i] = is_new ? device.pipelines().find(key) : nullptr;
@@ -115,25 +135,22 @@ std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
   const PipelineCache cache(device, missing.empty() ? "" : cache_folder, plan.checksum());
   in_parallel(missing.size(), [&](size_t n) {
     const auto& [key, i] = missing[n];
-    const uint32_t kernel = dispatches[i]->kernel();
-    const auto& values = *dispatches[i]->specialization();
-    pipelines[i] = std::make_shared<const Pipeline>(
-        device, *plan->kernels()->Get(kernel), code[kernel],
-        std::vector<uint32_t>(values.begin(), values.end()), cache.handle());
+    const uint32_t kernel = requests[i].dispatch->kernel();
+    pipelines[i] = std::make_shared<const Pipeline>(device, *plan->kernels()->Get(kernel),
+                                                    code[kernel], requests[i], cache.handle());
     device.pipelines().insert(key, pipelines[i]);
   });
   cache.save();
-  for (size_t i = 0; i < dispatches.size(); ++i) {
+  for (size_t i = 0; i < requests.size(); ++i) {
     pipelines[i] = pipelines[firsts[i]];
   }
   return pipelines;
 }
 
-Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel,
-                   const std::vector<uint32_t>& code, const std::vector<uint32_t>& specialization,
-                   const vk::raii::PipelineCache& cache)
+Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel, const Spirv& code,
+                   const PipelineRequest& request, const vk::raii::PipelineCache& cache)
     : set_layout_(create_set_layout(device, kernel)),
       layout_(create_layout(device, kernel, *set_layout_)),
-      pipeline_(compile(device, code, specialization, *layout_, cache)) {}
+      pipeline_(compile(device, code, request, *layout_, cache)) {}
 
 }  // namespace vkq

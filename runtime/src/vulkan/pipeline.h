@@ -11,14 +11,24 @@ namespace vkq {
 
 vk::DescriptorType descriptor_type(const schema::Slot& slot);
 
+using Spirv = std::vector<uint32_t>;
+
+// The code of each of the plan's kernels.
+std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data);
+
+struct PipelineRequest {
+  const schema::Dispatch* dispatch;
+  uint32_t subgroup_size;  // of full subgroups, or 0 if the kernel does not care
+};
+
 class Pipeline {
  public:
   // Shares the pipeline of any loaded method that has the same one.
   static std::vector<std::shared_ptr<const Pipeline>> get_all(
-      Device& device, const Plan& plan, const std::vector<std::vector<uint32_t>>& code,
-      const std::vector<const schema::Dispatch*>& dispatches, const std::string& cache_folder);
-  Pipeline(const Device& device, const schema::Kernel& kernel, const std::vector<uint32_t>& code,
-           const std::vector<uint32_t>& specialization, const vk::raii::PipelineCache& cache);
+      Device& device, const Plan& plan, const std::vector<Spirv>& code,
+      const std::vector<PipelineRequest>& requests, const std::string& cache_folder);
+  Pipeline(const Device& device, const schema::Kernel& kernel, const Spirv& code,
+           const PipelineRequest& request, const vk::raii::PipelineCache& cache);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return *set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return *layout_; }

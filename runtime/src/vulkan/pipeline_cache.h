@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <vector>
+#include <optional>
 
-#include "vulkan/device.h"
+#include "vulkan/cache_file.h"
 
 namespace vkq {
 
@@ -19,8 +18,7 @@ class PipelineCache {
   void save() const;
 
  private:
-  const Device& device_;
-  std::filesystem::path path_;
+  std::optional<CacheFile> file_;
   size_t loaded_size_ = 0;
   vk::raii::PipelineCache cache_ = nullptr;
 };

@@ -1,0 +1,1 @@
+"""Compiles the hot layers with real GPUs' compilers, and counts their instructions."""

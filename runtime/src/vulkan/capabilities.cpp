@@ -1,0 +1,151 @@
+#include "vulkan/capabilities.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "vulkan/vendors.h"
+
+namespace vkq {
+namespace {
+
+using Physical = vk::raii::PhysicalDevice;
+using schema::Feature;
+
+template <typename Features>
+Features features_of(const Physical& physical) {
+  return physical.getFeatures2<vk::PhysicalDeviceFeatures2, Features>().template get<Features>();
+}
+
+void add(Capabilities& capabilities, Feature feature, bool is_fast) {
+  capabilities.features |= bit(feature);
+  capabilities.fast_features |= is_fast ? bit(feature) : 0;
+}
+
+// Mesa's driver does not flag the signed dot product, though its compiler has one instruction for
+// it from the Adreno 750 on. A device's id is its chip's: 0x43051401 for the 750, 0x44... for 8xx.
+bool is_adreno_with_signed_dot(const vk::PhysicalDeviceProperties& properties) {
+  return properties.vendorID == vendor::kQualcomm && properties.deviceID >= 0x4305'1400;
+}
+
+// The instructions may be present, yet slower than plain arithmetic.
+void find_dot_products(const Physical& physical, Capabilities& found) {
+  const auto dot = properties_of<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical);
+  add(found, Feature::IntegerDot,
+      dot.integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE ||
+          is_adreno_with_signed_dot(physical.getProperties()));
+  add(found, Feature::MixedDot,
+      dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated == VK_TRUE);
+}
+
+// Kernels shuffle between lanes, and rely on subgroups that are full.
+void find_subgroups(const Physical& physical, bool is_gpu, Capabilities& found) {
+  const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(physical);
+  const auto control = features_of<vk::PhysicalDeviceSubgroupSizeControlFeatures>(physical);
+  if (!(subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) ||
+      !(subgroups.supportedStages & vk::ShaderStageFlagBits::eCompute) ||
+      control.computeFullSubgroups == VK_FALSE || subgroups.subgroupSize < 2) {
+    return;
+  }
+  add(found, Feature::Subgroups, is_gpu);
+  found.subgroup_size = found.min_subgroup_size = found.max_subgroup_size = subgroups.subgroupSize;
+  const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(physical);
+  if (control.subgroupSizeControl == VK_TRUE && sizes.minSubgroupSize < sizes.maxSubgroupSize &&
+      (sizes.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute)) {
+    found.can_require_subgroup_size = true;
+    found.min_subgroup_size = sizes.minSubgroupSize;
+    found.max_subgroup_size = sizes.maxSubgroupSize;
+    found.max_required_subgroups = sizes.maxComputeWorkgroupSubgroups;
+  }
+}
+
+#ifdef VK_KHR_cooperative_matrix  // older headers, such as Debian 12's, lack it
+bool can_use_matrices(const Physical& physical, const Extensions& extensions) {
+  return offers(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) &&
+         offers(extensions, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME) &&
+         features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(physical).cooperativeMatrix ==
+             VK_TRUE &&
+         features_of<vk::PhysicalDeviceVulkanMemoryModelFeatures>(physical)
+                 .vulkanMemoryModelDeviceScope == VK_TRUE &&
+         features_of<vk::PhysicalDeviceShaderFloat16Int8Features>(physical).shaderInt8 == VK_TRUE;
+}
+
+void find_matrices(const Physical& physical, const Extensions& extensions, bool is_gpu,
+                   Capabilities& found) {
+  using Type = vk::ComponentTypeKHR;
+  if (!found.has(Feature::Subgroups) || !found.has(Feature::Float16) ||
+      !can_use_matrices(physical, extensions)) {
+    return;
+  }
+  for (const auto& each : physical.getCooperativeMatrixPropertiesKHR()) {
+    const bool int8 = each.AType == Type::eSint8 && each.CType == Type::eSint32;
+    const bool half = each.AType == Type::eFloat16 && each.CType == Type::eFloat32;
+    if ((int8 || half) && each.BType == each.AType && each.ResultType == each.CType &&
+        each.scope == vk::ScopeKHR::eSubgroup && each.saturatingAccumulation == VK_FALSE &&
+        std::max({each.MSize, each.NSize, each.KSize}) <= UINT8_MAX) {
+      found.matrices.emplace_back(each.MSize, each.NSize, each.KSize,
+                                  int8 ? schema::MatrixType::Int8 : schema::MatrixType::Float16);
+      add(found, Feature::CooperativeMatrix, is_gpu);
+    }
+  }
+}
+#endif
+
+}  // namespace
+
+bool offers(const Extensions& extensions, std::string_view name) {
+  return std::any_of(extensions.begin(), extensions.end(),
+                     [name](const auto& each) { return name == each.extensionName.data(); });
+}
+
+Capabilities find_capabilities(const Physical& physical, const Extensions& extensions) {
+  const bool is_gpu = physical.getProperties().deviceType != vk::PhysicalDeviceType::eCpu;
+  Capabilities found;
+  if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+    find_dot_products(physical, found);
+  }
+  if (offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME) &&
+      features_of<vk::PhysicalDeviceShaderFloat16Int8Features>(physical).shaderFloat16 == VK_TRUE) {
+    add(found, Feature::Float16, is_gpu);
+  }
+  if (offers(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
+    find_subgroups(physical, is_gpu, found);
+  }
+#ifdef VK_KHR_cooperative_matrix
+  find_matrices(physical, extensions, is_gpu, found);
+#endif
+  return found;
+}
+
+vk::raii::Device create_device(const Physical& physical, uint32_t queue_family,
+                               const Capabilities& capabilities) {
+  const float priority = 1;
+  const vk::DeviceQueueCreateInfo queue({}, queue_family, 1, &priority);
+  std::vector<const char*> extensions;
+  void* chain = nullptr;
+  const auto enable = [&](Feature feature, const char* extension, auto& features) {
+    if (capabilities.has(feature)) {
+      extensions.push_back(extension);
+      features.pNext = std::exchange(chain, &features);
+    }
+  };
+
+  const auto flag = [](bool wanted) { return wanted ? VK_TRUE : VK_FALSE; };
+  vk::PhysicalDeviceShaderIntegerDotProductFeatures dot(VK_TRUE);
+  vk::PhysicalDeviceShaderFloat16Int8Features narrow(
+      VK_TRUE, flag(capabilities.has(Feature::CooperativeMatrix)));
+  vk::PhysicalDeviceSubgroupSizeControlFeatures subgroups(
+      flag(capabilities.can_require_subgroup_size), VK_TRUE);
+  enable(Feature::IntegerDot, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, dot);
+  enable(Feature::Float16, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME, narrow);
+  enable(Feature::Subgroups, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, subgroups);
+#ifdef VK_KHR_cooperative_matrix
+  // With the memory model on, the other kernels' atomics need its device scope.
+  vk::PhysicalDeviceVulkanMemoryModelFeatures model(VK_TRUE, VK_TRUE);
+  vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrices(VK_TRUE);
+  enable(Feature::CooperativeMatrix, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, model);
+  enable(Feature::CooperativeMatrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
+#endif
+  return {physical, vk::DeviceCreateInfo({}, queue, {}, extensions, nullptr, chain)};
+}
+
+}  // namespace vkq
