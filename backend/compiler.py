@@ -16,6 +16,7 @@ from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 def compile_graph(
     graph: Graph, settings: Settings = DEFAULT_SETTINGS, dump: Dump | None = None
 ) -> Plan:
+    graph.precision = settings.precision
     run_passes(graph, enabled_passes(), dump)
     plan = emit_plan(graph, settings.tunings)
     if dump:

@@ -37,6 +37,12 @@ def parse_arguments() -> argparse.Namespace:
     export.add_argument(
         "--external-weights", action="store_true", help="put the weights in a .ptd beside the .pte"
     )
+    export.add_argument(
+        "--gpus",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="NAME,NAME",
+        help="keep only the kernels for: adreno, mali, mobile, integrated, desktop, software",
+    )
     export.add_argument("--etrecord", type=Path, help="write the record that the Inspector reads")
     export.add_argument(
         "--own-kernels",
@@ -51,20 +57,25 @@ def parse_arguments() -> argparse.Namespace:
     verify = command("verify", "run the device beside eager, and name the first node that differs")
     _add_source(verify)
     _add_call(verify, "default: the program's example inputs")
-    verify.add_argument("--tolerance", type=float, default=1e-4, help="per node; default: 1e-4")
+    verify.add_argument("--tolerance", type=float, help="per node; default: 1e-4, or 2e-2 in fp16")
 
     # Abbreviations that scripts may use, and that --own-kernels and --token-type-ids share.
     export.add_argument("--o", dest="output", type=Path, help=argparse.SUPPRESS)
     verify.add_argument("--t", "--to", dest="tolerance", type=float, help=argparse.SUPPRESS)
 
     bench = command("bench", "time a .pte's load, its calls and each of its dispatches")
-    bench.add_argument("program", type=Path, metavar="MODEL.pte")
+    _add_program(bench)
     _add_call(bench, "default: made up, at the largest exported shapes")
-    bench.add_argument("--method", default="forward", help="default: forward")
-    bench.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
     bench.add_argument("--repeat", type=_positive, default=20, help="calls to time; default: 20")
     bench.add_argument("--trace", type=Path, help="write a trace that Perfetto opens")
     bench.add_argument("--etdump", type=Path, help="write the events for ExecuTorch's Inspector")
+
+    tune = command("tune", "try each step's kernels on this device, and keep the fastest")
+    _add_program(tune)
+    _add_call(tune, "default: made up, at the largest and the smallest exported shapes")
+    tune.add_argument(
+        "--cache", type=Path, metavar="FOLDER", help="default: $VKQ_PIPELINE_CACHE, or ~/.cache/vkq"
+    )
     return parser.parse_args()
 
 
@@ -81,9 +92,21 @@ def _add_common(parser: argparse.ArgumentParser, default: object) -> None:
     )
 
 
+def _add_program(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", type=Path, metavar="MODEL.pte")
+    parser.add_argument("--method", default="forward", help="default: forward")
+    parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
+
+
 def _add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="a .pt2 file, or a Hugging Face name or folder"
+    )
+    parser.add_argument(
+        "--precision",
+        choices=["fp32", "fp16"],
+        default="fp32",
+        help="of activations; default: fp32",
     )
     group = parser.add_argument_group("for a Hugging Face model")
     group.add_argument(

@@ -10,25 +10,30 @@ from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.exir.tensor import get_scalar_type
 from executorch.runtime import Runtime
 
-from vkq.backend.preprocess import EXTERNAL_WEIGHTS, VkqBackend
+from vkq.backend.preprocess import EXTERNAL_WEIGHTS, GPUS, PRECISION, VkqBackend
 from vkq.backend.serialization.container import HEADER, decode
 from vkq.backend.target.features import Feature
 from vkq_cli.output import CommandError, Result
 
+_ONE_TOKEN = "one token"
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}
 
 
-def describe_program(path: Path) -> Result:
+def read_program(path: Path) -> Any:
     data = path.read_bytes()
     try:
         Runtime.get().load_program(data)  # it verifies, where the reader below trusts
-        file = deserialize_pte_binary(data)
+        return deserialize_pte_binary(data)
     except (RuntimeError, ValueError) as error:
         raise CommandError(f"{path}: is not a whole .pte file") from error
+
+
+def describe_program(path: Path) -> Result:
+    file = read_program(path)
     store = file.named_data
     named = {k: store.buffers[e.buffer_index] for k, e in store.pte_data.items()} if store else {}
     methods = [_method(file.program, plan, named) for plan in file.program.execution_plan]
-    return {"file": str(path), "bytes": len(data), "methods": methods}
+    return {"file": str(path), "bytes": path.stat().st_size, "methods": methods}
 
 
 def _method(program: Any, plan: Any, named: dict[str, bytes]) -> Result:
@@ -60,10 +65,11 @@ def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
     if delegate.id != VkqBackend.__name__:
         return {"backend": delegate.id, "bytes": len(blob)}
     plan = decode(blob)
-    tags = [spec.value.decode() for spec in delegate.compile_specs if spec.key == EXTERNAL_WEIGHTS]
+    specs = {spec.key: spec.value.decode() for spec in delegate.compile_specs}
+    tag = specs.get(EXTERNAL_WEIGHTS)
     states = plan.get("states", [])
     weights = [*plan["constants"], *(state["initial"] for state in states if "initial" in state)]
-    _check_data([kernel["code"] for kernel in plan["kernels"]] + ([] if tags else weights), named)
+    _check_data([kernel["code"] for kernel in plan["kernels"]] + ([] if tag else weights), named)
     steps = [_step(plan, step) for step in plan["steps"]]
     choices = [choice for step in plan["steps"] for choice in step["choices"]]
     storage = (sum(s["kind"] == "StorageBuffer" for s in k["slots"]) for k in plan["kernels"])
@@ -72,10 +78,12 @@ def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
         "backend": delegate.id,
         "bytes": len(blob),
         "format_version": HEADER.unpack_from(blob)[1],
-        "dispatches": sum(len(step["kernels"]) for step in steps),
+        "dispatches": sum(len(step["kernels"]) for step in steps if step["only_for"] != _ONE_TOKEN),
+        "precision": specs.get(PRECISION, "fp32"),
+        "gpus": specs[GPUS].split(",") if GPUS in specs else None,
         "fusions": _fusions(steps),
         "weights": _weights(plan),
-        "weights_file": f"{tags[0]}.ptd" if tags and weights else None,
+        "weights_file": f"{tag}.ptd" if tag and weights else None,
         "memory": {
             "weights": sum(constant["size"] for constant in plan["constants"]),
             "activations": sum(plan["arenas"]) - state_bytes,
@@ -108,7 +116,17 @@ def _step(plan: Result, step: Result) -> Result:
         "operators": step.get("operators", []),
         "kernels": [plan["kernels"][dispatch["kernel"]]["name"] for dispatch in dispatches],
         "choices": len(step["choices"]),
+        "only_for": _calls_that_run(plan, step),
     }
+
+
+def _calls_that_run(plan: Result, step: Result) -> str | None:
+    """A condition is `tokens == 1`, or that compared with 0."""
+    if step["only_if"] < 0:
+        return None
+    condition = plan["expressions"][step["only_if"]]
+    is_negated = plan["expressions"][condition["a"]]["opcode"] == "Equal"
+    return "several tokens" if is_negated else _ONE_TOKEN
 
 
 def _fusions(steps: list[Result]) -> list[Result]:

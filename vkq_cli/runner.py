@@ -1,14 +1,16 @@
 """Calls vkq-run, so that the figures are those of a device's own command."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+from argparse import Namespace
 from pathlib import Path
 
-from vkq_cli.output import CommandError
+from vkq_cli.output import CommandError, Result
 
 _DRIVER_ADVICE = (
     "On Debian or Ubuntu: apt install mesa-vulkan-drivers (AMD, Intel, Arm boards and lavapipe); "
@@ -34,3 +36,24 @@ def vkq_run(*arguments: str | Path, **variables: str) -> str:
         cause = done.stderr.rpartition("vkq-run: ")[2].strip()
         raise CommandError(f"{cause}. {_DRIVER_ADVICE}" if "no Vulkan driver" in cause else cause)
     return done.stdout
+
+
+def weights_of(options: Namespace) -> Path | None:
+    """The .ptd that was given, or the one beside a .pte that needs one."""
+    given: Path | None = options.data
+    program: Path = options.program
+    with program.open("rb") as file:  # compile specs lie near the start
+        needs_weights = b"external_weights" in file.read(16 << 20)
+    beside = program.with_suffix(".ptd")
+    return given or (beside if needs_weights and beside.exists() else None)
+
+
+def program_arguments(options: Namespace) -> list[str | Path]:
+    data = weights_of(options)
+    method = [options.program.absolute(), "--method", options.method]
+    return [*method, f"--data={data}"] if data else method
+
+
+def report_in(output: str) -> Result:
+    report: Result = json.loads(output.splitlines()[-1])  # a driver may print too
+    return report

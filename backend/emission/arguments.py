@@ -48,12 +48,14 @@ def epilogue_arguments(
 ) -> tuple[Kernel, Arguments]:
     """For epilogue.glsl. Both views are [batch, rows, columns]."""
     linked = link(kernel, epilogue, [Computed(), *loads(epilogue)])
+    pads = target.storage.zero_padded_row > 0
     return linked.kernel, {
         **with_strides("target", target),
         **with_strides("operand", operand),
         "TARGET_FORMAT": target.format,
         "OPERAND_FORMAT": operand.format,
-        "TARGET_IN_QUADS": has_aligned_rows(target) and is_multiple(target.shape[-1], 4),
+        "TARGET_IN_QUADS": has_aligned_rows(target) and (is_multiple(target.shape[-1], 4) or pads),
+        "PADS_ROWS": pads,
         "OPERAND_IN_QUADS": has_aligned_rows(operand) or not loads(epilogue),
         "literals": linked.literals,
         "column_count": target.shape[-1],

@@ -1,34 +1,61 @@
 """Puts attention's operands into the layout that its kernels read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from vkq.backend.codegen.binding import pieces, unused_view
+from vkq.backend.codegen.binding import UNUSED, pieces, unused_view
+from vkq.backend.codegen.dispatch import Arguments
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
-from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.formats import FLOAT32, HALF
 from vkq.backend.ir.sizes import Size, product
-from vkq.backend.ir.terms import coordinate
+from vkq.backend.ir.terms import Literal, Term, call, coordinate
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import expand, split, unbroadcast, unsqueeze
-from vkq.backend.operations.attention import Attention, MaskRanges
+from vkq.backend.operations.assembly import Gather, Index
+from vkq.backend.operations.attention import Append, Attention, MaskRanges, TokenAttention
 from vkq.backend.operations.layouts import in_quads, reshape
+from vkq.backend.operations.pointwise import Pointwise
 
 
 @dataclass(frozen=True)
 class AttentionProblem:
     operation: Attention
-    queries_per_key_head: Size
+    results: tuple[Value, ...]
     # For each piece that fits the bindings, views that start [batch, key heads, group, tokens]:
     # query, key, value, mask, ranges, target, and tokens, which numbers them.
     parts: list[dict[str, Value]]
+    token: TokenAttention | None = None
+    appending: Arguments | None = None  # for append.glsl
 
 
 @prepares(Attention)
 def _prepare(emitter: Emitter, attention: Attention, result: Value) -> Iterator[AttentionProblem]:
-    query = in_quads(emitter, attention.query, 4, FLOAT32)
+    views = _views(emitter, attention, result)
+    yield AttentionProblem(attention, (result,), list(pieces(views, [0, 1, 3])))
+
+
+@prepares(TokenAttention)
+def _prepare_token(
+    emitter: Emitter, token: TokenAttention, *results: Value
+) -> Iterator[AttentionProblem]:
+    attention, appending = token.attention, None
+    if append := token.append:
+        # A kernel has only eight bindings.
+        query, key, value = emitter.in_one_storage([attention.query, append.key, append.value])
+        attention = replace(attention, query=query)
+        append = replace(append, key=key, value=value)
+        appending = _append_arguments(emitter, append, places=attention.key.shape[2])
+    views = _views(emitter, attention, unused_view(attention.query.shape))
+    yield AttentionProblem(attention, results, [views], token, appending)
+
+
+def _views(emitter: Emitter, attention: Attention, result: Value) -> dict[str, Value]:
+    query = in_quads(
+        emitter, attention.query, 4, HALF if attention.query.format == HALF else FLOAT32
+    )
     key, value = in_quads(emitter, attention.key, 4), in_quads(emitter, attention.value)
     batch, heads, tokens, _ = query.shape
     key_heads, keys = key.shape[1:3]
@@ -43,7 +70,7 @@ def _prepare(emitter: Emitter, attention: Attention, result: Value) -> Iterator[
     for name, view in [("key", key), ("value", value)]:
         views[name] = unsqueeze(unsqueeze(view, 2), 3, tokens)
     views["tokens"] = coordinate([batch, key_heads, group, tokens], 3)
-    yield AttentionProblem(attention, tokens * group, list(pieces(views, [0, 1, 3])))
+    return views
 
 
 def _shown_keys(emitter: Emitter, mask: Value) -> Value:
@@ -52,3 +79,38 @@ def _shown_keys(emitter: Emitter, mask: Value) -> Value:
     rows = reshape(emitter, mask.view([*distinct, keys], mask.strides), [product(distinct), keys])
     ranges = emitter.compute(MaskRanges(rows), empty([product(distinct), 2], torch.int32))
     return reshape(emitter, ranges, [*distinct, 2])
+
+
+def _append_arguments(emitter: Emitter, append: Append, places: Size) -> Arguments:
+    """The layers of a decoder have the same angles and positions, so these are gathered once."""
+    positions = _checked_positions(emitter, append.position, append.key.shape[0])
+    angles = [emitter.compute(Pointwise(v), empty(v.shape, torch.float32)) for v in append.rotation]
+    positions, *angles = emitter.in_one_storage([positions, *angles])
+    return {
+        "ROTATES": bool(angles),
+        "NORMALIZES": append.norm_weights is not None,
+        "angles": positions,
+        "angles_offsets": [each.offset for each in angles],
+        "positions_offset": positions.offset,
+        "cache_length": places,
+        "norm_weights": append.norm_weights or UNUSED,
+        "norm_eps": append.norm_eps,
+        "new_key_view": [*append.key.strides[:2], 0, append.key.offset],
+        "new_value_view": [*append.value.strides[:2], 0, append.value.offset],
+    }
+
+
+def _checked_positions(emitter: Emitter, position: Index | Size, batch: Size) -> Value:
+    """The kernel writes nothing at a position outside the caches, and a gather reports it."""
+    if not isinstance(position, Index):
+        same_for_all = coordinate([batch], 0, position, step=0)
+        return emitter.compute(Pointwise(same_for_all), empty([batch], torch.int32))
+    for_every_layer = replace(position, node="the position in the KV cache")
+    emitter.compute(
+        Gather(coordinate([batch], 0, step=0), for_every_layer), empty([batch], torch.int32)
+    )
+    term: Term = position.positions
+    if position.wraps:
+        from_the_end = call("int_add", term, Literal(position.limit))
+        term = call("where", call("int_lt", term, Literal(0)), from_the_end, term)
+    return emitter.compute(Pointwise(term), empty([batch], torch.int32))

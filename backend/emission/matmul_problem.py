@@ -19,7 +19,7 @@ from vkq.backend.emission.family import prepares
 from vkq.backend.ir.formats import FLOAT32, HALF, Format, Kind
 from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, product, round_up, upper_bound
 from vkq.backend.ir.terms import Term, call, literal
-from vkq.backend.ir.values import Storage, Value, constant, empty
+from vkq.backend.ir.values import Value, constant, empty
 from vkq.backend.ir.views import (
     expand,
     move,
@@ -35,7 +35,6 @@ from vkq.backend.operations.layouts import in_quads, zero_extended
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import QParam
-from vkq.backend.target.limits import ALIGNMENT
 from vkq.backend.target.tiles import Arithmetic, Tile, Unpacking
 from vkq.backend.weights.matrix import PANEL, Matrix, codes_per_packet
 
@@ -161,15 +160,11 @@ def _in_one_storage(emitter: Emitter, results: tuple[Value, ...]) -> tuple[Value
     if len(results) == 1:
         return results[0], []
     widths = [upper_bound(result.shape[1]) for result in results]
-    sizes = [upper_bound(round_up(result.storage.capacity, ALIGNMENT)) for result in results]
-    *byte_offsets, total_bytes = accumulate(sizes, initial=0)
     *first_columns, n = accumulate(widths, initial=0)
-    whole = Storage(FLOAT32, total_bytes // 4)
-    segments = []
-    for result, first, width, at in zip(results, first_columns, widths, byte_offsets, strict=True):
-        emitter.plan.aliases[result.storage] = whole, at
-        segments.append(Segment(first, width, at // 4))
-    return Value(whole, torch.float32, (results[0].shape[0], n), (n, 1)), segments
+    joined = emitter.in_one_storage(results)
+    offsets = [upper_bound(each.offset) for each in joined]
+    segments = list(map(Segment, first_columns, widths, offsets))
+    return joined[0].view([results[0].shape[0], n], [n, 1]), segments
 
 
 def _pack_on_device(emitter: Emitter, matmul: Matmul, weight: Value, k: Size) -> Value:

@@ -16,7 +16,7 @@ def scatter_in_place(flow: Dataflow) -> None:
         new = copy(cache)
         new[i] = x              ->      cache[i] = x, and `new` is an alias of `cache`
 
-    Runs last: it relies on the final order of the tasks, and no other pass knows of aliases.
+    Runs late: it relies on the final order of the tasks, and no earlier pass knows of aliases.
     """
     position = {task: i for i, task in enumerate(flow.tasks())}
     for task, scatter in flow.each(Scatter):

@@ -6,9 +6,9 @@ import torch
 
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.operation import Task
-from vkq.backend.ir.terms import Term, arguments_of, call, loads, substitute
+from vkq.backend.ir.terms import Call, Term, arguments_of, call, loads, substitute
 from vkq.backend.ir.values import Value, constant
-from vkq.backend.ir.views import see_through, split, unsqueeze
+from vkq.backend.ir.views import same_places, see_through, split, unsqueeze
 from vkq.backend.operations.assembly import Concatenate, Scatter
 from vkq.backend.operations.pointwise import Elementwise, Pointwise
 
@@ -84,3 +84,34 @@ def _halves_and_signs(joined: Concatenate) -> tuple[Value, Value] | None:
 def _without_sign(part: Term) -> tuple[Term, float]:
     negated = arguments_of(part, "neg")
     return (negated[0], -1.0) if negated else (part, 1.0)
+
+
+def match_rotation(term: Term) -> tuple[Value, Value, Value] | None:
+    """x, cos and sin with their halves joined again, if this pass has made the term of them."""
+    match term:
+        case Call(
+            "add",
+            (
+                Call("mul", (Value() as x, Value() as cos)),
+                Call("mul", (Call("mul", (Value() as swapped, Value() as signs)), Value() as sin)),
+            ),
+        ) if x.rank >= 2:
+            n, along_halves = x.shape[-1], (*[0] * (x.rank - 2), 1, 0)
+            is_swapped = same_places(swapped, x.view(x.shape, [*x.strides[:-2], 0 - n, 1], n))
+            negates_first = (
+                signs.storage is _SIGNS[-1.0, 1.0].storage and signs.strides == along_halves
+            )
+            first, second, third = map(without_halves, (x, cos, sin))
+            if is_swapped and negates_first and x.strides[-1] == 1 and first and second and third:
+                return first, second, third
+    return None
+
+
+def without_halves(view: Value) -> Value | None:
+    """From [..., 2, n] to [..., 2 * n]."""
+    if view.rank < 2 or view.shape[-2] != 2:
+        return None
+    (_, half_stride), (n, stride) = view.axes[-2:]
+    if half_stride != n * stride:
+        return None
+    return view.view([*view.shape[:-2], 2 * n], [*view.strides[:-2], stride])

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import TypeVar
 
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.operation import Operation, Origin, Task
+from vkq.backend.ir.sizes import Size, equal
 from vkq.backend.ir.values import Storage, Value
 from vkq.backend.ir.views import same_places
 
@@ -83,6 +85,17 @@ class Dataflow:
         self._producers[result.storage] = added
         self._connect(added)
         return result
+
+    def add_alternative(self, tasks: list[Task], operation: Operation, condition: Size) -> None:
+        """Where the condition holds, one operation gives the last task's results, and none runs."""
+        last = tasks[-1]
+        origin = reduce(Origin.joined, (task.origin for task in reversed(tasks)))
+        added, order = Task(operation, last.results, origin, condition), self.tasks()
+        order.insert(order.index(last) + 1, added)
+        self._tasks = dict.fromkeys(order)
+        self._connect(added)
+        for task in tasks:
+            task.only_if = equal(condition, 0)
 
     def replace(
         self, task: Task, operation: Operation, *results: Value, heir: Task | None = None

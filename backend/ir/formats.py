@@ -86,7 +86,11 @@ def float_bits(value: float) -> int:
 
 def within_float32(doubles: torch.Tensor) -> torch.Tensor:
     """Keeps finite fp64 values finite in fp32. As -inf, a mask of finfo.min would give NaN."""
-    return torch.where(doubles.isfinite(), doubles.clamp(-FLOAT32_MAX, FLOAT32_MAX), doubles)
+    return _saturated(doubles, FLOAT32_MAX)
+
+
+def _saturated(floats: torch.Tensor, largest: float) -> torch.Tensor:
+    return torch.where(floats.isfinite(), floats.clamp(-largest, largest), floats)
 
 
 def integer_range(tensor: torch.Tensor) -> tuple[int, int]:
@@ -108,7 +112,9 @@ def pack(tensor: torch.Tensor, stored: Format) -> bytes:
     """A tensor's elements in row-major order, lowest bits first."""
     flat = tensor.reshape(-1)
     if not stored.is_integer:
-        flat = flat.float() if stored == FLOAT32 else flat.half() if stored == HALF else flat
+        flat = flat.float() if stored == FLOAT32 else flat
+        if stored == HALF:
+            flat = _saturated(flat, torch.finfo(torch.half).max).half()
         return flat.contiguous().view(torch.uint8).numpy().tobytes()
     if stored.bits >= 8:
         return flat.numpy().astype(f"<u{stored.bits // 8}").tobytes()

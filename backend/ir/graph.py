@@ -10,6 +10,7 @@ from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Expression, Shape, Size, at_most, describe_size, equal
 from vkq.backend.ir.values import Storage, Value, empty
 from vkq.backend.target.limits import MAX_BUFFER_BYTES, MAX_RANK
+from vkq.backend.target.settings import Precision
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Aliases(dict[Storage, tuple[Storage, int]]):
 
 
 class Graph:
-    """Tasks are in an order in which they can run, and each storage has at most one writer."""
+    """Tasks are in an order in which they can run, and in a call each storage has one writer."""
 
     def __init__(self) -> None:
         self.inputs: list[Port] = []
@@ -62,6 +63,7 @@ class Graph:
         self.checks: list[Check] = []
         self.tasks: list[Task] = []
         self.aliases = Aliases()
+        self.precision = Precision.FP32
         # The node that is being lowered, and its shape in PyTorch if sizes can express that.
         self.origin = Origin()
         self.traced_shape: Shape | None = None

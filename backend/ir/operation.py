@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Protocol
 
-from vkq.backend.ir.sizes import Expression, Shape
+from vkq.backend.ir.sizes import Expression, Shape, Size
 from vkq.backend.ir.values import Value
 
 
@@ -44,6 +44,7 @@ class Task:
     operation: Operation
     results: tuple[Value, ...]
     origin: Origin
+    only_if: Size = 1  # on the call's sizes
 
     @property
     def result(self) -> Value:

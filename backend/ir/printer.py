@@ -70,7 +70,8 @@ class Printer:
 
     def task(self, task: Task) -> str:
         results = ", ".join(map(self._declaration, task.results))
-        return f"{results} = {self.text(task.operation)}  # {task.origin.name}"
+        only_if = "" if task.only_if == 1 else f" if {self.text(task.only_if)}"
+        return f"{results} = {self.text(task.operation)}{only_if}  # {task.origin.name}"
 
     def text(self, item: Any) -> str:
         """Of a size, a view, a term, an operation, or anything that an operation holds."""

@@ -41,6 +41,7 @@ class Storage:
     count: Size
     data: torch.Tensor | None = None  # one-dimensional; on the meta device in a dry run
     packed: tuple[str, int] | None = None  # what its words hold, and how many of those
+    zero_padded_row: int = 0  # if its rows have this many elements, and then zeros up to a quad
 
     def bytes_for(self, count: Size) -> Size:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""
@@ -49,6 +50,11 @@ class Storage:
     @cached_property
     def capacity(self) -> int:
         return upper_bound(self.bytes_for(self.count))
+
+    def change_format(self, stored: Format) -> None:
+        """For every view of it at once."""
+        self.format = stored
+        vars(self).pop("capacity", None)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,14 @@ def verify(graph: Graph, stage: str) -> None:
     written = {port.value.storage for port in graph.inputs if isinstance(port.value, Value)}
     written |= {state.value.storage for state in graph.states}
     overwritten: set[Storage] = set()  # by a result that is an alias of them
+    skippable: set[Storage] = set()  # written by a task that only some calls run
     for task in graph.tasks:
-        for fault in _faults_of(task, written, overwritten):
+        for fault in _faults_of(task, written, overwritten, skippable):
             raise MalformedGraph(f"after {stage}, a task {fault}:\n{Printer(graph).task(task)}")
         for result in task.results:
             written.add(result.storage)
+            if task.only_if != 1:
+                skippable.add(result.storage)
             if result.storage in graph.aliases:
                 overwritten.add(graph.aliases[result.storage][0])
     for value in graph.kept_values():
@@ -31,11 +34,14 @@ def verify(graph: Graph, stage: str) -> None:
             raise MalformedGraph(f"after {stage}, an output or a state's new value is missing")
 
 
-def _faults_of(task: Task, written: set[Storage], overwritten: set[Storage]) -> Iterator[str]:
+def _faults_of(
+    task: Task, written: set[Storage], overwritten: set[Storage], skippable: set[Storage]
+) -> Iterator[str]:
     if not all(_is_readable(each, written, overwritten) for each in task.operation.operands):
         yield "reads a storage that is not yet written, or is overwritten"
     for result in task.results:
-        if result.storage in written or result.storage.data is not None:
+        is_alternative = result.storage in skippable
+        if (result.storage in written and not is_alternative) or result.storage.data is not None:
             yield "writes a storage that has its content from elsewhere"
         if _ends_outside(result):
             yield "writes outside its storage"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from vkq.backend.ir.operation import Operation
 from vkq.backend.ir.sizes import Shape, Size
 from vkq.backend.ir.values import Value
+from vkq.backend.operations.assembly import Index
+from vkq.backend.operations.normalize import RowQuantization
 
 MAX_VALUE_WIDTH = 256  # eight quads for each thread of the smallest workgroup
 
@@ -28,6 +30,32 @@ class Attention(Operation):
     def shapes_that_agree(self, *results: Value) -> Iterator[tuple[Shape, Shape]]:
         yield self.key.shape[:3], self.value.shape[:3]
         yield results[0].shape, (*self.query.shape[:3], self.value.shape[3])
+
+
+@dataclass(frozen=True)
+class Append:
+    """A new token's key and value, which go into the caches, as [batch, heads, 1, width]."""
+
+    key: Value
+    value: Value
+    position: Index | Size  # in the caches; an index has one for each batch
+    # The cosines and sines that rotate the key and the query, as [batch, width], or nothing.
+    rotation: tuple[Value, ...] = ()
+    # Of an RMS norm of each head before that: the query's weights, and then the key's.
+    norm_weights: Value | None = None
+    norm_eps: float = 0.0
+
+
+@dataclass(frozen=True)
+class TokenAttention(Operation):
+    """Attention for one token, with the work around it.
+
+    With a quantization, its results are those of a Normalize that quantizes the token's heads.
+    """
+
+    attention: Attention
+    append: Append | None = None
+    quantization: RowQuantization | None = None
 
 
 @dataclass(frozen=True)

@@ -54,15 +54,20 @@ def padded_term(value: Value, pads: Sequence[tuple[Size, Size]], fill: Term) -> 
     return term, tuple(shape)
 
 
+def padded_to(value: Value, before: Sequence[Size], shape: Sequence[Size], fill: Term) -> Term:
+    """A formula for the value, with so many elements before it, and more after it up to a shape."""
+    ends = zip(before, value.shape, shape, strict=True)
+    pads = [(first, 0 if size == whole else whole - size - first) for first, size, whole in ends]
+    term, _ = padded_term(value, pads, fill)
+    # `size + (length - size)` need not simplify, so the shape is put in as it was given.
+    return map_loads(term, lambda load: load.view(shape, load.strides))
+
+
 def zero_extended(value: Value, dimension: int, length: Size) -> tuple[Term, Shape]:
     """A formula for the value, with zeros after it up to that length."""
-    pads: list[tuple[Size, Size]] = [(0, 0)] * value.rank
-    pads[dimension] = 0, length - value.shape[dimension]
-    term, _ = padded_term(value, pads, Literal(0))
-    # `size + (length - size)` need not simplify, so the length is put in as it was given.
     shape = list(value.shape)
     shape[dimension] = length
-    return map_loads(term, lambda load: load.view(shape, load.strides)), tuple(shape)
+    return padded_to(value, [0] * value.rank, shape, Literal(0)), tuple(shape)
 
 
 def in_quads(
@@ -71,9 +76,19 @@ def in_quads(
     """With rows that start at whole quads and are padded with zeros to a multiple of `multiple`."""
     stored = stored or writable_format(value)
     length = value.shape[-1]
+    if length == value.storage.zero_padded_row and _has_whole_rows(value):
+        length = round_up(length, min(multiple, 4))
+        value = value.view([*value.shape[:-1], length], value.strides)
     aligned = has_aligned_rows(value) and is_multiple(length, multiple)
     bindable = value.storage is not COORDINATES and not is_part_of_large(value)
     if aligned and bindable and value.format == stored:
         return value
     term, shape = zero_extended(value, -1, round_up(length, multiple))
     return builder.compute(Pointwise(term), empty_rows(shape, value.dtype, stored))
+
+
+def _has_whole_rows(value: Value) -> bool:
+    """Whether its last dimension runs along the rows of a zero-padded storage, from their start."""
+    pitch = upper_bound(round_up(value.storage.zero_padded_row, 4))
+    starts = [value.offset, *(stride for size, stride in value.axes[:-1] if size != 1)]
+    return pitch > 0 and value.strides[-1] == 1 and all(is_multiple(s, pitch) for s in starts)

@@ -24,7 +24,8 @@ class Tuning:
     reduction_quads: int  # per thread
     row_team: int  # threads that share one row of a norm, a softmax or an attention
     depthwise_pixels: int  # per thread
-    attention_queries: int  # per workgroup
+    token_workgroups: int  # among which one token's attention splits its keys
+    token_keys: int  # that a thread of those scores at a time
 
     vector_rows: int  # up to this M, a product takes a matrix-vector tile
     vector_tiles: tuple[Tile, ...]
@@ -51,7 +52,8 @@ SOFTWARE = Tuning(
     reduction_quads=64,
     row_team=8,
     depthwise_pixels=4,
-    attention_queries=4,
+    token_workgroups=4,
+    token_keys=4,
     vector_rows=2,
     vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16),),
     busy_threads=0,
@@ -68,7 +70,8 @@ MOBILE = Tuning(
     reduction_quads=32,
     row_team=64,
     depthwise_pixels=4,
-    attention_queries=4,
+    token_workgroups=48,
+    token_keys=1,
     vector_rows=4,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
@@ -104,7 +107,7 @@ ADRENO = replace(
     ),
 )
 
-# A thread has 64 registers, which these tiles fill, and converts a whole byte to a float in one instruction.
+# A thread has 64 registers, which these tiles fill. A whole byte becomes a float in one step.
 MALI = replace(
     MOBILE,
     device_class=DeviceClass.MALI,
@@ -129,7 +132,8 @@ DESKTOP = Tuning(
     reduction_quads=32,
     row_team=128,
     depthwise_pixels=4,
-    attention_queries=8,
+    token_workgroups=128,
+    token_keys=1,
     vector_rows=8,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=16),
@@ -159,6 +163,7 @@ INTEGRATED = replace(
     vector_rows=MOBILE.vector_rows,
     vector_tiles=MOBILE.vector_tiles,
     busy_threads=MOBILE.busy_threads,
+    token_workgroups=MOBILE.token_workgroups,
     shared_tiles=(
         DESKTOP.shared_tiles[0],
         Tile(FLOAT, 8, 4, 16, 8, unroll_k=16, unpacking=MANTISSA, scales_weights=True),

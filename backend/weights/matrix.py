@@ -110,6 +110,18 @@ class Matrix:
         tables = {n: joined(n) for n in ("scales", "zeros") if getattr(parts[0], n) is not None}
         return replace(parts[0], codes=joined("codes"), **tables)  # type: ignore[arg-type]
 
+    def with_joined_taps(self, taps: int, pixel: int, k: int) -> Matrix:
+        """Makes one tap of so many. Each is first padded to `pixel` codes, and the whole to k."""
+        n = len(self.codes)
+        pixels = self._padded(self.codes, pixel, slice(None))
+        return replace(self, codes=self._padded(pixels.view(n, -1, taps * pixel), k, slice(None)))
+
+    def _padded(self, codes: torch.Tensor, k: int, columns: slice) -> torch.Tensor:
+        """With codes that stand for zero."""
+        zeros = codes.new_zeros(1, 1) if self.zeros is None else self.zeros[columns, -1:]
+        fill = zeros.to(codes.dtype)[:, None].expand(*codes.shape[:2], k - codes.shape[2])
+        return torch.cat([codes, fill], 2)
+
     @property
     def has_whole_zeros(self) -> bool:
         return self.zeros is None or not self.zeros.is_floating_point()
@@ -146,14 +158,8 @@ class Matrix:
 
     def _pack(self, columns: slice) -> torch.Tensor:
         codes, bits = self.codes[columns], self.format.bits
-        extra = -codes.shape[2] % codes_per_packet(bits)
-        # K is padded with codes that stand for zero.
-        fill = (
-            codes.new_zeros(1, 1)
-            if self.zeros is None
-            else self.zeros[columns, -1:].to(codes.dtype)
-        )
-        codes = torch.cat([codes, fill[:, None].expand(*codes.shape[:2], extra)], 2).flatten(1)
+        k = codes.shape[2] + -codes.shape[2] % codes_per_packet(bits)
+        codes = self._padded(codes, k, columns).flatten(1)
         if not self.format.is_integer:
             words = (codes.float() if bits == 32 else codes).contiguous().view(torch.int32)
             return panels(words)

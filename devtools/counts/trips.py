@@ -1,6 +1,7 @@
 """The hot loops of vkq's kernels, with trip counts from a dispatch's constants and parameters."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from typing import TypeAlias
 
 from devtools.counts.machine_code import Trips
@@ -16,6 +17,14 @@ def loops_of(kernel: str, arguments: Arguments) -> list[Trips]:
         return _slabs(arguments)
     if kernel.startswith("cooperative_matmul"):
         return [*_slabs(arguments), Trips(arguments["ROWS"][0])]  # and then it stores the tile
+    if kernel == "attention":
+        return _attention(arguments)
+    if kernel == "merge_splits":
+        return [
+            Trips(
+                arguments["columns"][0] / 4 / arguments["TEAM"][0], [Trips(arguments["splits"][0])]
+            )
+        ]
     raise KeyError(f"the loops of the kernel {kernel} are not described")
 
 
@@ -38,3 +47,13 @@ def _register_tiles(kernel: str, arguments: Arguments) -> list[Trips]:
 
 def _slabs(arguments: Arguments) -> list[Trips]:
     return _for_each_tap(arguments, Trips(arguments["chunks"][0] * _passes(arguments)))
+
+
+def _attention(arguments: Arguments) -> list[Trips]:
+    """With a mask that hides nothing."""
+    team, keys, splits = (arguments[name][0] for name in ("TEAM", "KEYS", "splits"))
+    own_keys = arguments["key_count"][0] / splits
+    tiles = ceil(own_keys / (team * keys))
+    scoring = Trips(arguments["KEY_QUADS"][0] / arguments["UNROLLED_QUADS"][0])
+    key_teams = team // arguments["VALUE_LANES"][0]
+    return [Trips(tiles, [scoring, Trips(own_keys / tiles / (key_teams * keys))])]

@@ -1,8 +1,14 @@
 #version 450
 // Scaled dot-product attention with a running softmax, so no more than one tile of scores exists.
-// A workgroup takes SLOTS queries that share their keys: the heads of a group, then later tokens.
-// For each tile of keys, a thread first scores one key against every query, and then adds the
-// tile's values into the quads of the result that it owns.
+//
+// A team of threads takes four queries that share their keys: the heads of a group, then later
+// tokens. A vec4 has a lane for each, called its slot. For each tile of keys, a thread scores KEYS
+// of them in registers. The weights then pass through shared memory, and the thread adds the tile's
+// values into the quads of the result that it owns.
+//
+// For a prompt, a workgroup is several teams with four keys to a thread. For a single token it is
+// one team, and SPLITS_KEYS shares the keys among workgroups, for merge_splits.comp to finish.
+// Variant: attention_append -DAPPENDS
 
 #include "thread.glsl"
 #include "divide.glsl"
@@ -10,149 +16,235 @@
 #include "tensors.glsl"
 #include "double_float.glsl"
 #include "math.glsl"
+#include "parameters.glsl"
 
-layout(constant_id = 1) const uint SLOT_QUADS = 1;
-layout(constant_id = 2) const uint VALUE_LANES = 1;  // threads across a value; the rest share out keys
-layout(constant_id = 3) const uint OWNED = 1;        // quads of a value per thread
-layout(constant_id = 4) const uint KEY_FORMAT = FLOAT32;
-layout(constant_id = 5) const uint VALUE_FORMAT = FLOAT32;
-layout(constant_id = 6) const uint MASK_FORMAT = 0;  // 0 for none
-
-const uint SLOTS = SLOT_QUADS * 4u;
-const uint MAX_SLOT_QUADS = 2;
+const uint MAX_KEYS = 4;
 const uint MAX_OWNED = 8;
+const uint FEWEST_SPLIT_KEYS = 32;
+const uint TILE_KEYS = TEAM * KEYS;
+const uint KEY_TEAMS = TEAM / VALUE_LANES;  // parts of a team that add different keys' values
 const float LOWEST = -3.402823466e38;
+const uint HIDDEN = SIGN_BIT | INFINITY_BITS;  // the score of a key that a query does not see
 
-layout(binding = 0) readonly buffer query { vec4 query_quads[]; };
-INPUT(1, key, KEY_FORMAT)
-INPUT(2, value, VALUE_FORMAT)
-INPUT(3, mask, MASK_FORMAT)
-layout(binding = 4) readonly buffer ranges { uvec2 range_of[]; };
-layout(binding = 5) writeonly buffer target { vec4 target_quads[]; };
-
-// A view is the strides of a batch, a head and a token, then an offset.
-layout(binding = 6) uniform parameters {
-  uvec4 query_view;
-  uvec4 key_view;
-  uvec4 value_view;
-  uvec4 mask_view;
-  uvec4 ranges_view;
-  uvec4 target_view;
-  uvec4 tiles;        // two divisors: the workgroups for each key head, and the key heads
-  uvec2 group_heads;  // a divisor
-  uint batch_count;
-  uint token_count;
-  uint key_count;
-  uint key_width;  // in quads
-  uint value_width;
-  uint mask_key_stride;
-  uint horizon;  // token t sees no key from t + horizon on
-  float scale;
-};
-
-shared vec4 tile[gl_WorkGroupSize.x][MAX_SLOT_QUADS];
-
-uint address(uvec4 view, uvec3 position) {
-  return position.x * view.x + position.y * view.y + position.z * view.z + view.w;
-}
-
-#define EACH_SLOT [[unroll]] for (uint s = 0u; s < SLOTS; ++s)
-#define EACH_SLOT_QUAD [[unroll]] for (uint q = 0u; q < SLOT_QUADS; ++q)
+#define EACH_SLOT [[unroll]] for (uint s = 0u; s < 4u; ++s)
+#define EACH_KEY [[unroll]] for (uint j = 0u; j < KEYS; ++j)
 #define EACH_OWNED [[unroll]] for (uint o = 0u; o < OWNED; ++o)
 
-void main() {
-  const uint lanes = gl_WorkGroupSize.x, key_teams = lanes / VALUE_LANES;
-  uint lane = gl_LocalInvocationID.x, key_team = key_teams > 1u ? lane / VALUE_LANES : 0u;
-  uint batch = group_index();
-  uint first_slot = take_digit(batch, tiles.xy) * SLOTS, key_head = take_digit(batch, tiles.zw);
-  uint slot_count = batch < batch_count ? token_count * group_heads.x : 0u;
-  batch = min(batch, batch_count - 1u);
+#include "teams.glsl"
+#ifdef APPENDS
+#include "append.glsl"
+#endif
 
-  uvec3 queries[MAX_SLOT_QUADS * 4];
-  uint first = key_count, end = 0u;
+shared vec4 tile_weights[gl_WorkGroupSize.x * KEYS];
+
+// What a team works on.
+struct Work {
+  uint batch;
+  uint key_head;
+  uint split;
+  uint first_slot;
+  bool stores;  // false past the last batch, where it only reaches the barriers
+};
+
+Work work_of_team() {
+  uint batch = group_index(), split = SPLITS_KEYS ? take_digit(batch, splits) : 0u;
+  uint tile = take_digit(batch, tiles.xy), key_head = take_digit(batch, tiles.zw);
+  uint first_slot = (tile * (gl_WorkGroupSize.x / TEAM) + team()) * 4u;
+  return Work(min(batch, batch_count - 1u), key_head, split, first_slot, batch < batch_count);
+}
+
+// Its batch, head and token. Past the last query, that one stands in.
+uvec3 query_in_slot(Work work, uint slot) {
+  uint token = min(work.first_slot + slot, token_count * group_heads.x - 1u);
+  uint head = work.key_head * group_heads.x + take_digit(token, group_heads);
+  return uvec3(work.batch, head, token);
+}
+
+struct Queries {
+  uvec4 at;  // in quads
+  uvec4 masks_at;
+  uvec4 horizons;
+  uvec2 range;  // from the first key that any of them sees to the one after the last
+};
+
+Queries queries_of(Work work) {
+  Queries queries;
+  queries.range = uvec2(key_count, 0u);
   EACH_SLOT {
-    uint token = min(first_slot + s, token_count * group_heads.x - 1u);
-    uint head = key_head * group_heads.x + take_digit(token, group_heads);
-    queries[s] = uvec3(batch, head, token);
-    uvec2 range = MASK_FORMAT == 0u ? uvec2(0u, key_count) : range_of[address(ranges_view, queries[s]) / 2u];
-    first = min(first, range.x);
-    end = max(end, min(range.y, token + horizon));
+    uvec3 query = query_in_slot(work, s);
+    queries.at[s] = address(query_view, query) / 4u;
+    queries.masks_at[s] = address(mask_view, query);
+    queries.horizons[s] = min(query.z + horizon, key_count);
+    uvec2 range = MASK_FORMAT == 0u ? uvec2(0u, key_count) : range_of[address(ranges_view, query) / 2u];
+    queries.range = uvec2(min(queries.range.x, range.x), max(queries.range.y, min(range.y, queries.horizons[s])));
   }
+  return queries;
+}
 
-  vec4 greatest[MAX_SLOT_QUADS], totals[MAX_SLOT_QUADS], sums[MAX_SLOT_QUADS * 4][MAX_OWNED];
-  EACH_SLOT_QUAD {
-    greatest[q] = vec4(LOWEST);
-    totals[q] = vec4(0.0);
+vec4 query_quad_of(Queries queries, uint slot, uint quad) {
+#ifdef APPENDS
+  return new_heads[slot * KEY_QUADS + quad];
+#else
+  return query_floats(queries.at[slot] + quad);
+#endif
+}
+
+// From the four queries' products with a key to their scores.
+vec4 masked_scores(vec4 products, Queries queries, uint key, bool exists) {
+  vec4 scores = products * scale;
+  bvec4 visible = lessThan(uvec4(exists ? key : ~0u), queries.horizons);
+  if (MASK_FORMAT != 0u) {
+    uvec4 fields = mask_fields(queries.masks_at + key * mask_key_stride);
+    vec4 penalties = IS_INTEGER(MASK_FORMAT) ? vec4(0.0) : decode_floats(fields, MASK_FORMAT);
+    bvec4 shown = IS_INTEGER(MASK_FORMAT) ? bvec4(fields) : notEqual(floatBitsToUint(penalties), uvec4(HIDDEN));
+    visible = mix(bvec4(false), shown, visible);
+    scores += penalties;
   }
+  return uintBitsToFloat(mix(uvec4(HIDDEN), floatBitsToUint(scores), visible));
+}
+
+vec4 weights_of(vec4 scores, vec4 greatest) {
+  return mix(exponential(scores - greatest), vec4(0.0), equal(floatBitsToUint(scores), uvec4(HIDDEN)));
+}
+
+// The keys that a workgroup walks. They are numbered without the one at `skipped`.
+struct Keys {
+  uint first;
+  uint end;
+  uint skipped;
+};
+
+uint key_numbered(Keys keys, uint number) {
+  number = min(number, keys.end - 1u);
+#ifdef APPENDS
+  number += uint(number >= keys.skipped);
+#endif
+  return number;
+}
+
+Keys keys_of(Work work, uvec2 range) {
+  range = range_across_workgroup(range);
+  uint skipped = ~0u, sharers = splits.x;
+#ifdef APPENDS
+  skipped = new_position(work.batch);
+  range -= uvec2(greaterThan(range, uvec2(skipped)));
+  sharers -= 1u;
+#endif
+  if (!SPLITS_KEYS) return Keys(range.x, range.y, skipped);
+  uint share = max((max(range.y, range.x) - range.x + sharers - 1u) / sharers, FEWEST_SPLIT_KEYS);
+  uint first = range.x + work.split * share;
+  return Keys(first, min(first + share, range.y), skipped);
+}
+
+void score_keys(out vec4 scores[MAX_KEYS], Work work, Queries queries, Keys keys, uint base) {
+  uint keys_at[MAX_KEYS];
+  EACH_KEY {
+    uint key = key_numbered(keys, base + j * TEAM + member());
+    keys_at[j] = address(key_view, uvec3(work.batch, work.key_head, key)) / 4u;
+    scores[j] = vec4(0.0);
+  }
+  [[dont_unroll]] for (uint first = 0u; first < KEY_QUADS; first += UNROLLED_QUADS) {
+    [[unroll]] for (uint quad = 0u; quad < UNROLLED_QUADS; ++quad) {
+      vec4 q[4];
+      EACH_SLOT q[s] = query_quad_of(queries, s, first + quad);
+      EACH_KEY {
+        vec4 k = key_floats(keys_at[j] + first + quad);
+        [[unroll]] for (uint i = 0u; i < 4u; ++i) {
+          scores[j] = fma(vec4(q[0][i], q[1][i], q[2][i], q[3][i]), vec4(k[i]), scores[j]);
+        }
+      }
+    }
+  }
+  EACH_KEY {
+    uint number = base + j * TEAM + member();
+    scores[j] = masked_scores(scores[j], queries, key_numbered(keys, number), number < keys.end);
+  }
+}
+
+uint owned_quad(uint o) { return o * VALUE_LANES + member() % VALUE_LANES; }
+
+uint key_team() { return KEY_TEAMS > 1u ? member() / VALUE_LANES : 0u; }
+
+// KEYS keys at a time. Past the last one, the weights are zero.
+void add_values(inout vec4 sums[4][MAX_OWNED], Work work, Keys keys, uint base) {
+  uint values_at = address(value_view, uvec3(work.batch, work.key_head, 0u)) / 4u;
+  uint count = min(TILE_KEYS, keys.end - base);
+  for (uint first = key_team() * KEYS; first < count; first += KEY_TEAMS * KEYS) {
+    EACH_KEY {
+      vec4 weights = tile_weights[team() * TILE_KEYS + first + j];
+      uint at = values_at + key_numbered(keys, base + first + j) * (value_view.z / 4u);
+      EACH_OWNED {
+        vec4 v = value_floats(at + min(owned_quad(o), value_width - 1u));
+        EACH_SLOT sums[s][o] = fma(vec4(weights[s]), v, sums[s][o]);
+      }
+    }
+  }
+}
+
+// A split keeps its sums as they are, with what merge_splits.comp needs after them.
+void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float total) {
+  if (!work.stores || quad >= value_width || work.first_slot + slot >= token_count * group_heads.x) return;
+  uvec3 query = query_in_slot(work, slot);
+  uint at = address(target_view, SPLITS_KEYS ? uvec3(query.xy, work.split) : query) / 4u;
+  target_store(at + quad, encode_floats(SPLITS_KEYS ? sum : sum * (1.0 / max(total, 1e-30)), TARGET_FORMAT));
+  if (SPLITS_KEYS && quad == 0u) target_store(at + value_width, floatBitsToUint(vec4(greatest, total, 0.0, 0.0)));
+}
+
+void attend(Work work, Queries queries) {
+  Keys keys = keys_of(work, queries.range);
+  vec4 greatest = vec4(LOWEST), totals = vec4(0.0);  // the latter of this thread's keys alone
+  vec4 sums[4][MAX_OWNED];
   EACH_SLOT EACH_OWNED sums[s][o] = vec4(0.0);
 
-  for (uint base = first; base < end; base += lanes) {
-    uint own_key = min(base + lane, end - 1u), tile_keys = min(lanes, end - base);
-    uint key_at = address(key_view, uvec3(batch, key_head, own_key)) / 4u;
-    vec4 scores[MAX_SLOT_QUADS], seen[MAX_SLOT_QUADS];
-    EACH_SLOT_QUAD scores[q] = vec4(0.0);
-    for (uint quad = 0u; quad < key_width; ++quad) {
-      vec4 k = decode_floats(key_quad(key_at + quad), KEY_FORMAT);
-      EACH_SLOT scores[s / 4u][s % 4u] += dot(query_quads[address(query_view, queries[s]) / 4u + quad], k);
-    }
-    EACH_SLOT {
-      float score = scores[s / 4u][s % 4u] * scale;
-      bool visible = own_key < queries[s].z + horizon;
-      visible = visible && lane < tile_keys;
-      if (MASK_FORMAT != 0u) {
-        uint field = mask_field(address(mask_view, queries[s]) + own_key * mask_key_stride);
-        float penalty = IS_INTEGER(MASK_FORMAT) ? 0.0 : decode_floats(uvec4(field), MASK_FORMAT).x;
-        bool shown = IS_INTEGER(MASK_FORMAT) ? field != 0u : floatBitsToUint(penalty) != 0xFF800000u;
-        visible = visible && shown;
-        score += penalty;
-      }
-      scores[s / 4u][s % 4u] = visible ? score : LOWEST;
-      seen[s / 4u][s % 4u] = float(visible);
-    }
+  for (uint base = keys.first; base < keys.end; base += TILE_KEYS) {
+    vec4 scores[MAX_KEYS], before = greatest;
+    score_keys(scores, work, queries, keys, base);
+    EACH_KEY greatest = max(greatest, scores[j]);
+    greatest = across_team(greatest, GREATEST);
 
-    EACH_SLOT_QUAD tile[lane][q] = scores[q];
-    barrier();
-    vec4 shrink[MAX_SLOT_QUADS];
-    EACH_SLOT_QUAD shrink[q] = greatest[q];
-    for (uint i = 0u; i < tile_keys; ++i) EACH_SLOT_QUAD greatest[q] = max(greatest[q], tile[i][q]);
-    barrier();
-    EACH_SLOT_QUAD {
-      shrink[q] = exponential(shrink[q] - greatest[q]);
-      totals[q] *= shrink[q];
-      tile[lane][q] = exponential(scores[q] - greatest[q]) * seen[q];
+    vec4 shrink = exponential(before - greatest);
+    totals *= shrink;
+    EACH_SLOT EACH_OWNED sums[s][o] *= shrink[s];
+    EACH_KEY {
+      vec4 weights = weights_of(scores[j], greatest);
+      tile_weights[team() * TILE_KEYS + j * TEAM + member()] = weights;
+      totals += weights;
     }
     barrier();
-
-    EACH_SLOT EACH_OWNED sums[s][o] *= shrink[s / 4u][s % 4u];
-    for (uint i = key_team; i < tile_keys; i += key_teams) {
-      uint value_at = address(value_view, uvec3(batch, key_head, base + i)) / 4u;
-      vec4 weights[MAX_SLOT_QUADS];
-      EACH_SLOT_QUAD totals[q] += weights[q] = tile[i][q];
-      EACH_OWNED {
-        uint quad = min(o * VALUE_LANES + lane % VALUE_LANES, value_width - 1u);
-        vec4 v = decode_floats(value_quad(value_at + quad), VALUE_FORMAT);
-        EACH_SLOT sums[s][o] += weights[s / 4u][s % 4u] * v;
-      }
-    }
-    barrier();
+    add_values(sums, work, keys, base);
   }
 
+  totals = across_team(totals, SUM);
   EACH_SLOT EACH_OWNED {
-    vec4 sum = sums[s][o];
-    float total = totals[s / 4u][s % 4u];
-    if (key_teams > 1u) {
-      tile[lane][0] = sum;
-      tile[lane][1] = vec4(total);
-      barrier();
-      for (uint other = lane + VALUE_LANES; key_team == 0u && other < lanes; other += VALUE_LANES) {
-        sum += tile[other][0];
-        total += tile[other][1].x;
-      }
-      barrier();
-    }
-    uint quad = o * VALUE_LANES + lane % VALUE_LANES;
-    if (key_team == 0u && quad < value_width && first_slot + s < slot_count) {
-      target_quads[address(target_view, queries[s]) / 4u + quad] = sum * (1.0 / max(total, 1e-30));
-    }
+    vec4 sum = across_key_teams(sums[s][o]);
+    if (key_team() == 0u) store(work, s, owned_quad(o), sum, greatest[s], totals[s]);
   }
+}
+
+#ifdef APPENDS
+void attend_to_new_key(Work work, Queries queries) {
+  // A position outside the caches fails the call, and leaves them as they are.
+  uint position = min(new_position(work.batch), cache_length - 1u);
+  bool is_valid = position == new_position(work.batch);
+  if (is_valid && work.stores && work.first_slot == 0u) write_caches(uvec3(work.batch, work.key_head, position));
+  vec4 scores = masked_scores(products_with_new_key(), queries, position, true);
+  vec4 weights = weights_of(scores, scores);
+  for (uint quad = member(); quad < value_width; quad += TEAM) {
+    vec4 v = decode_floats(new_value_fields(work.batch, work.key_head, quad), VALUE_FORMAT);
+    EACH_SLOT store(work, s, quad, v * weights[s], scores[s], weights[s]);
+  }
+}
+#endif
+
+void main() {
+  Work work = work_of_team();
+  Queries queries = queries_of(work);
+#ifdef APPENDS
+  prepare_heads(queries.at, work.batch, work.key_head);
+  if (work.split == splits.x - 1u) {
+    attend_to_new_key(work, queries);
+    return;
+  }
+#endif
+  attend(work, queries);
 }

@@ -15,11 +15,11 @@ const uint PRODUCT = 1;
 const uint MAXIMUM = 2;
 const uint MINIMUM = 3;
 
-layout(constant_id = 5) const uint TEAM = 1;
-layout(constant_id = 6) const uint FUNCTION = SUM;
-layout(constant_id = 7) const uint SOURCE_FORMAT = FLOAT32;
-layout(constant_id = 8) const bool SOURCE_IN_QUADS = false;
-layout(constant_id = 9) const bool DEQUANTIZES = false;
+layout(constant_id = 6) const uint TEAM = 1;
+layout(constant_id = 7) const uint FUNCTION = SUM;
+layout(constant_id = 8) const uint SOURCE_FORMAT = FLOAT32;
+layout(constant_id = 9) const bool SOURCE_IN_QUADS = false;
+layout(constant_id = 10) const bool DEQUANTIZES = false;
 
 INPUT(2, source, SOURCE_FORMAT)
 

@@ -16,11 +16,11 @@ const uint ADAPTIVE_POOL = 3;
 const uint NEAREST = 4;
 const uint BILINEAR = 5;
 
-layout(constant_id = 5) const uint MODE = DEPTHWISE;
-layout(constant_id = 6) const uint SOURCE_FORMAT = FLOAT32;
-layout(constant_id = 7) const uint WEIGHT_FORMAT = FLOAT32;
-layout(constant_id = 8) const uint PIXELS = 1;
-layout(constant_id = 9) const uint MULTIPLIER = 1;  // output channels per input channel
+layout(constant_id = 6) const uint MODE = DEPTHWISE;
+layout(constant_id = 7) const uint SOURCE_FORMAT = FLOAT32;
+layout(constant_id = 8) const uint WEIGHT_FORMAT = FLOAT32;
+layout(constant_id = 9) const uint PIXELS = 1;
+layout(constant_id = 10) const uint MULTIPLIER = 1;  // output channels per input channel
 
 const uint MAX_PIXELS = 8;
 

@@ -1,5 +1,5 @@
 // Finishes a quad of a [rows, columns] result: runs the linked formula (program.glsl) on it and on
-// one more operand, and stores it. Takes bindings 0 and 1 and constants 1 to 4. The parameter block
+// one more operand, and stores it. Takes bindings 0 and 1 and constants 1 to 5. The parameter block
 // must hold EPILOGUE_PARAMETERS (see epilogue_parameters.glsl).
 
 #include "program.glsl"
@@ -8,6 +8,7 @@ layout(constant_id = 1) const uint TARGET_FORMAT = FLOAT32;
 layout(constant_id = 2) const bool TARGET_IN_QUADS = true;
 layout(constant_id = 3) const uint OPERAND_FORMAT = FLOAT32;
 layout(constant_id = 4) const bool OPERAND_IN_QUADS = true;
+layout(constant_id = 5) const bool PADS_ROWS = false;  // with zeros, up to a whole quad
 
 OUTPUT(0, target, TARGET_FORMAT)
 SHARED_STORE(target, TARGET_FORMAT)
@@ -24,6 +25,7 @@ void finish(uvec4 words, uvec3 position, uvec4 view) {
   uvec4 extra = OPERAND_IN_QUADS ? operand_quad(at / 4u) : operand_fields(at + lanes * operand_view.z);
   words = program(words, decode_words(extra, OPERAND_FORMAT), uvec4(0), uvec4(0), uvec4(0));
   uvec4 fields = encode_words(words, TARGET_FORMAT);
+  if (PADS_ROWS) fields = mix(uvec4(0u), fields, equal(lanes, LANES));
   at = address(view, position);
   if (TARGET_IN_QUADS) {
     target_store(at / 4u, fields);

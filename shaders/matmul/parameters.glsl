@@ -3,36 +3,36 @@
 #include "epilogue_parameters.glsl"
 
 // The tile. A workgroup is THREADS_N x SPLIT_K threads, times as many more as share out M.
-layout(constant_id = 5) const uint ROWS = 1;          // of one thread
-layout(constant_id = 6) const uint COLUMN_QUADS = 1;  // of one thread, side by side
-layout(constant_id = 7) const uint THREADS_N = 8;
-layout(constant_id = 8) const uint SPLIT_K = 1;
+layout(constant_id = 6) const uint ROWS = 1;          // of one thread
+layout(constant_id = 7) const uint COLUMN_QUADS = 1;  // of one thread, side by side
+layout(constant_id = 8) const uint THREADS_N = 8;
+layout(constant_id = 9) const uint SPLIT_K = 1;
 
 // The loop over K. The packets of a chunk share their scales and zero points.
-layout(constant_id = 9) const uint CHUNK_PACKETS = 1;
-layout(constant_id = 10) const uint UNROLLED_PACKETS = 1;
-layout(constant_id = 11) const bool CHUNK_IS_GROUP = false;
+layout(constant_id = 10) const uint CHUNK_PACKETS = 1;
+layout(constant_id = 11) const uint UNROLLED_PACKETS = 1;
+layout(constant_id = 12) const bool CHUNK_IS_GROUP = false;
 // Whether each chunk's sums are scaled and added to fp32 totals. Otherwise they run on to the end.
-layout(constant_id = 12) const bool FLUSHES = false;
+layout(constant_id = 13) const bool FLUSHES = false;
 
 // source.glsl
-layout(constant_id = 13) const uint SOURCE_FORMAT = FLOAT32;
-layout(constant_id = 14) const uint RUN_QUADS = 1;  // what one load takes: 16 bytes at most
-layout(constant_id = 15) const bool ROWS_ARE_SCALED = false;
-layout(constant_id = 16) const bool WINDOWED = false;  // a convolution
-layout(constant_id = 17) const bool PADDED = false;    // whether a window may leave the image
-layout(constant_id = 18) const bool TRANSPOSED = false;
+layout(constant_id = 14) const uint SOURCE_FORMAT = FLOAT32;
+layout(constant_id = 15) const uint RUN_QUADS = 1;  // what one load takes: 16 bytes at most
+layout(constant_id = 16) const bool ROWS_ARE_SCALED = false;
+layout(constant_id = 17) const bool WINDOWED = false;  // a convolution
+layout(constant_id = 18) const bool PADDED = false;    // whether a window may leave the image
+layout(constant_id = 19) const bool TRANSPOSED = false;
 // In a grouped convolution, each group of columns stands for a batch of the source and the result.
-layout(constant_id = 19) const bool GROUPED = false;
+layout(constant_id = 20) const bool GROUPED = false;
 
 // weights.glsl. A format of 0 means that the weights have no such table.
-layout(constant_id = 20) const uint WEIGHT_FORMAT = FLOAT32;
-layout(constant_id = 21) const uint SCALE_FORMAT = 0;
-layout(constant_id = 22) const uint ZERO_FORMAT = 0;
-layout(constant_id = 23) const uint CODEBOOK_FORMAT = 0;
-layout(constant_id = 24) const uint UNPACKING = 0;
+layout(constant_id = 21) const uint WEIGHT_FORMAT = FLOAT32;
+layout(constant_id = 22) const uint SCALE_FORMAT = 0;
+layout(constant_id = 23) const uint ZERO_FORMAT = 0;
+layout(constant_id = 24) const uint CODEBOOK_FORMAT = 0;
+layout(constant_id = 25) const uint UNPACKING = 0;
 
-layout(constant_id = 25) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
+layout(constant_id = 26) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
 
 layout(binding = 8) uniform parameters {
   uint batch_count;

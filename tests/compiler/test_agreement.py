@@ -68,7 +68,7 @@ def test_tiles_fit_the_shaders_arrays(tuning):
         assert tile.columns <= 4 * constants("matmul/parts.glsl")["MAX_COLUMN_QUADS"]
         assert tile.workgroup <= MAX_WORKGROUP
     attention = constants("attention/attention.comp")
-    assert tuning.attention_queries <= 4 * attention["MAX_SLOT_QUADS"]
+    assert tuning.token_keys <= attention["MAX_KEYS"]
     assert 4 * attention["MAX_OWNED"] * tuning.row_team >= MAX_VALUE_WIDTH
     assert tuning.depthwise_pixels <= constants("general/window.comp")["MAX_PIXELS"]
 

@@ -50,7 +50,8 @@ def test_a_binding_over_128_mib_is_refused():
 
 
 # SPIR-V's capabilities that a word in a kernel's name stands for.
-DOT, HALF, SHUFFLE, MATRIX = {6018, 6019}, {9}, {61, 65}, {39, 61, 5345, 6022} | DOT
+DOT, HALF, SHUFFLE = {6018, 6019}, {9}, {61, 65}
+MATRIX = {39, 61, 5345, 6022} | DOT
 CAPABILITIES = {"dot": DOT, "mixed": DOT, "half": HALF, "shuffle": SHUFFLE, "cooperative": MATRIX}
 
 

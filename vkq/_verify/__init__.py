@@ -17,7 +17,10 @@ from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally
 from vkq.backend.frontend.importer import dim_order_of
 from vkq.backend.native import last_error
+from vkq.backend.target.settings import Precision, Settings
 from vkq.partitioner.partitioner import VkqPartitioner
+
+TOLERANCES = {Precision.FP32: 1e-4, Precision.FP16: 2e-2}
 
 
 def verify(
@@ -25,19 +28,25 @@ def verify(
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     *,
-    tolerance: float = 1e-4,
+    tolerance: float | None = None,
+    precision: str = "fp32",
 ) -> Verification:
-    """Lowers the program, runs one call, and names the first node that the device gets wrong."""
+    """Lowers the program, runs one call, and names the first node that the device gets wrong.
+
+    The tolerance is for each node. By default it is 1e-4, or 2e-2 with `precision="fp16"`.
+    """
     if not isinstance(program, ExportedProgram):
         raise TypeError("verify takes an ExportedProgram: call torch.export.export first")
     if isinstance(args, torch.Tensor):
         raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
+    settings = Settings.parse(precision, None)
+    tolerance = TOLERANCES[settings.precision] if tolerance is None else tolerance
     if not 0 <= tolerance < 1:
         raise ValueError(f"the tolerance must be at least 0 and below 1, not {tolerance}")
     given = _user_inputs(program, args, kwargs or {})
-    partitioner = VkqPartitioner()
+    partitioner = VkqPartitioner(precision=precision)
     edge = lower(program, partitioner)
-    tally = Tally(tolerance)
+    tally = Tally(tolerance, settings)
     try:
         with torch.no_grad():
             _check(edge, partitioner, given, tally)

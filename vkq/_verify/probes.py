@@ -19,6 +19,7 @@ from vkq.backend.ir.values import Storage, Value, empty
 from vkq.backend.preprocess import compile_partition
 from vkq.backend.standalone import LoadedPlan
 from vkq.backend.target.limits import MAX_BINDING_BYTES
+from vkq.backend.target.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class Reading:
 
 
 def read_device(
-    partition: Partition, inputs: Sequence[Any]
+    partition: Partition, inputs: Sequence[Any], settings: Settings
 ) -> tuple[dict[Node, Reading], list[Any]]:
     """The nodes' results, and the delegate's outputs."""
-    importer, plan = compile_partition(partition)
-    writers = _last_writers(plan)
+    importer, plan = compile_partition(partition, settings)
+    writers = _writers(plan)
     values = {
         node: value
         for node, value in importer.results.items()
@@ -42,41 +43,43 @@ def read_device(
     own_outputs = len(plan.outputs)
     storages = list(dict.fromkeys(value.storage for value in values.values()))
     sizes = {size for v in values.values() for size in (*v.shape, *v.strides, v.offset)}
+    sizes |= {step.only_if for step in plan.steps}
     expressions = [size for size in sizes if isinstance(size, Expression)]
-    steps = {storage: plan.steps[writers[storage]] for storage in storages}
-    _copy_out(plan, {storage: writers[storage] for storage in storages})
+    steps = {storage: [plan.steps[i] for i in writers[storage]] for storage in storages}
+    _copy_out(plan, {storage: writers[storage][-1] for storage in storages})
     for expression in expressions:
         plan.outputs.append(Port("a size", expression))
 
     results = LoadedPlan(plan)(*inputs)
     found: dict[Any, Any] = dict(zip([*storages, *expressions], results[own_outputs:], strict=True))
-    readings = {}
+    # Some steps run only for one token, and others only for more.
+    ran = {
+        storage: step
+        for storage in storages
+        for step in steps[storage]
+        if found.get(step.only_if, step.only_if)
+    }
+    unreported, readings = dict(ran), {}
     for node, value in values.items():
         shape, strides, (offset,) = (
             [found.get(size, size) for size in part]
             for part in (value.shape, value.strides, [value.offset])
         )
         tensor = _view(found[value.storage], value.format, shape, strides, offset)
-        if tensor is not None:
-            readings[node] = Reading(tensor, steps.pop(value.storage, None))
+        if tensor is not None and value.storage in ran:
+            readings[node] = Reading(tensor, unreported.pop(value.storage, None))
     return readings, results[:own_outputs]
 
 
-def _last_writers(plan: Plan) -> dict[Storage, int]:
-    written = {
-        region.storage: index
-        for index, step in enumerate(plan.steps)
-        for choice in step.choices
-        for dispatch in choice.dispatches
-        for slot, region in zip(dispatch.kernel.slots, dispatch.regions, strict=True)
-        if region is not None and slot.writes
-    }
+def _writers(plan: Plan) -> dict[Storage, list[int]]:
+    """The steps that write each storage, in order."""
+    writers = defaultdict(list)
     states = {state.value.storage for state in plan.states}  # written last, after all their readers
-    return {
-        storage: index
-        for storage, index in written.items()
-        if storage not in states and storage.capacity <= MAX_BINDING_BYTES
-    }
+    for index, step in enumerate(plan.steps):
+        for storage in step.results():
+            if storage not in states and storage.capacity <= MAX_BINDING_BYTES:
+                writers[storage].append(index)
+    return dict(writers)
 
 
 def _copy_out(plan: Plan, after: dict[Storage, int]) -> None:

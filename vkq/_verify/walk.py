@@ -21,6 +21,7 @@ from vkq._verify.report import Mismatch, WentWrong
 from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.frontend.registry import is_assertion, name_of
 from vkq.backend.ir.formats import within_float32
+from vkq.backend.target.settings import Precision, Settings
 
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 # Those that round and still give floats.
@@ -32,9 +33,16 @@ _CASTS = ("aten._to_copy", "dim_order_ops._to_dim_order_copy")
 @dataclass
 class Tally:
     tolerance: float
+    settings: Settings
     compared: int = 0
     saw_rounding: bool = False
     saw_randomness: bool = False
+
+    @property
+    def drift(self) -> float:
+        """The relative error that passes after a near-tie. In fp16, many values are one."""
+        is_half = self.settings.precision == Precision.FP16
+        return (2 if is_half else 100) * self.tolerance
 
 
 class ProgramWalk(Interpreter):
@@ -66,7 +74,7 @@ class ProgramWalk(Interpreter):
 
 
 def _walk_delegate(partition: Partition, inputs: Sequence[Any], tally: Tally) -> list[Any]:
-    readings, outputs = read_device(partition, inputs)
+    readings, outputs = read_device(partition, inputs, tally.settings)
     delivered = dict(zip(partition.outputs, outputs, strict=True))
     walk = _DelegateWalk(partition.module, tally, readings, delivered)
     walk.run(initial_env=partition.placeholders(inputs), enable_io_processing=False)
@@ -111,7 +119,7 @@ class _DelegateWalk(ProgramWalk):
             # A fused kernel may skip a cast's rounding.
             alternatives, result = alternatives or (result, result), result.to(traced[0].dtype)
         after_tie = _is_float(result) and any(each.alternatives for each in hidden.values())
-        drift = max(100 * self.tally.tolerance, precision) if after_tie else 0
+        drift = max(self.tally.drift, precision) if after_tie else 0
 
         if n not in self._readings:
             self._hidden[n] = _Hidden(alternatives, precision)

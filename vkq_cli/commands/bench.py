@@ -9,29 +9,29 @@ from pathlib import Path
 
 from vkq_cli.files import check_readable, check_writable
 from vkq_cli.output import Result, stage, table
-from vkq_cli.runner import vkq_run
+from vkq_cli.runner import program_arguments, report_in, vkq_run, weights_of
 
 _LISTED = 15
 
 
 def run(options: Namespace) -> Result:
     check_readable(options.program)
-    data = options.data or _weights_beside(options.program)
+    data = weights_of(options)
     inputs = [options.program, data, *map(Path, options.input)]
     check_writable([options.trace, options.etdump], keep=inputs)
-    call = [options.program.absolute(), "--json", "--fill-inputs", "--method", options.method]
-    call += [f"--input={each}" for each in options.input] + ([f"--data={data}"] if data else [])
+    call = [*program_arguments(options), "--json", "--fill-inputs"]
+    call += [f"--input={each}" for each in options.input]
     with tempfile.TemporaryDirectory() as folder:
         # Drivers keep caches of their own, which would make a cold load look warm.
         caches = ["VKQ_PIPELINE_CACHE", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH"]
         variables = dict.fromkeys([*caches, "XDG_CACHE_HOME"], folder)
         trace = options.trace or Path(folder, "trace.json")
         with stage("loading with empty caches"):
-            cold = _report(vkq_run(*call, **variables))
+            cold = report_in(vkq_run(*call, **variables))
         call += [f"--repeat={options.repeat}", f"--trace={trace}"]
         call += [f"--etdump={options.etdump}"] if options.etdump else []
         with stage(f"loading again, and timing {options.repeat} calls"):
-            warm = _report(vkq_run(*call, **variables))
+            warm = report_in(vkq_run(*call, **variables))
         events = json.loads(trace.read_text(errors="replace"))["traceEvents"]
     starts = ("load_ms", "first_call_ms")
     return {
@@ -40,18 +40,6 @@ def run(options: Namespace) -> Result:
         "warm": {key: warm[key] for key in starts},
         "dispatches": _dispatches(events),
     }
-
-
-def _weights_beside(program: Path) -> Path | None:
-    with program.open("rb") as file:  # compile specs lie near the start
-        needs_weights = b"external_weights" in file.read(16 << 20)
-    beside = program.with_suffix(".ptd")
-    return beside if needs_weights and beside.exists() else None
-
-
-def _report(output: str) -> Result:
-    report: Result = json.loads(output.splitlines()[-1])  # a driver may print too
-    return report
 
 
 def _dispatches(events: list[Result]) -> list[Result]:

@@ -28,7 +28,10 @@ def _parse(block: str) -> Result:
     flags = {name: device[name] == "yes" for name in ("timestamps", "selected")}
     paths = {
         f"{device['tuning']} tuning": True,
-        "int8 dot product": device["integer_dot"] == "accelerated",
+        "int8 dot product": "accelerated" in (device["integer_dot"], device["mixed_dot"]),
+        "fp16": device["float16"] == "accelerated",
+        "subgroups": device["subgroups"] == "accelerated",
+        "matrix units": device["cooperative_matrix"] == "accelerated",
         "mapped memory": device["memory"] == "mapped",
     }
     fast_paths = [name for name, taken in paths.items() if taken]

@@ -22,8 +22,12 @@ def run(options: Namespace) -> Result:
     checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
     inputs = [source, *checkpoint, *(options.calibration or [])]
     check_writable([output, weights, options.etrecord], keep=inputs)
+    partitioner = VkqPartitioner(
+        external_weights=weights.name if weights else None,
+        precision=options.precision,
+        gpus=options.gpus,
+    )
     exported = load_source(options)
-    partitioner = VkqPartitioner(external_weights=weights.name if weights else None)
     with stage("lowering, and compiling for Vulkan"):
         edge = lower(exported.program, partitioner, etrecord=bool(options.etrecord))
     with stage("writing"):

@@ -35,6 +35,8 @@ def _show_delegate(delegate: Result, list_steps: bool) -> None:
     needs = delegate["requires"]
     _facts(
         format=f"version {delegate['format_version']}",
+        precision=delegate["precision"],
+        only_tuned_for=", ".join(delegate["gpus"] or []),
         dispatches=str(delegate["dispatches"]),
         memory=", ".join(f"{name} {size(count)}" for name, count in delegate["memory"].items()),
         weights_file=delegate["weights_file"],
@@ -55,9 +57,16 @@ def _show_delegate(delegate: Result, list_steps: bool) -> None:
     )
     if list_steps:
         table(
-            [">Step", "Node", "Kernels", ">Choices", "Operators fused"],
+            [">Step", "Node", "Kernels", ">Choices", "Only for", "Operators fused"],
             (
-                [i, s["node"], _runs(s["kernels"]), s["choices"], _fused(s["operators"])]
+                [
+                    i,
+                    s["node"],
+                    _runs(s["kernels"]),
+                    s["choices"],
+                    s["only_for"] or "",
+                    _fused(s["operators"]),
+                ]
                 for i, s in enumerate(delegate["steps"])
             ),
         )

@@ -13,7 +13,9 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_unflatten
 
 import vkq
+from vkq._verify import TOLERANCES
 from vkq._verify.original import compare_with_original
+from vkq.backend.target.settings import Precision
 from vkq_cli.exported import Call, Exported
 from vkq_cli.files import check_readable
 from vkq_cli.output import CommandError, Result, stage
@@ -32,9 +34,13 @@ def run(options: Namespace) -> Result:
     program, example = exported.program, exported.example
     args, kwargs = _call_with(program, given) if given or not example else example
     with stage("lowering, and running beside eager"):
-        found = vkq.verify(program, args, kwargs, tolerance=options.tolerance)
+        found = vkq.verify(
+            program, args, kwargs, tolerance=options.tolerance, precision=options.precision
+        )
     if found.ok:
-        found = replace(found, mismatch=_mismatch_with_transformers(exported, options.tolerance))
+        # This compares eager with eager, whatever the device's precision.
+        tolerance = TOLERANCES[Precision.FP32] if options.tolerance is None else options.tolerance
+        found = replace(found, mismatch=_mismatch_with_transformers(exported, tolerance))
     mismatch = asdict(found.mismatch) if found.mismatch else None
     if mismatch and not math.isfinite(mismatch["error"]):
         mismatch["error"] = None  # JSON has no infinity

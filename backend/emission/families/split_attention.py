@@ -1,0 +1,102 @@
+"""Attention for a single token. Its few queries would leave a GPU idle, so the keys are split.
+
+A workgroup attends to its share of the keys (attention.comp), and a second dispatch merges the
+shares (merge_splits.comp).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.codegen.plan import Guard
+from vkq.backend.emission.attention_launch import SLOTS, QueryTeams, attention_dispatch
+from vkq.backend.emission.attention_problem import AttentionProblem
+from vkq.backend.emission.family import KernelFamily, candidate_for
+from vkq.backend.emission.row_results import bound_rows, row_results, team_for
+from vkq.backend.ir.sizes import Size, ceil_div, clamp, equal, maximum, upper_bound
+from vkq.backend.ir.values import Value, empty
+from vkq.backend.ir.views import narrow, split
+from vkq.backend.operations.attention import Attention, TokenAttention
+from vkq.backend.target.limits import USABLE_BINDING_BYTES
+from vkq.backend.target.tuning import Tuning
+
+_FEWEST_SPLIT_KEYS = 32  # as in attention.comp
+_MOST_SPLITS = 32  # the merge reads them one after another
+
+
+@dataclass(frozen=True)
+class Splitting:
+    teams: QueryTeams
+    workgroups: int  # to aim for
+
+
+@candidate_for(Attention, TokenAttention)
+class SplitAttention(KernelFamily[AttentionProblem, Splitting]):
+    priority = 1
+
+    def configurations(self, problem: AttentionProblem, tuning: Tuning) -> list[Splitting]:
+        teams = QueryTeams(tuning.row_team, tuning.row_team, tuning.token_keys)
+        splitting = Splitting(teams, tuning.token_workgroups)
+        fits = (
+            _partials(problem, _splits(problem, splitting)).storage.capacity < USABLE_BINDING_BYTES
+        )
+        return [splitting] if problem.token or (fits and len(problem.parts) == 1) else []
+
+    def guard(self, problem: AttentionProblem, splitting: Splitting) -> Guard:
+        return Guard(equal(problem.operation.query.shape[2], 1))
+
+    def emit(self, problem: AttentionProblem, splitting: Splitting) -> Iterator[Dispatch]:
+        (views,), attention, teams = problem.parts, problem.operation, splitting.teams
+        splits = _splits(problem, splitting)
+        if splits == 1 and not problem.token:
+            yield attention_dispatch(attention, teams, views)
+            return
+        partials = _partials(problem, splits)
+        key_heads, group = views["query"].shape[1:3]
+        into_partials = views | {"target": split(partials, 1, key_heads, group)}
+        into_partials["query"] = narrow(views["query"], 3, 0, 1)
+        yield attention_dispatch(attention, teams, into_partials, splits, problem.appending)
+        yield _merge(problem, partials, teams.workgroup)
+
+
+def _splits(problem: AttentionProblem, splitting: Splitting) -> Size:
+    batch, heads = problem.operation.query.shape[:2]
+    key_heads, keys = problem.operation.key.shape[1:3]
+    unsplit = maximum(batch * key_heads * ceil_div(heads // key_heads, SLOTS), 1)
+    most = min(max(upper_bound(keys) // _FEWEST_SPLIT_KEYS, 1), _MOST_SPLITS)
+    for_the_new_key = 1 if problem.appending else 0
+    return clamp(ceil_div(splitting.workgroups, unsplit), 1, most) + for_the_new_key
+
+
+def _partials(problem: AttentionProblem, splits: Size) -> Value:
+    """[batch, heads, splits, the sums and a quad of statistics]"""
+    batch, heads = problem.operation.query.shape[:2]
+    quads = ceil_div(problem.operation.value.shape[3], 4) + 1
+    return empty([batch, heads, splits, 4 * quads], torch.float32)
+
+
+def _merge(problem: AttentionProblem, partials: Value, workgroup: int) -> Dispatch:
+    batch, heads, splits, length = partials.shape
+    if problem.token and problem.token.quantization:  # a row is a token
+        results = [narrow(each, 0, 0, batch) for each in problem.results]
+        views, arguments = row_results(results, problem.token.quantization, writes_floats=False)
+        views["partials"] = partials.view(
+            [batch, heads * splits * length], [partials.strides[0], 1]
+        )
+    else:  # a row is a head; for one token, the heads of all batches follow each other
+        (result,) = problem.results
+        by_head = result.view([batch * heads, result.shape[3]], [result.strides[1], 1])
+        views, arguments = row_results([by_head], None, writes_floats=True)
+        views["partials"] = partials.view([batch * heads, splits * length], [splits * length, 1])
+    team = team_for(views, workgroup)
+    own: Arguments = {"value_quads": divisor(length // 4 - 1), "splits": splits}
+    return launch(
+        "merge_splits",
+        arguments | bound_rows(views, team) | own,
+        threads=views["floats"].shape[0] * team,
+        workgroup=workgroup,
+        cost=partials.count,
+    )

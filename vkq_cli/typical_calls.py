@@ -1,0 +1,91 @@
+"""Makes up inputs on which a .pte does the work that it will do in use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from executorch.exir import schema
+from executorch.exir.tensor import get_scalar_type
+
+from vkq.backend.preprocess import VkqBackend
+from vkq.backend.serialization.container import decode
+from vkq_cli.contents import read_program
+
+# Attention does as much work as the cache is full. The file does not say how long that is, so a
+# single token is tried at these positions in turn.
+_TOKEN_POSITIONS = (511, 63, 0)
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    dtype: str
+    largest: list[int]
+    smallest: list[int]
+
+
+def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[str]]]:
+    """For each kind of call, attempts at its input files. An empty one leaves them to vkq-run."""
+    inputs = _inputs(read_program(path).program, method)
+    if inputs is None:
+        return {"the largest sizes": [[]]}
+
+    def saved(smallest: bool, position: int) -> list[str]:
+        paths = [folder / f"{i}-{smallest}-{position}.npy" for i in range(len(inputs))]
+        for each, file in zip(inputs, paths, strict=True):
+            np.save(file, _made_up(each, each.smallest if smallest else each.largest, position))
+        return list(map(str, paths))
+
+    positions = _TOKEN_POSITIONS if any("pos" in each.name for each in inputs) else (0,)
+    if all(each.smallest == each.largest for each in inputs):
+        return {"the exported sizes": [*(saved(False, at) for at in positions), []]}
+    return {
+        "the largest sizes": [saved(False, 0), []],
+        "the smallest sizes": [saved(True, at) for at in positions],
+    }
+
+
+def _made_up(declared: _Input, shape: list[int], position: int) -> Any:
+    if "float" in declared.dtype:
+        return np.random.default_rng(0).standard_normal(shape).astype(declared.dtype)
+    if "pos" in declared.name and shape:
+        return np.broadcast_to(position + np.arange(shape[-1]), shape).astype(declared.dtype)
+    return np.full(shape, "mask" in declared.name).astype(declared.dtype)
+
+
+def _inputs(program: Any, method: str) -> list[_Input] | None:
+    """None unless each is a tensor that NumPy can hold, and that a vkq delegate reads."""
+    plan = next((each for each in program.execution_plan if each.name == method), None)
+    if plan is None:
+        return None
+    declared = dict(_delegates_inputs(program, plan))
+    found = []
+    for index in plan.inputs:
+        tensor = plan.values[index].val
+        if not isinstance(tensor, schema.Tensor) or index not in declared:
+            return None
+        dtype = str(get_scalar_type(tensor.scalar_type)).removeprefix("torch.")
+        if dtype not in np.sctypeDict:
+            return None
+        name, is_dynamic = declared[index]
+        sizes = zip(tensor.sizes, is_dynamic, strict=True)
+        smallest = [1 if dynamic else size for size, dynamic in sizes]
+        found.append(_Input(name, dtype, list(tensor.sizes), smallest))
+    return found
+
+
+def _delegates_inputs(program: Any, plan: Any) -> Iterator[tuple[int, tuple[str, list[bool]]]]:
+    """By the index of ExecuTorch's value: its name, and which of its dimensions are dynamic."""
+    for call in (each.instr_args for chain in plan.chains for each in chain.instructions):
+        if not isinstance(call, schema.DelegateCall):
+            continue
+        delegate = plan.delegates[call.delegate_index]
+        if delegate.id != VkqBackend.__name__:
+            continue
+        stored = decode(program.backend_delegate_data[delegate.processed.index].data)
+        for index, argument in zip(call.args, stored["inputs"], strict=False):
+            if "tensor" in argument:
+                sizes = (stored["expressions"][each] for each in argument["tensor"]["shape"])
+                yield index, (argument["name"], [each["opcode"] != "Constant" for each in sizes])
