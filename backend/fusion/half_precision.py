@@ -100,7 +100,7 @@ def _can_narrow(flow: Dataflow, writer: Task, result: Value) -> bool:
         return False
     readers = [each.operation for each in flow.readers(result)]
     # Such as the squares of a variance, or the exponentials of a softmax that is written out.
-    if isinstance(writer.operation, Pointwise) and any(isinstance(r, Reduce) for r in readers):
+    if any(isinstance(each, Reduce) for each in readers):
         return False
     return all(set(_views_of(result, r.operands)) <= set(_data_of(r)) for r in readers)
 

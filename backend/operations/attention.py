@@ -9,7 +9,7 @@ from vkq.backend.ir.values import Value
 from vkq.backend.operations.assembly import Index
 from vkq.backend.operations.normalize import RowQuantization
 
-MAX_VALUE_WIDTH = 256  # eight quads for each thread of the smallest workgroup
+MAX_VALUE_WIDTH = 256  # a thread of the smallest team then keeps 32 quads of sums
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ SOFTWARE = Tuning(
     tall_tile=Tile(FLOAT, 16, 4, threads_n=8, unroll_k=8),
 )
 
+# Small tiles: V3D's compiler keeps the sums of a larger one in memory.
 MOBILE = Tuning(
     DeviceClass.MOBILE,
     workgroup=64,
@@ -75,14 +76,14 @@ MOBILE = Tuning(
     vector_rows=4,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
-        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=MANTISSA),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=8),
     ),
     busy_threads=4096,
     shuffles=True,
     matrix_tiles=(
-        Tile(SIGNED_DOT, 4, 4, threads_n=16, threads_m=4, unroll_k=16),
+        Tile(SIGNED_DOT, 2, 4, threads_n=16, threads_m=4),
         Tile(HALF, 4, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=PAIRS),
-        Tile(FLOAT, 4, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=MANTISSA),
+        Tile(FLOAT, 4, 4, threads_n=16, threads_m=4, unroll_k=8),
     ),
 )
 

@@ -32,8 +32,10 @@ def main() -> None:
             runners.add_aarch64_runner(bundle)
         print("exporting the programs", flush=True)
         from devtools.bundle.checks import write_checks  # PyTorch takes seconds to import
+        from devtools.bundle.speed import write_speed_list
 
         write_checks(bundle, options.cases)
+        write_speed_list(bundle, options.cases)
         shutil.copy(Path(__file__).with_name("self-test"), bundle)
         shutil.copy(ROOT / "LICENSE", bundle)
         archive = Path(shutil.make_archive(str(options.out / name), "gztar", folder, name))

@@ -15,6 +15,7 @@ from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
 qd, ops = torch.ops.quantized_decomposed, torch.ops.vkq
 INT8 = (-128, 127, torch.int8)
 _SUMS = 2e-4
+_HALVES = 5e-3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Case:
     calls: Sequence[tuple[Tensor, ...]]  # the first is traced
     tolerance: float = 0  # times the largest element of the result
     dynamic_shapes: Any = None
+    precision: str = "fp32"
 
 
 class _Function(nn.Module):
@@ -44,6 +46,29 @@ class _Counter(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.total.add_(x) * 2
+
+
+class _NextToken(nn.Module):
+    """A decoder's attention, with its rotation and its caches."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("keys", randn(1, 2, 96, 32))
+        self.register_buffer("values", randn(1, 2, 96, 32))
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, angles: Tensor, position: Tensor) -> Tensor:
+        def rotated(x: Tensor) -> Tensor:
+            return x * angles.cos() + torch.cat([-x[..., 16:], x[..., :16]], -1) * angles.sin()
+
+        # The running sums stand for the projections.
+        self.keys[:, :, position] = rotated(k.cumsum(1))
+        self.values[:, :, position] = v.cumsum(1)
+        mask = torch.arange(96) <= position[:, None]
+        attend = functional.scaled_dot_product_attention
+        return attend(rotated(q.cumsum(1)), self.keys, self.values, mask, enable_gqa=True)
 
 
 def _plain(name: str, function: Callable[..., Any], *args: Tensor, tolerance: float = 0) -> Case:
@@ -128,14 +153,24 @@ def _layers() -> Iterator[Case]:
         linear = linear if scheme == "float" else recipes.quantize(linear, scheme)
         calls = [(randn(count, 128),) for count in (37, 1)]
         yield Case(f"linear_{scheme}", linear, calls, _SUMS, rows)
+        if scheme == "4w":
+            yield Case("linear_4w_fp16", linear, calls[:1], _HALVES, precision="fp16")
     # One step of an int8 result is under 1% of its range, and a tie may fall either way.
-    for name, groups in [("convolution", 1), ("depthwise", 8)]:
-        image, layer = randn(1, 8, 13, 11), nn.Conv2d(8, 8, 3, padding=1, groups=groups)
+    for name, groups in [("convolution", 1), ("depthwise", 32)]:
+        image, layer = randn(1, 32, 13, 11), nn.Conv2d(32, 32, 3, padding=1, groups=groups)
         model = recipes.quantize_static(nn.Sequential(layer, nn.ReLU()), [image])
         yield Case(f"{name}_int8", model, [(image,)], 0.005)
     attend = functional.scaled_dot_product_attention
     heads, mask = randn(3, 1, 2, 40, 32).unbind(), torch.ones(40, 40).tril().bool()
     yield _plain("attention", attend, *heads, mask, tolerance=_SUMS)
+    token = (
+        randn(1, 6, 1, 32),
+        randn(1, 2, 1, 32),
+        randn(1, 2, 1, 32),
+        randn(1, 32),
+        torch.tensor([70]),
+    )
+    yield Case("next_token", _NextToken(), [token], _SUMS)
 
 
 def _others() -> Iterator[Case]:

@@ -10,7 +10,13 @@ from torch.utils._pytree import tree_leaves
 
 import vkq
 from devtools.bundle.cases import Case, all_cases
-from vkq.backend.serialization.container import decode
+
+_VARIANTS = {
+    "plain": "--option tuning=baseline --option staging=1",  # staged, as on a discrete GPU
+    "default": "",
+    # The tuner holds every choice that the device can run to the plain one's answer.
+    "every-choice": "--tune",
+}
 
 
 @torch.no_grad()
@@ -27,13 +33,11 @@ def _write_case(folder: Path, case: Case) -> Iterator[str]:
         np.save(folder / path, tensor.contiguous().numpy())
         return path
 
-    pte = vkq.export(case.model, case.calls[0], case.dynamic_shapes)
+    pte = vkq.export(case.model, case.calls[0], case.dynamic_shapes, precision=case.precision)
     program = pte.executorch_program
     if left := [operator.name for operator in program.execution_plan[0].operators]:
         raise RuntimeError(f"{case.name} leaves {left} on the CPU")
     (folder / "cases" / f"{case.name}.pte").write_bytes(pte.buffer)
-    steps = decode(program.backend_delegate_data[0].data)["steps"]
-    has_dot = any(choice["features"] for step in steps for choice in step["choices"])
     for index, inputs in enumerate(case.calls):
         answers = tree_leaves(case.model(*inputs))
         largest = min(float(each.abs().max()) for each in answers)
@@ -42,16 +46,5 @@ def _write_case(folder: Path, case: Case) -> Iterator[str]:
         words += [f"--input {save(f'{index}_in{i}', each)}" for i, each in enumerate(inputs)]
         words += [f"--expect {save(f'{index}_out{i}', each)}" for i, each in enumerate(answers)]
         name = f"{case.name}/{'x'.join(map(str, inputs[0].shape))}"
-        for variant, options in _variants(has_dot).items():
-            yield " ".join([f"{name}/{variant}", *words, *(f"--option {o}" for o in options)])
-
-
-def _variants(has_dot: bool) -> dict[str, list[str]]:
-    """Any device can run every tuning. The desktop one also stages, as a discrete GPU does."""
-    variants = {}
-    for tuning in ("mobile", "desktop", "software"):
-        options = [f"tuning={tuning}", f"staging={int(tuning == 'desktop')}"]
-        variants[tuning] = [*options, "features=0"]
-        if has_dot:
-            variants[f"{tuning}-dot"] = [*options, "features=1", "slow_features=1"]
-    return variants
+        for variant, options in _VARIANTS.items():
+            yield " ".join([f"{name}/{variant}", *words, options])

@@ -51,7 +51,7 @@ def _adreno(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has("^(isam|sam|ldib|ldg|ldc)", operation) and not in_preamble,
                 shared=operation.startswith("ldl"),
                 spills=_has("^(ldp|stp)", operation),
-                multiplies=_has(r"^(mad\.f|mul\.f|dp[24]acc)", operation),
+                multiplies=_has(r"^((mad|mul)\.(f|s24)|dp[24]acc)", operation),
                 target=_first(r"#(l\d+)", operands),
                 falls_through=operation != "jump",
             )
@@ -123,7 +123,7 @@ def _nir(lines: list[str]) -> Iterator[Instruction]:
     open_loops: list[tuple[int, str]] = []
     for number, line in enumerate(lines):
         indent = len(line) - len(line.lstrip())
-        if line.strip() == "loop {":
+        if _has(r"^\s*loop .*{$", line):
             open_loops.append((indent, f"loop{number}"))
             yield _label(f"loop{number}")
         elif open_loops and (indent, line.strip()) == (open_loops[-1][0], "}"):

@@ -16,6 +16,10 @@ _LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 Statistics: TypeAlias = Mapping[str, str]
 
 
+class CannotRun(Exception):
+    """A program has failed on a driver."""
+
+
 @dataclass(frozen=True)
 class Driver:
     manifest: str
@@ -31,6 +35,7 @@ class Driver:
 class Gpu:
     title: str
     driver: Driver
+    subgroup_size: int
     variables: Mapping[str, str]
 
     def run(self, program: Path, *arguments: str | Path) -> str:
@@ -40,7 +45,7 @@ class Gpu:
         libraries = root / "usr/lib" / _TRIPLES[driver.architecture]
         # The drivers need a newer C library than the host's, so its loader starts the program.
         command: list[str | Path] = [libraries / _LOADERS[driver.architecture]]
-        command += ["--library-path", libraries]
+        command += ["--library-path", f"{libraries}:{program.parent.parent}/lib"]
         command += ["--preload", libraries / f"lib{driver.shim}_noop_drm_shim.so"]
         if driver.architecture == "arm64":
             command = ["qemu-aarch64", "-cpu", "cortex-a72", *command]
@@ -58,7 +63,7 @@ class Gpu:
             text=True,
         )
         if done.returncode != 0:
-            raise RuntimeError(f"{program.name} failed on the {self.title}:\n{done.stderr}")
+            raise CannotRun(f"{program.name} failed on the {self.title}:\n{done.stderr}")
         return done.stdout
 
 
@@ -84,13 +89,13 @@ _RADV = Driver("radeon", "amdgpu", "amd64", dialects.AMD, _named("VGPRs"), "Spil
 _ANY_MALI = {"PAN_I_WANT_A_BROKEN_VULKAN_DRIVER": "1"}
 
 GPUS = {
-    "a740": Gpu("Adreno 740", _TURNIP, {"FD_GPU_ID": "740"}),
-    "a750": Gpu("Adreno 750", _TURNIP, {"FD_GPU_ID": "750"}),
-    "a830": Gpu("Adreno 830", _TURNIP, {"FD_GPU_ID": "830"}),
-    "g610": Gpu("Mali-G610", _PANVK, {"PAN_GPU_ID": "a867", **_ANY_MALI}),
-    "g720": Gpu("Mali-G720", _PANVK, {"PAN_GPU_ID": "c800:4", **_ANY_MALI}),
-    "v3d": Gpu("V3D 7.1", _V3DV, {"V3D_GPU_ID": "71"}),
-    "powervr": Gpu("PowerVR BXS", _PVR, {"PVR_I_WANT_A_BROKEN_VULKAN_DRIVER": "1"}),
-    "nvk": Gpu("NVIDIA GA102", _NVK, {"NOUVEAU_CHIPSET": "172"}),
-    "radv": Gpu("AMD Navi 31", _RADV, {"AMDGPU_GPU_ID": "navi31"}),
+    "a740": Gpu("Adreno 740", _TURNIP, 128, {"FD_GPU_ID": "740"}),
+    "a750": Gpu("Adreno 750", _TURNIP, 128, {"FD_GPU_ID": "750"}),
+    "a830": Gpu("Adreno 830", _TURNIP, 64, {"FD_GPU_ID": "830"}),
+    "g610": Gpu("Mali-G610", _PANVK, 16, {"PAN_GPU_ID": "a867", **_ANY_MALI}),
+    "g720": Gpu("Mali-G720", _PANVK, 16, {"PAN_GPU_ID": "c800:4", **_ANY_MALI}),
+    "v3d": Gpu("V3D 7.1", _V3DV, 16, {"V3D_GPU_ID": "71"}),
+    "powervr": Gpu("PowerVR BXS", _PVR, 32, {"PVR_I_WANT_A_BROKEN_VULKAN_DRIVER": "1"}),
+    "nvk": Gpu("NVIDIA GA102", _NVK, 32, {"NOUVEAU_CHIPSET": "172"}),
+    "radv": Gpu("AMD Navi 31", _RADV, 64, {"AMDGPU_GPU_ID": "navi31"}),
 }

@@ -27,21 +27,30 @@ class UnexpectedLoops(Exception):
     """The compiled loops are not nested as those of the source are."""
 
 
-def weigh(code: Sequence[Instruction], loops: Sequence[Trips]) -> dict[int, float]:
+@dataclass(frozen=True)
+class Weight:
+    runs: float  # in one thread
+    is_innermost: bool  # whether its loop has no other inside
+
+
+def weigh(code: Sequence[Instruction], loops: Sequence[Trips]) -> dict[int, Weight]:
     """How often each instruction in a hot loop runs, taking every branch.
 
-    A hot loop loads and multiplies. The others, such as that of a reduction, count as run once.
+    A hot loop loads and multiplies. The others, such as that of a reduction, count as run once. So
+    do loops after the last that is described: V3D's compiler does not unroll an epilogue.
     """
-    weights: dict[int, float] = {}
+    weights: dict[int, Weight] = {}
 
     def visit(found: list[_Loop], expected: Sequence[Trips], reached: float) -> None:
         if len(found) != len(expected):
             raise UnexpectedLoops(f"{len(found)} hot loops stand where {len(expected)} should")
         for loop, trips in zip(found, expected, strict=True):
-            weights.update(dict.fromkeys(loop.members, reached * trips.count))
-            visit(loop.inner, trips.inner, reached * trips.count)
+            runs = reached * trips.count
+            weights.update(dict.fromkeys(loop.members, Weight(runs, not trips.inner)))
+            if runs:
+                visit(loop.inner, trips.inner, runs)
 
-    visit(list(_hot_loops(code, _control_flow(code))), loops, 1)
+    visit(list(_hot_loops(code, _control_flow(code)))[: len(loops)], loops, 1)
     return weights
 
 

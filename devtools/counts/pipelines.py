@@ -48,6 +48,7 @@ class Counts:
     loop_slots: float = 0
     loop_loads: float = 0
     loop_spills: float = 0
+    inner_spills: float = 0
     all_slots: float = 0
     # The most of any dispatch, by the driver's statistics.
     registers: int = 0
@@ -66,11 +67,15 @@ def count(gpu: Gpu, launches: Sequence[Launch]) -> Counts:
         code = list(driver.dialect.read(text.splitlines()[1:]))
         weights, threads = weigh(code, launch.loops), launch.workgroups * prod(launch.workgroup)
         for index, instruction in enumerate(code):
-            in_loops = weights.get(index, 0) * threads
+            weight = weights.get(index)
+            in_loops = weight.runs * threads if weight else 0
             counts.loop_slots += in_loops * instruction.slots
             counts.loop_loads += in_loops * instruction.loads
             counts.loop_spills += in_loops * instruction.spills
-            counts.all_slots += weights.get(index, 1) * threads * instruction.slots
+            counts.inner_spills += (
+                in_loops * instruction.spills * bool(weight and weight.is_innermost)
+            )
+            counts.all_slots += (in_loops if weight else threads) * instruction.slots
     return counts
 
 

@@ -41,7 +41,7 @@ def _register_tiles(kernel: str, arguments: Arguments) -> list[Trips]:
     loops = _for_each_tap(
         arguments, Trips(arguments["chunks"][0] / arguments["SPLIT_K"][0], passes)
     )
-    after_an_overflow = Trips(0, [Trips(0)])
+    after_an_overflow = Trips(0)
     return [*loops, after_an_overflow] if "half" in kernel else loops
 
 
@@ -55,5 +55,6 @@ def _attention(arguments: Arguments) -> list[Trips]:
     own_keys = arguments["key_count"][0] / splits
     tiles = ceil(own_keys / (team * keys))
     scoring = Trips(arguments["KEY_QUADS"][0] / arguments["UNROLLED_QUADS"][0])
-    key_teams = team // arguments["VALUE_LANES"][0]
-    return [Trips(tiles, [scoring, Trips(own_keys / tiles / (key_teams * keys))])]
+    lanes = arguments["VALUE_LANES"][0]
+    keys_in_a_pass = team // lanes * min(lanes * keys, 4)
+    return [Trips(tiles, [scoring, Trips(own_keys / tiles / keys_in_a_pass)])]

@@ -18,11 +18,10 @@
 #include "math.glsl"
 #include "parameters.glsl"
 
-const uint MAX_KEYS = 4;
-const uint MAX_OWNED = 8;
 const uint FEWEST_SPLIT_KEYS = 32;
 const uint TILE_KEYS = TEAM * KEYS;
 const uint KEY_TEAMS = TEAM / VALUE_LANES;  // parts of a team that add different keys' values
+const uint UNROLLED_KEYS = VALUE_LANES * KEYS < 4u ? VALUE_LANES * KEYS : 4u;  // while adding values
 const float LOWEST = -3.402823466e38;
 const uint HIDDEN = SIGN_BIT | INFINITY_BITS;  // the score of a key that a query does not see
 
@@ -136,8 +135,8 @@ Keys keys_of(Work work, uvec2 range) {
   return Keys(first, min(first + share, range.y), skipped);
 }
 
-void score_keys(out vec4 scores[MAX_KEYS], Work work, Queries queries, Keys keys, uint base) {
-  uint keys_at[MAX_KEYS];
+void score_keys(out vec4 scores[KEYS], Work work, Queries queries, Keys keys, uint base) {
+  uint keys_at[KEYS];
   EACH_KEY {
     uint key = key_numbered(keys, base + j * TEAM + member());
     keys_at[j] = address(key_view, uvec3(work.batch, work.key_head, key)) / 4u;
@@ -146,14 +145,16 @@ void score_keys(out vec4 scores[MAX_KEYS], Work work, Queries queries, Keys keys
   [[dont_unroll]] for (uint first = 0u; first < KEY_QUADS; first += UNROLLED_QUADS) {
     [[unroll]] for (uint quad = 0u; quad < UNROLLED_QUADS; ++quad) {
       vec4 q[4];
-      EACH_SLOT q[s] = query_quad_of(queries, s, first + quad);
+      EACH_SLOT q[s] = query_quad_of(queries, s, quad);
       EACH_KEY {
-        vec4 k = key_floats(keys_at[j] + first + quad);
+        vec4 k = key_floats(keys_at[j] + quad);
         [[unroll]] for (uint i = 0u; i < 4u; ++i) {
           scores[j] = fma(vec4(q[0][i], q[1][i], q[2][i], q[3][i]), vec4(k[i]), scores[j]);
         }
       }
     }
+    queries.at += UNROLLED_QUADS;
+    EACH_KEY keys_at[j] += UNROLLED_QUADS;
   }
   EACH_KEY {
     uint number = base + j * TEAM + member();
@@ -165,12 +166,12 @@ uint owned_quad(uint o) { return o * VALUE_LANES + member() % VALUE_LANES; }
 
 uint key_team() { return KEY_TEAMS > 1u ? member() / VALUE_LANES : 0u; }
 
-// KEYS keys at a time. Past the last one, the weights are zero.
-void add_values(inout vec4 sums[4][MAX_OWNED], Work work, Keys keys, uint base) {
+// Past the last one, the weights are zero.
+void add_values(inout vec4 sums[4][OWNED], Work work, Keys keys, uint base) {
   uint values_at = address(value_view, uvec3(work.batch, work.key_head, 0u)) / 4u;
   uint count = min(TILE_KEYS, keys.end - base);
-  for (uint first = key_team() * KEYS; first < count; first += KEY_TEAMS * KEYS) {
-    EACH_KEY {
+  [[dont_unroll]] for (uint first = key_team() * UNROLLED_KEYS; first < count; first += KEY_TEAMS * UNROLLED_KEYS) {
+    [[unroll]] for (uint j = 0u; j < UNROLLED_KEYS; ++j) {
       vec4 weights = tile_weights[team() * TILE_KEYS + first + j];
       uint at = values_at + key_numbered(keys, base + first + j) * (value_view.z / 4u);
       EACH_OWNED {
@@ -193,11 +194,11 @@ void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float tota
 void attend(Work work, Queries queries) {
   Keys keys = keys_of(work, queries.range);
   vec4 greatest = vec4(LOWEST), totals = vec4(0.0);  // the latter of this thread's keys alone
-  vec4 sums[4][MAX_OWNED];
+  vec4 sums[4][OWNED];
   EACH_SLOT EACH_OWNED sums[s][o] = vec4(0.0);
 
   for (uint base = keys.first; base < keys.end; base += TILE_KEYS) {
-    vec4 scores[MAX_KEYS], before = greatest;
+    vec4 scores[KEYS], before = greatest;
     score_keys(scores, work, queries, keys, base);
     EACH_KEY greatest = max(greatest, scores[j]);
     greatest = across_team(greatest, GREATEST);

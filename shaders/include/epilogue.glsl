@@ -29,7 +29,7 @@ void finish(uvec4 words, uvec3 position, uvec4 view) {
   at = address(view, position);
   if (TARGET_IN_QUADS) {
     target_store(at / 4u, fields);
-    return;
+  } else {
+    for (uint lane = 0u; lane <= lanes.w; ++lane) target_store_field(at + lane * view.z, fields[lane]);
   }
-  for (uint lane = 0u; lane <= lanes.w; ++lane) target_store_field(at + lane * view.z, fields[lane]);
 }

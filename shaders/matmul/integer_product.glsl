@@ -1,7 +1,6 @@
 // Multiplies four elements of K as packed bytes. It offers what float_product.glsl does.
 // Weights are signed. The source is read as signed, or with MIXED_DOT as unsigned.
 
-// OpSDot and OpSUDot, by number because older versions of glslc lack GL_EXT_integer_dot_product.
 #ifdef MIXED_DOT
 #define DOT_OPCODE 4452
 const uint OPERAND_KIND = KIND_UNSIGNED;
@@ -9,8 +8,7 @@ const uint OPERAND_KIND = KIND_UNSIGNED;
 #define DOT_OPCODE 4450
 const uint OPERAND_KIND = KIND_SIGNED;
 #endif
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = DOT_OPCODE)
-int packed_dot(uint weights, uint source, spirv_literal int packing);
+#include "packed_dot.glsl"
 
 // Flipping the top bit makes a signed code an unsigned one that is 128 more, and the other way.
 const bool FLIPS_SOURCE = KIND(SOURCE_FORMAT) != OPERAND_KIND;

@@ -37,19 +37,19 @@ Share share_of_thread() {
   return Share(tile.x, (tile.y * threads_m + thread_m) * ROWS, column, slice);
 }
 
-#define Tile(Element) Element[MAX_ROWS][MAX_COLUMN_QUADS]
+#define Tile(Element) Element[ROWS][COLUMN_QUADS]
 
 // Adds the products of UNROLLED_PACKETS packets. `pass` counts such passes from the start of a tap.
-void add_packets(inout Tile(Sums) sums, Row rows[MAX_ROWS], Columns columns[MAX_COLUMN_QUADS],
-                 Group groups[MAX_COLUMN_QUADS], uint pass) {
+void add_packets(inout Tile(Sums) sums, Row rows[ROWS], Columns columns[COLUMN_QUADS],
+                 Group groups[COLUMN_QUADS], uint pass) {
   const uint pass_quads = UNROLLED_PACKETS * QUADS_PER_PACKET;
-  uvec4 runs[MAX_ROWS];
+  uvec4 runs[ROWS];
   [[unroll]] for (uint p = 0u; p < UNROLLED_PACKETS; ++p) {
-    Packet packets[MAX_COLUMN_QUADS];
+    Packet packets[COLUMN_QUADS];
     EACH_COLUMN_QUAD packets[c] = load_packet(columns[c], pass * UNROLLED_PACKETS + p);
     [[unroll]] for (uint quad = 0u; quad < QUADS_PER_PACKET; ++quad) {
       uint nth = p * QUADS_PER_PACKET + quad;
-      Block blocks[MAX_COLUMN_QUADS];
+      Block blocks[COLUMN_QUADS];
       EACH_COLUMN_QUAD blocks[c] = decode_block(packets[c], quad, columns[c], groups[c], pass * pass_quads + nth);
       EACH_ROW {
         if (nth % RUN_QUADS == 0u) runs[r] = load_run(rows[r], pass * (pass_quads / RUN_QUADS) + nth / RUN_QUADS);
@@ -65,12 +65,12 @@ void multiply(out Tile(vec4) totals, Share share) {
   // Threads past an edge repeat the last work there, to reach the barriers, and store nothing.
   uint batch = min(share.batch, batch_count - 1u);
   uint column = min(share.column, (n - 1u) & ~(COLUMN_QUADS * 4u - 1u));
-  Columns columns[MAX_COLUMN_QUADS];
+  Columns columns[COLUMN_QUADS];
   EACH_COLUMN_QUAD columns[c] = columns_at(batch, column, c);
   find_group(batch, column);
 
   Tile(Sums) sums;
-  Origin origins[MAX_ROWS];
+  Origin origins[ROWS];
   EACH_ROW {
     origins[r] = origin_of(batch, min(share.first_row + r, m - 1u));
     EACH_COLUMN_QUAD {
@@ -80,13 +80,13 @@ void multiply(out Tile(vec4) totals, Share share) {
   }
 
   const uint passes = CHUNK_PACKETS / UNROLLED_PACKETS;
-  for (uint tap = 0u; tap < (WINDOWED ? taps.z : 1u); ++tap) {
-    Row rows[MAX_ROWS];
+  for (uint tap = 0u; !WINDOWED || tap < taps.z; ++tap) {
+    Row rows[ROWS];
     EACH_ROW rows[r] = row_at(origins[r], tap);
-    Columns of_tap[MAX_COLUMN_QUADS];
+    Columns of_tap[COLUMN_QUADS];
     EACH_COLUMN_QUAD of_tap[c] = columns_of_tap(columns[c], tap);
     for (uint chunk = share.slice; chunk < chunks; chunk += SPLIT_K) {
-      Group groups[MAX_COLUMN_QUADS];
+      Group groups[COLUMN_QUADS];
       EACH_COLUMN_QUAD groups[c] = load_group(columns[c], chunk);
       if (passes == 1u) {  // a loop of one pass is not free
         add_packets(sums, rows, of_tap, groups, chunk);
@@ -105,6 +105,7 @@ void multiply(out Tile(vec4) totals, Share share) {
         }
       }
     }
+    if (!WINDOWED) break;  // so that no compiler keeps a loop of one pass
   }
   if (!FLUSHES) EACH_ROW EACH_COLUMN_QUAD totals[r][c] = value_of(sums[r][c], load_group(columns[c], 0u));
 }

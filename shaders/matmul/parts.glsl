@@ -17,9 +17,6 @@
 #include "parameters.glsl"
 #include "epilogue.glsl"
 
-const uint MAX_ROWS = 16;
-const uint MAX_COLUMN_QUADS = 2;
-
 #define EACH_ROW [[unroll]] for (uint r = 0u; r < ROWS; ++r)
 #define EACH_COLUMN_QUAD [[unroll]] for (uint c = 0u; c < COLUMN_QUADS; ++c)
 #define EACH_LANE [[unroll]] for (uint i = 0u; i < 4u; ++i)

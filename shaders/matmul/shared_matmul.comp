@@ -27,11 +27,11 @@ void put_block(uint column_quad, uint k_quad, Block block) {
 
 #include "staging.glsl"
 
-#define Tile(Element) Element[MAX_ROWS][MAX_COLUMN_QUADS]
+#define Tile(Element) Element[ROWS][COLUMN_QUADS]
 
 void add_slab(inout Tile(Sums) sums, uint first_row, uint thread_n) {
   [[unroll]] for (uint quad = 0u; quad < SLAB_QUADS; ++quad) {
-    Block blocks[MAX_COLUMN_QUADS];
+    Block blocks[COLUMN_QUADS];
     EACH_COLUMN_QUAD [[unroll]] for (uint i = 0u; i < BLOCK_PARTS; ++i) {
       blocks[c].parts[i] = weight_slab[part_index(c * THREADS_N + thread_n, quad, i)];
     }
@@ -46,7 +46,7 @@ void main() {
   uvec3 tile = tile_of_workgroup();
   Duty duty = duty_in(tile);
   uint thread_n = gl_LocalInvocationID.x % THREADS_N, first_row = gl_LocalInvocationID.x / THREADS_N * ROWS;
-  Columns columns[MAX_COLUMN_QUADS];
+  Columns columns[COLUMN_QUADS];
   EACH_COLUMN_QUAD columns[c] = clamped_columns(tile, (c * THREADS_N + thread_n) * 4u);
 
   Tile(Sums) sums;

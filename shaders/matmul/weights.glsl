@@ -80,7 +80,7 @@ uvec4 quad_bytes(Packet packet, uint quad, out uint shift) {
 uvec4 codes_as_bytes(Packet packet, uint quad) {
   uint shift;
   uvec4 bytes = quad_bytes(packet, quad, shift);
-  return (bytes & EACH_BYTE * (FIELD_MASK(WEIGHT_FORMAT) << shift)) << (8u - WEIGHT_BITS - shift);
+  return bytes << (8u - WEIGHT_BITS - shift) & EACH_BYTE * (0xFF00u >> WEIGHT_BITS & 0xFFu);
 }
 
 // Flipping its top bit makes a signed code an unsigned one that is this much more.

@@ -52,13 +52,13 @@ def bundle(tmp_path_factory):
 
 
 def test_the_self_test_passes(bundle, emulated):
-    done = run_command(bundle / "self-test", "mobile", **emulated)
+    done = run_command(bundle / "self-test", "default", **emulated)
     assert done.returncode == 0, done.stdout
     assert "SwiftShader" in done.stdout
     assert "5 passed, 0 failed" in done.stdout
 
 
-@pytest.mark.parametrize("name", ["v1_conversions", "v1_state"])
+@pytest.mark.parametrize("name", ["v1_conversions", "v1_state", "v2_state"])
 def test_a_golden_program(bundle, emulated, name, tmp_path):
     path = ROOT / "tests" / "golden" / name
     args, expected = torch.load(path.with_suffix(".pt"))[0]

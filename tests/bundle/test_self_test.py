@@ -1,8 +1,7 @@
 """The self-test bundle, for this machine."""
 
-import json
-import os
 import platform
+import re
 import shutil
 import sys
 import tarfile
@@ -14,7 +13,6 @@ from devtools.bundle.runners import unpacked_executorch
 from devtools.workspace import run
 from support.programs import run_command
 from vkq.backend.native import built_file
-from vkq_cli.contents import describe_program
 
 
 @pytest.fixture(scope="module")
@@ -27,31 +25,21 @@ def bundle(tmp_path_factory):
     return next(path for path in folder.iterdir() if path.is_dir())
 
 
-def test_the_checks_pass_and_reach_every_kernel_and_choice(bundle, tmp_path, monkeypatch):
-    monkeypatch.chdir(bundle)
-    kernels, taken, trace = set(), set(), tmp_path / "trace.json"
-    for line in (bundle / "checks.txt").read_text().splitlines():
-        name, program, *arguments = line.split()
-        done = run_command(
-            *("bin/vkq-run", program, *arguments, f"--trace={trace}"),
-            LD_LIBRARY_PATH=f"lib:{os.environ['LD_LIBRARY_PATH']}",
-            VK_INSTANCE_LAYERS="",
-        )
-        assert done.returncode == 0, name + done.stdout + done.stderr
-        for event in json.loads(trace.read_text())["traceEvents"]:
-            if event.get("cat") == "dispatch":
-                kernels.add(event["name"])
-                taken.add((program, event["args"]["step"], event["args"]["choice"]))
-    # No lowering uses the copy kernel.
-    assert kernels == {path.stem for path in built_file("kernels").iterdir()} - {"copy"}
-    every = {
-        (f"cases/{path.name}", index, choice)
-        for path in bundle.glob("cases/*.pte")
-        for index, step in enumerate(describe_program(path)["methods"][0]["delegates"][0]["steps"])
-        for choice in range(step["choices"])
-    }
-    assert sorted(every - taken) == []
+def test_the_checks_pass_and_the_report_reaches_every_kernel(bundle):
+    done = run_command(bundle / "self-test", VK_INSTANCE_LAYERS="")
+    assert done.returncode == 0, done.stdout
+    report = (bundle / "report.txt").read_text()
+    trials = re.findall(r"(?:kept|agrees) +[\d.]+ ms  ([\w +]+) \(", report)
+    kernels = {kernel for trial in trials for kernel in trial.split(" + ")}
+    assert kernels == {path.stem for path in built_file("kernels").iterdir()}
+    assert re.search(r"speed/bandwidth .* [\d.]+ GB/s", report)
+    for name in ("8da4w_128", "large_vector", "decoder_token"):
+        shares = re.search(rf"speed/{name} .* ms +([\d.]+)% of the bandwidth, +([\d.]+)%", report)
+        assert max(map(float, shares.groups())) > 0
 
+
+def test_a_wrong_answer_fails_its_check(bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(bundle, tmp_path / "bundle"))
     assert "3 passed, 0 failed" in run_command("./self-test", "state").stdout
     np.save("cases/state_0_out0.npy", np.zeros(10, np.float32))
     done = run_command("./self-test", "state")

@@ -8,7 +8,6 @@ import pytest
 from vkq.backend.codegen import linker
 from vkq.backend.emission.families.pointwise import Access, Indexing
 from vkq.backend.ir.formats import Kind
-from vkq.backend.operations.attention import MAX_VALUE_WIDTH
 from vkq.backend.operations.choose import Formula
 from vkq.backend.operations.conversion import Rounding
 from vkq.backend.operations.lookup import BagMode, Layout
@@ -17,7 +16,6 @@ from vkq.backend.operations.qparams import QParamSource
 from vkq.backend.operations.reduce import Reduction
 from vkq.backend.operations.window import Mode
 from vkq.backend.target.features import DeviceClass, Feature
-from vkq.backend.target.limits import MAX_WORKGROUP
 from vkq.backend.target.tiles import Unpacking
 from vkq.backend.target.tuning import TUNINGS
 from vkq.backend.weights.matrix import PANEL
@@ -62,14 +60,6 @@ def test_layouts():
 
 @pytest.mark.parametrize("tuning", TUNINGS, ids=lambda t: t.name)
 def test_tiles_fit_the_shaders_arrays(tuning):
-    tiles = tuning.vector_tiles + tuning.matrix_tiles + tuning.ungrouped_tiles + tuning.shared_tiles
-    for tile in filter(None, [*tiles, tuning.tall_tile]):
-        assert tile.rows <= constants("matmul/parts.glsl")["MAX_ROWS"]
-        assert tile.columns <= 4 * constants("matmul/parts.glsl")["MAX_COLUMN_QUADS"]
-        assert tile.workgroup <= MAX_WORKGROUP
-    attention = constants("attention/attention.comp")
-    assert tuning.token_keys <= attention["MAX_KEYS"]
-    assert 4 * attention["MAX_OWNED"] * tuning.row_team >= MAX_VALUE_WIDTH
     assert tuning.depthwise_pixels <= constants("general/window.comp")["MAX_PIXELS"]
 
 

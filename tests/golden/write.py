@@ -7,8 +7,9 @@ import torch
 from torch.export import Dim
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from support.programs import lower
+from support.programs import export, lower
 from support.reference import codes, qd, reference, scales
+from vkq import VkqPartitioner, _export
 from vkq.backend.serialization.container import FORMAT_VERSION
 
 INT8 = (-128, 127, torch.int8)
@@ -39,6 +40,28 @@ def state():
     edge = lower(model, [torch.zeros(8)], weight=weight, total=total.clone())
     calls = [[codes([8]).float()] for _ in range(3)]  # whole numbers, so that every sum is exact
     return edge, [(args, model(*args, weight, total)) for args in calls]
+
+
+def next_token():
+    """Guards on features, a step that runs only for one token, and fp16."""
+
+    def model(x, position, weight, keys, values):
+        q, k, v = (torch.nn.functional.linear(x, each)[:, None] for each in weight)
+        keys[:, :, position], values[:, :, position] = k, v
+        # Each token sees only itself, so that the answer is exact.
+        mask = torch.arange(64) == position[:, None]
+        return torch.nn.functional.scaled_dot_product_attention(q, keys, values, mask)
+
+    keys, values = torch.zeros(1, 1, 64, 8), torch.zeros(1, 1, 64, 8)
+    buffers = {"weight": codes([3, 8, 8], low=-4, high=3).float(), "keys": keys, "values": values}
+    calls = [
+        [codes([1, len(at), 8], low=-2, high=2).float(), torch.tensor(at)]
+        for at in ([0, 1, 2], [3])
+    ]
+    tokens = Dim("tokens", max=16)
+    program = export(model, calls[0], [{1: tokens}, {0: tokens}], **buffers)
+    edge = _export.lower(program, VkqPartitioner(precision="fp16", gpus=["mali"]))
+    return edge, [(args, model(*args, **buffers)) for args in calls]
 
 
 if __name__ == "__main__":

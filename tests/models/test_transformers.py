@@ -1,7 +1,8 @@
 """Whole transformers, each in one delegate."""
 
-import collections
+import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -17,6 +18,7 @@ from support.programs import (
     lower,
     lower_folded,
     plans,
+    run_command,
     weight_bytes,
 )
 from support.reference import relative_error
@@ -35,21 +37,31 @@ def generate(run, tokens, lengths):
     return torch.cat([run(tokens[:, each], each)[0] for each in positions], 1)
 
 
+def kernels_for_one_token(pte, folder):
+    (folder / "model.pte").write_bytes(pte)
+    np.save(folder / "token.npy", np.array([[1]]))
+    np.save(folder / "position.npy", np.array([3]))
+    inputs = [f"--input={folder}/{name}.npy" for name in ("token", "position")]
+    done = run_command("vkq-run", folder / "model.pte", *inputs, "--choices", "--json")
+    return [k for each in json.loads(done.stdout)["choices"] for k in each["kernels"].split(" + ")]
+
+
 @pytest.mark.parametrize(
     ("family", "scheme", "route"),
     [("Llama", "8da4w", lower_folded), ("Llama", "4w", lower), ("Qwen3", "4w", lower_folded)],
 )
-def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypatch):
+def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypatch, tmp_path):
     floating = decoder(family, head_dim=16)
     model = quantized(floating, scheme)
     edge = route(export_decoder(model))
     (plan,) = plans(edge)
     assert (len(plan["inputs"]), len(plan["outputs"]), len(plan["states"])) == (2, 1, 4)
-    counts = collections.Counter(kernels(edge))
-    assert counts["matmul"] == 4 * 2 + 1
-    assert counts.total() <= (12 if family == "Llama" else 13) * 2 + 11, counts
+    assert kernels(edge).count("matmul") == 4 * 2 + 1
 
     tokens, pte = torch.randint(96, [1, 31]), edge.to_executorch().buffer
+    for_a_token = kernels_for_one_token(pte, tmp_path)
+    first, second = (i for i, name in enumerate(for_a_token) if name == "attention_append")
+    assert second - first <= 9, for_a_token
     for tuning, dot in [("software", "0"), ("mobile", "1")]:
         monkeypatch.setenv("VKQ_TUNING", tuning)
         monkeypatch.setenv("VKQ_SLOW_FEATURES", dot)

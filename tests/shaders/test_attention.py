@@ -1,8 +1,8 @@
-"""attention.comp and mask_range.comp."""
+"""attention.comp, merge_splits.comp and mask_range.comp."""
 
 import torch
 
-from support.kernels import Batch
+from support.kernels import Batch, used_kernels
 from support.reference import assert_close
 
 sdpa = torch.ops.aten.scaled_dot_product_attention
@@ -26,6 +26,18 @@ def test_sizes_around_every_tile_edge(tuning):
     batch.add(sdpa, *(each.half() for each in heads(3, 10)))
     batch.add(sdpa, *(each[0] for each in heads(3, 10)))
     batch.check(assert_close)
+
+
+def test_one_token_splits_its_keys(tuning):
+    batch = Batch()
+    for keys, width, count, key_count in [(1024, 64, 9, 3), (333, 6, 5, 1), (70, 256, 1, 1)]:
+        tensors = heads(1, keys, width, count, key_count)
+        visible = torch.rand(2, count, 1, keys) < 0.5
+        visible[..., keys // 2 :] = visible[0, 0] = False
+        batch.add(sdpa, *tensors, enable_gqa=True)
+        batch.add(sdpa, *tensors, visible, enable_gqa=True)
+    batch.check(assert_close)
+    assert "merge_splits" in used_kernels(batch)
 
 
 def test_masks(tuning):

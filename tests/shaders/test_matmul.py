@@ -5,7 +5,7 @@ import torch
 import torchao.prototype.quantization.codebook_coreml  # noqa: F401
 
 from support.kernels import Batch, Const, both, used_kernels
-from support.reference import assert_close, codes, qd, scales
+from support.reference import assert_close, codes, qd, relative_error, scales
 
 aten, ao = torch.ops.aten, torch.ops.torchao
 INT8 = (-128, 127, torch.int8)
@@ -72,6 +72,30 @@ def test_every_width_and_granularity(bits, dot, monkeypatch):
         )
     batch.check(assert_close)
     assert "dequantize" not in used_kernels(batch)
+
+
+def test_a_full_tile_with_zero_points_and_odd_widths(every_path):
+    batch, x = Batch(), torch.randn(25, 128)
+    for bits, group, symmetric in [(3, 64, False), (8, None, False), (8, 128, True)]:
+        linear(batch, dynamic(batch, x), weight(batch, 36, 128, bits, group, symmetric))
+    linear(batch, x, weight(batch, 36, 128, 6, 32, symmetric=False))
+    batch.check(assert_close)
+
+
+def test_every_kind_of_weight_in_half_precision(every_path):
+    batch, x = Batch("fp16"), torch.randn(25, 64)
+    for bits, group, symmetric in [(4, 32, True), (3, 64, False), (8, None, False)]:
+        linear(batch, x, weight(batch, 36, 64, bits, group, symmetric))
+    batch.add(aten.linear, x, Const(torch.randn(36, 64) * 1e-6), None)
+    book = Const(codes([36, 64], torch.int32, 0, 7)), Const(torch.randn(1, 1, 8, 1)), 3, [-1, -1]
+    linear(batch, x, both(batch, torch.ops.quant.dequantize_codebook, *book))
+    image, window = torch.randn(1, 32, 6, 5), Const(torch.randn(36, 32, 3, 3))
+    batch.add(aten.convolution, image, window, None, [1, 1], [1, 1], [1, 1], False, [0, 0], 1)
+
+    def nearly(actual, expected, label):
+        assert relative_error(actual[0], expected) < 2e-3, label
+
+    batch.check(nearly)
 
 
 def test_other_weight_formats(tuning):

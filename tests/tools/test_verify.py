@@ -98,7 +98,7 @@ def test_a_quantized_decoder_with_its_cache(monkeypatch):
     found = vkq.verify(program, (), call)
     assert found, found
     assert found.compared > 20
-    spoil(monkeypatch, "attention", FLOAT_SUBTRACT, FLOAT_ADD)
+    spoil(monkeypatch, "attention", FLOAT_MULTIPLY, FLOAT_DIVIDE)
     assert "scaled_dot_product_attention" in vkq.verify(program, (), call).mismatch.operator
 
 

@@ -164,6 +164,10 @@ def concatenate(graph: Graph, tensors: Sequence[Value], dimension: int) -> Value
     dtype = promote(*tensors)
     parts = [each for each in tensors if each.shape != (0,)] or tensors[:1]
     dimension %= parts[0].rank
+    # Such as the part of a head that is not rotated, in a model that rotates all of it.
+    filled = [each for each in parts if each.shape[dimension] != 0]
+    if len(filled) == 1 < len(parts) and filled[0].dtype == dtype:
+        return filled[0]
     lengths = tuple(part.shape[dimension] for part in parts)
 
     def shape_with(length: Size) -> tuple[Size, ...]:

@@ -1,0 +1,97 @@
+"""The layers by which kernels are judged: in `./dev counts`, and in the self-test's report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+import vkq
+from vkq import recipes
+
+LINEAR = 2048  # K and N
+CHANNELS, IMAGE = 128, 28
+HEADS, WIDTH, KEYS = 32, 64, 1024  # with 8 key heads, as in Llama 3.2 1B
+
+
+@dataclass(frozen=True)
+class HotLayer:
+    name: str
+    build: Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]
+    multiply_adds: int
+    least_bytes: int  # its weights, or its keys and values
+    arithmetic: str  # the fastest that it may use: fp32, fp16 or int8
+    # The most instructions in loops for 100 multiply-adds, by the start of a GPU's name.
+    targets: dict[str, int]
+
+    @torch.no_grad()
+    def export(self) -> bytes:
+        torch.manual_seed(0)
+        precision = "fp16" if self.arithmetic == "fp16" else "fp32"
+        return bytes(vkq.export(*self.build(), precision=precision).buffer)
+
+
+class _Attention(nn.Module):
+    mask: Tensor
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__()
+        self.register_buffer("mask", torch.ones(tokens, KEYS, dtype=torch.bool))
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        attend = nn.functional.scaled_dot_product_attention
+        return attend(query, key, value, self.mask, enable_gqa=True)
+
+
+def _build_linear(scheme: str, rows: int) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    layer = nn.Sequential(nn.Linear(LINEAR, LINEAR, bias=False))
+    return recipes.quantize(layer, scheme), (torch.randn(rows, LINEAR),)
+
+
+def _build_convolution() -> tuple[nn.Module, tuple[Tensor, ...]]:
+    image = torch.randn(1, CHANNELS, IMAGE, IMAGE)
+    layer = nn.Sequential(nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1), nn.ReLU())
+    return recipes.quantize_static(layer, [image]), (image,)
+
+
+def _build_attention(
+    tokens: int, heads: int, key_heads: int
+) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    key, value = (torch.randn(1, key_heads, KEYS, WIDTH) for _ in range(2))
+    return _Attention(tokens), (torch.randn(1, heads, tokens, WIDTH), key, value)
+
+
+def _linear(scheme: str, rows: int, arithmetic: str, adreno: int, mali: int) -> HotLayer:
+    name = f"{scheme}_{rows}" + "_fp16" * (arithmetic == "fp16")
+    weight_bytes = LINEAR * LINEAR // 2 + LINEAR * LINEAR // 32 * 4
+    build, targets = partial(_build_linear, scheme, rows), {"Adreno": adreno, "Mali": mali}
+    return HotLayer(name, build, rows * LINEAR * LINEAR, weight_bytes, arithmetic, targets)
+
+
+def _attention(name: str, tokens: int, heads: int, key_heads: int, **targets: int) -> HotLayer:
+    build = partial(_build_attention, tokens, heads, key_heads)
+    cache_bytes = 2 * key_heads * KEYS * WIDTH * 4
+    return HotLayer(name, build, 2 * heads * tokens * KEYS * WIDTH, cache_bytes, "fp32", targets)
+
+
+_CONVOLUTION_WEIGHTS = 9 * CHANNELS * CHANNELS
+
+HOT_LAYERS = (
+    _linear("8da4w", 1, "int8", adreno=125, mali=110),
+    _linear("8da4w", 128, "int8", adreno=55, mali=62),
+    _linear("4w", 1, "fp32", adreno=400, mali=285),
+    _linear("4w", 128, "fp32", adreno=170, mali=165),
+    _linear("4w", 128, "fp16", adreno=170, mali=110),
+    HotLayer(
+        "convolution",
+        _build_convolution,
+        IMAGE * IMAGE * _CONVOLUTION_WEIGHTS,
+        _CONVOLUTION_WEIGHTS,
+        "int8",
+        {"Adreno": 47, "Mali": 45},
+    ),
+    _attention("attention_128", 128, HEADS, 8, Adreno=280, Mali=220),
+    _attention("attention_1", 1, HEADS, 8),
+    _attention("attention_1_of_3", 1, 9, 3),  # SmolLM2's heads
+)
