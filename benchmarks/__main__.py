@@ -10,7 +10,17 @@ from pathlib import Path
 import torch
 
 import vkq
-from benchmarks import conversions, embeddings, export_time, formats, linear, networks, transformers
+from benchmarks import (
+    conversions,
+    embeddings,
+    export_time,
+    formats,
+    half_precision,
+    linear,
+    networks,
+    transformers,
+    tuner,
+)
 from benchmarks.measure import Run
 
 SUITES = {
@@ -25,6 +35,8 @@ SUITES = {
     "minilm": transformers.minilm,
     "smollm": transformers.smollm,
     "perplexity": transformers.perplexity,
+    "half": half_precision.accuracy,
+    "tuner": tuner.from_the_mobile_tuning,
     "convolutions": networks.convolutions,
     "networks": networks.whole,
     "export": export_time.exports,
@@ -46,6 +58,12 @@ def main() -> int:
         metavar="PYTHON",
         help="the Python of an environment that has an earlier vkq, for the export suite",
     )
+    parser.add_argument(
+        "--llama-bench",
+        type=Path,
+        metavar="PROGRAM",
+        help="llama.cpp's llama-bench, built with its Vulkan backend, for the smollm suite",
+    )
     parser.add_argument("--calls", type=int, default=21, help="timed calls of each contender")
     parser.add_argument(
         "--reuse",
@@ -58,8 +76,9 @@ def main() -> int:
         parser.error(f"no suite is named {', '.join(sorted(unknown))}")
     if options.calls < 1:
         parser.error("--calls must be at least 1")
-    if options.baseline and not options.baseline.is_file():
-        parser.error(f"--baseline: {options.baseline} is not a file")
+    for flag, path in [("--baseline", options.baseline), ("--llama-bench", options.llama_bench)]:
+        if path and not path.is_file():
+            parser.error(f"{flag}: {path} is not a file")
     try:
         if options.in_tree:
             ctypes.CDLL(str(options.in_tree.resolve()))
@@ -72,7 +91,7 @@ def main() -> int:
     # After copying a result, PyTorch's idle threads spin on the cores that a software driver needs.
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    run = Run(options.calls, options.in_tree, options.reuse, options.baseline)
+    run = Run(options.calls, options.in_tree, options.reuse, options.baseline, options.llama_bench)
     with torch.no_grad():
         for name in options.suites or SUITES:
             SUITES[name](run)

@@ -37,6 +37,7 @@ class Run:
     in_tree: Path | None
     reuse: Path | None = None
     baseline: Path | None = None  # a Python that has an earlier vkq
+    llama_bench: Path | None = None
     missed: list[str] = field(default_factory=list)
 
     def program(self, name: str, build: Callable[[], bytes | None]) -> bytes:

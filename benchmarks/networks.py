@@ -57,7 +57,7 @@ def convolutions(run: Run) -> None:
         _compare(run, f"{name} at 56x56", build, torch.randn(1, 64, 56, 56), least)
 
 
-def _resnet() -> Any:
+def resnet() -> Any:
     return transformers.AutoModelForImageClassification.from_pretrained(
         "microsoft/resnet-50"
     ).eval()
@@ -71,7 +71,7 @@ def _mobilenet() -> Any:
 def whole(run: Run) -> None:
     run.table("Static int8 networks at 224x224, ms", "Network", *_BACKENDS, "Speed-up", "Target")
     image = torch.randn(1, 3, 224, 224)
-    (plan,) = stored_plans(_compare(run, "ResNet-50", _resnet, image, 1.5))
+    (plan,) = stored_plans(_compare(run, "ResNet-50", resnet, image, 1.5))
     _compare(run, "MobileNetV2", _mobilenet, image, 1.5)
 
     dispatches = sum(len(step["choices"][-1]["dispatches"]) for step in plan["steps"])

@@ -51,9 +51,10 @@ def lower(
     return bytes(edge.to_executorch().buffer)
 
 
-def load(pte: bytes, backend: str = "vkq") -> Callable[..., list[Any]]:
+def load(pte: bytes, backend: str = "vkq", **variables: str) -> Callable[..., list[Any]]:
     program = Runtime.get().load_program(pte)
-    with patch.dict(os.environ, {"VKQ_TUNING": "mobile"} if "mobile" in backend else {}):
+    variables |= {"VKQ_TUNING": "mobile"} if "mobile" in backend else {}
+    with patch.dict(os.environ, variables):
         method = program.load_method("forward")
     return lambda *args, _alive=program: method.execute(list(args))
 

@@ -12,6 +12,13 @@ def stored_plans(pte: bytes) -> list[dict[str, Any]]:
     return [decode(blob) for blob in blobs if blob.startswith(MAGIC)]
 
 
+def code_bytes(pte: bytes) -> int:
+    """The plans and their kernels."""
+    blobs = deserialize_pte_binary(pte).program.backend_delegate_data
+    kernels = (kernel for plan in stored_plans(pte) for kernel in plan["kernels"])
+    return sum(len(each.data) for each in blobs) + sum(each["code"]["size"] for each in kernels)
+
+
 def planned_bytes(pte: bytes) -> int:
     """vkq's arenas and ExecuTorch's own buffers."""
     (method, *_) = deserialize_pte_binary(pte).program.execution_plan

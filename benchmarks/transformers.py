@@ -1,6 +1,7 @@
 """MiniLM and SmolLM2, at 8da4w."""
 
 import math
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks import cold_start, in_tree_llm
+from benchmarks import cold_start, in_tree_llm, llama_cpp_peer
 from benchmarks.measure import Run, alternate, cells, wall_clock
 from benchmarks.peers import execute_timer, load, lower
-from benchmarks.programs import planned_bytes
+from benchmarks.programs import code_bytes, planned_bytes
 from examples import chat, semantic_search
 from vkq.recipes import export_decoder, quantize
 
@@ -36,8 +37,8 @@ class _PrecomputedMask(torch.nn.Module):
         return self.bert.encoder(hidden, mask).last_hidden_state
 
 
-def _report(run: Run, name: str, times: dict[str, float]) -> None:
-    run.row(name, *cells(times, _BACKENDS), run.speedup(name, times, 2))
+def _report(run: Run, name: str, times: dict[str, float], *others: float | None) -> None:
+    run.row(name, *cells(times, _BACKENDS), run.speedup(name, times, 2), *others)
 
 
 def _cold_starts(
@@ -78,7 +79,7 @@ def minilm(run: Run) -> None:
     )
 
 
-def _smollm_program(run: Run) -> bytes:
+def smollm_program(run: Run) -> bytes:
     return run.program(
         "smollm vkq",
         lambda: lower("vkq", export_decoder(quantize(chat.pretrained(), "8da4w"))),
@@ -86,7 +87,7 @@ def _smollm_program(run: Run) -> bytes:
 
 
 def smollm(run: Run) -> None:
-    programs = dict.fromkeys(_BACKENDS[:2], _smollm_program(run))
+    programs = dict.fromkeys(_BACKENDS[:2], smollm_program(run))
     if run.in_tree:
         programs["in-tree"] = run.program("smollm in-tree", in_tree_llm.export)
     methods = {backend: load(pte, backend) for backend, pte in programs.items()}
@@ -95,23 +96,33 @@ def smollm(run: Run) -> None:
         positions = torch.arange(start, start + count)
         return [positions[None] + 100, positions[:1] if backend == "in-tree" else positions]
 
-    run.table("SmolLM2-135M with a cache of 2,048 tokens, ms", "Work", *_COLUMNS)
-    for name, start, count in [
-        ("32-token prompt", 0, 32),
-        ("token 33", 32, 1),
-        ("token 2,001", 2000, 1),
-    ]:
-        timers = {
-            b: wall_clock(partial(method, *arguments(b, start, count)))
-            for b, method in methods.items()
-        }
-        _report(run, f"SmolLM2, {name}", alternate(timers, run.calls))
+    with tempfile.TemporaryDirectory() as folder:
+        gguf_model = Path(folder, "model.gguf")
+        if run.llama_bench:
+            llama_cpp_peer.write_model(gguf_model)
+        run.table("SmolLM2-135M with a cache of 2,048 tokens, ms", "Work", *_COLUMNS, "llama.cpp")
+        for name, start, count in [
+            ("32-token prompt", 0, 32),
+            ("token 33", 32, 1),
+            ("token 2,001", 2000, 1),
+        ]:
+            timers = {
+                b: wall_clock(partial(method, *arguments(b, start, count)))
+                for b, method in methods.items()
+            }
+            times, llama_cpp = alternate(timers, run.calls), None
+            if run.llama_bench:
+                llama_cpp = llama_cpp_peer.milliseconds(
+                    run.llama_bench, gguf_model, start, count, run.calls
+                )
+            _report(run, f"SmolLM2, {name}", times, llama_cpp)
     prompts = {backend: arguments(backend, 0, 32) for backend in programs}
     cold = _cold_starts(run, programs, prompts)
     _report(
         run,
         "SmolLM2, cold load and first call",
         cold,
+        None,
     )
 
     sizes = {backend: len(pte) / 1e6 for backend, pte in programs.items()}
@@ -122,6 +133,8 @@ def smollm(run: Run) -> None:
         *cells(sizes, ["vkq", "in-tree"]),
         run.at_most("SmolLM2's file", sizes["vkq"] / 95, 1),
     )
+    code = code_bytes(programs["vkq"]) / 1e6
+    run.row("Kernels and plan (limit: 3)", code, None, run.at_most("SmolLM2's code", code / 3, 1))
     peaks = _cold_starts(run, programs, prompts, "memory")
     share = run.at_most("SmolLM2's load peak", peaks["vkq"] / (1.3 * sizes["vkq"] + planned), 1)
     run.row(
@@ -134,7 +147,7 @@ def smollm(run: Run) -> None:
 def perplexity(run: Run) -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(chat.MODEL)
     tokens = tokenizer(TEXT.read_text(), return_tensors="pt").input_ids
-    method, model = load(_smollm_program(run)), chat.pretrained()
+    method, model = load(smollm_program(run)), chat.pretrained()
 
     def on_device() -> torch.Tensor:
         pieces = torch.arange(tokens.shape[1]).split(chat.PIECE)

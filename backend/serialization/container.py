@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vkq.backend.native import check_plan
+from vkq.backend.serialization.sharing import with_shared_lists, without_repeats
 
 FORMAT_VERSION = 2
 MAGIC = b"VKQP"
@@ -19,7 +20,9 @@ _SCHEMA = Path(__file__).with_name("plan.fbs")
 
 
 def encode(document: dict[str, Any]) -> bytes:
+    document, repeats = without_repeats(document)
     body = _flatc(["--binary", _SCHEMA, "plan.json"], json.dumps(document).encode(), "plan.bin")
+    body = with_shared_lists(body, repeats)
     return HEADER.pack(MAGIC, FORMAT_VERSION, len(body), zlib.crc32(body)) + body
 
 

@@ -191,8 +191,7 @@ void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float tota
   if (SPLITS_KEYS && quad == 0u) target_store(at + value_width, floatBitsToUint(vec4(greatest, total, 0.0, 0.0)));
 }
 
-void attend(Work work, Queries queries) {
-  Keys keys = keys_of(work, queries.range);
+void attend(Work work, Queries queries, Keys keys) {
   vec4 greatest = vec4(LOWEST), totals = vec4(0.0);  // the latter of this thread's keys alone
   vec4 sums[4][OWNED];
   EACH_SLOT EACH_OWNED sums[s][o] = vec4(0.0);
@@ -240,12 +239,23 @@ void attend_to_new_key(Work work, Queries queries) {
 void main() {
   Work work = work_of_team();
   Queries queries = queries_of(work);
+  Keys keys = keys_of(work, queries.range);
+  // Each of these branches is the same for a whole workgroup, as its barriers need.
+#ifdef APPENDS
+  bool has_new_key = work.split == splits.x - 1u;
+#else
+  bool has_new_key = false;
+#endif
+  if (SPLITS_KEYS && keys.first >= keys.end && !has_new_key) {  // as most are while a cache is nearly empty
+    if (member() == 0u) EACH_SLOT store(work, s, 0u, vec4(0.0), LOWEST, 0.0);
+    return;
+  }
 #ifdef APPENDS
   prepare_heads(queries.at, work.batch, work.key_head);
-  if (work.split == splits.x - 1u) {
+  if (has_new_key) {
     attend_to_new_key(work, queries);
     return;
   }
 #endif
-  attend(work, queries);
+  attend(work, queries, keys);
 }

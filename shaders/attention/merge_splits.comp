@@ -29,7 +29,7 @@ vec4 row_quad(uint quad) {
   vec4 sum = vec4(0.0);
   for (uint split = 0u; split < splits; ++split, at += split_quads) {
     vec2 statistics = partial_quads[at + value_quads.x].xy;
-    if (statistics.y == 0.0) continue;  // it saw no key, as most do while a cache is nearly empty
+    if (statistics.y == 0.0) continue;  // it saw no key, and may have left its sums unwritten
     // Both sides shrink to the greater of their greatest scores.
     vec2 scores = vec2(greatest, statistics.x);
     greatest = max(scores.x, scores.y);
