@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import torch
 
@@ -33,6 +33,11 @@ ALIGNED_ELEMENTS = 2048
 BINDING_ELEMENTS = MAX_BINDING_BYTES // 4
 
 
+@lru_cache(maxsize=4096)  # every choice of a step asks again
+def _padded_bytes(count: Size, bits: int) -> Size:
+    return round_up(ceil_div(round_up(maximum(count, 1), 4) * bits, 8), 16)
+
+
 @dataclass(eq=False)
 class Storage:
     """Elements on the device: planned memory, or a constant if `data` is given."""
@@ -45,7 +50,7 @@ class Storage:
 
     def bytes_for(self, count: Size) -> Size:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""
-        return round_up(ceil_div(round_up(maximum(count, 1), 4) * self.format.bits, 8), 16)
+        return _padded_bytes(count, self.format.bits)
 
     @cached_property
     def capacity(self) -> int:

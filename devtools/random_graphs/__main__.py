@@ -6,8 +6,7 @@ import sys
 from collections import Counter
 
 from devtools.random_graphs.check import check_seed
-
-_TUNINGS = ("software", "mobile", "desktop")
+from vkq.backend.target.tuning import TUNINGS
 
 
 def main() -> int:
@@ -15,10 +14,12 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed; default: 0")
     parser.add_argument("--count", type=int, default=1000, help="of seeds; default: 1000")
     options = parser.parse_args()
-    os.environ["VKQ_VERIFY_GRAPH"] = "1"
+    os.environ |= {"VKQ_VERIFY_GRAPH": "1", "VKQ_SLOW_FEATURES": "1"}
     outcomes = Counter({"passed": 0, "failed": 0})
     for seed in range(options.first, options.first + options.count):
-        os.environ["VKQ_TUNING"] = _TUNINGS[seed % len(_TUNINGS)]
+        os.environ["VKQ_TUNING"] = TUNINGS[
+            seed // 2 % len(TUNINGS)
+        ].name  # a pair takes both routes
         try:
             check_seed(seed)
             outcomes["passed"] += 1

@@ -131,6 +131,23 @@ def _attention(draft: Draft) -> None:
     draft.add(f"F.scaled_dot_product_attention({query}, {keys}, is_causal={causal})")
 
 
+def _next_token(draft: Draft) -> None:
+    x = draft.pick([4])
+    batch, heads, _, n = draft.shape(x)
+    projected = draft.add(f"F.linear({x}[:, :, :1], {_weight(draft, 24, n)})")
+    q, k, v = (f"{projected}[..., {first}:{first + 8}]" for first in (0, 8, 16))
+    cos, sin = draft.floats(8), draft.floats(8)
+    if draft.random.random() < 0.7:
+        q, k = (
+            f"({t} * {cos} + torch.cat([-{t}[..., 4:], {t}[..., :4]], -1) * {sin})" for t in (q, k)
+        )
+    keys, values = (draft.floats(batch, heads, 40, 8) for _ in range(2))
+    index = draft.integers([1], -40, 40, torch.int64)
+    draft.run(f"{keys}[:, :, {index}] = {k}")
+    draft.run(f"{values}[:, :, {index}] = {_maybe_rearranged(draft, draft.add(v))}")
+    draft.add(f"F.scaled_dot_product_attention({q}, {keys}, {values})")
+
+
 def _lookup(draft: Draft) -> None:
     x = draft.pick()
     indices = draft.add(f"{x}.argmax(-1)")
@@ -160,6 +177,7 @@ _RULES = [
     _linear_layers,
     _convolution,
     _attention,
+    _next_token,
     _lookup,
     _state,
     _on_the_cpu,

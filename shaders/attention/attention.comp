@@ -82,7 +82,7 @@ Queries queries_of(Work work) {
 
 vec4 query_quad_of(Queries queries, uint slot, uint quad) {
 #ifdef APPENDS
-  return new_heads[slot * KEY_QUADS + quad];
+  return new_heads[queries.at[slot] + quad];
 #else
   return query_floats(queries.at[slot] + quad);
 #endif
@@ -256,6 +256,7 @@ void main() {
     attend_to_new_key(work, queries);
     return;
   }
+  queries.at = LANES * KEY_QUADS;  // they lie in shared memory now
 #endif
   attend(work, queries, keys);
 }

@@ -86,5 +86,11 @@ int main(int argc, char** argv) {
   for (const bool lasting : {false, true}) {
     survive_each({"vkWaitForFences", 0, VK_TIMEOUT, lasting}, Error::Internal);
   }
+  set_option("tune", "again");
+  constexpr int kStride = 7;  // the tuner submits many times alike
+  Fault timeout{"vkWaitForFences", 0, VK_TIMEOUT, true};
+  while (survive(timeout, Error::Internal)) {
+    timeout.after += kStride;
+  }
   return 0;
 }

@@ -103,7 +103,7 @@ def _with_zeros_for_data(plan):
 def test_a_fuzzed_plan(sanitized, tmp_path):
     for index, plan in enumerate(_seed_plans()):
         body = encode(_with_zeros_for_data(plan))[HEADER.size :]
-        for choices in (0x21, 0xCE):
+        for choices in (0x21, 0xCE, 0x19):
             (tmp_path / f"{index}-{choices}").write_bytes(bytes([choices]) + body)
     flags = [
         "-seed=1",
@@ -113,5 +113,7 @@ def test_a_fuzzed_plan(sanitized, tmp_path):
         "-timeout=10",
         f"-artifact_prefix={HOME}/",
     ]
-    output = sanitized("fuzz_plan", *flags, tmp_path)
+    output = sanitized(
+        "fuzz_plan", *flags, tmp_path, HOME="", XDG_CACHE_HOME=""
+    )  # keeps no findings
     assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 50

@@ -12,7 +12,8 @@ bool needs_subgroups(const schema::Choice& choice) {
 }
 
 uint32_t workgroup_of(const schema::Dispatch& dispatch) {
-  return dispatch.specialization()->size() > 0 ? dispatch.specialization()->Get(0) : 1;
+  const auto& constants = *dispatch.specialization();
+  return constants.begin() == constants.end() ? 1 : constants[0];
 }
 
 bool has_matrix(const Capabilities& device, const schema::MatrixShape& wanted) {

@@ -8,16 +8,16 @@ from support.reference import assert_close
 from vkq.backend.fusion.single_token import shorten_single_tokens
 from vkq.backend.operations.attention import TokenAttention
 
-WIDTH, LENGTH = 16, 100
+WIDTH, LENGTH = 40, 100
 
 
 def rotated(x, angles):
-    return x * angles.cos() + torch.cat([-x[..., 8:], x[..., :8]], -1) * angles.sin()
+    return x * angles.cos() + torch.cat([-x[..., 20:], x[..., :20]], -1) * angles.sin()
 
 
 def layer(prepare_query=rotated, prepare_key=rotated, horizon=0, leaks=False):
     def model(x, angles, position, weight, gains, keys, values):
-        heads = (linear(x, each).unflatten(2, (-1, WIDTH)) for each in weight.split([160, 32, 32]))
+        heads = (linear(x, each).unflatten(2, (-1, WIDTH)) for each in weight.split([400, 80, 80]))
         q, k, v = heads
         if gains.numel():
             q, k = rms_norm(q, [WIDTH], gains[0], 1e-5), rms_norm(k, [WIDTH], gains[1], 1e-5)
@@ -35,7 +35,7 @@ def buffers(normalizes=False):
     keys, values = torch.randn(2, 2, 2, LENGTH, WIDTH)
     gains = torch.rand(2 * normalizes, WIDTH) + 0.5
     return {
-        "weight": torch.randn(224, 8),
+        "weight": torch.randn(560, 8),
         "gains": gains,
         "keys": keys.clone(),
         "values": values.clone(),
