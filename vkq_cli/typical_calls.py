@@ -25,6 +25,11 @@ class _Input:
     largest: list[int]
     smallest: list[int]
 
+    @property
+    def holds_positions(self) -> bool:
+        """Such as cache_position, position_ids or input_pos."""
+        return bool({"pos", "position", "positions"} & set(self.name.split("_")))
+
 
 def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[str]]]:
     """For each kind of call, attempts at its input files. An empty one leaves them to vkq-run."""
@@ -38,7 +43,7 @@ def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[
             np.save(file, _made_up(each, each.smallest if smallest else each.largest, position))
         return list(map(str, paths))
 
-    positions = _TOKEN_POSITIONS if any("pos" in each.name for each in inputs) else (0,)
+    positions = _TOKEN_POSITIONS if any(each.holds_positions for each in inputs) else (0,)
     if all(each.smallest == each.largest for each in inputs):
         return {"the exported sizes": [*(saved(False, at) for at in positions), []]}
     return {
@@ -50,7 +55,7 @@ def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[
 def _made_up(declared: _Input, shape: list[int], position: int) -> Any:
     if "float" in declared.dtype:
         return np.random.default_rng(0).standard_normal(shape).astype(declared.dtype)
-    if "pos" in declared.name and shape:
+    if declared.holds_positions and shape:
         return np.broadcast_to(position + np.arange(shape[-1]), shape).astype(declared.dtype)
     return np.full(shape, "mask" in declared.name).astype(declared.dtype)
 

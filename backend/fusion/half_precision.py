@@ -13,12 +13,11 @@ from vkq.backend.ir.views import unbroadcast
 from vkq.backend.operations.assembly import Concatenate, Gather, Scatter
 from vkq.backend.operations.attention import Attention
 from vkq.backend.operations.conversion import Quantize
-from vkq.backend.operations.lookup import Lookup
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.normalize import Normalize
 from vkq.backend.operations.pointwise import Elementwise, Pointwise
 from vkq.backend.operations.reduce import Reduce
-from vkq.backend.operations.window import Window
+from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.settings import Precision
 from vkq.backend.weights.matrix import Matrix
 
@@ -61,7 +60,15 @@ def _narrow(values: list[Value]) -> None:
 def _is_layer(operation: Operation) -> bool:
     if isinstance(operation, Matmul) and isinstance(operation.weight, Matrix):
         return operation.weight.codes[0].numel() >= _SHORTEST_LAYER
-    return isinstance(operation, Attention | Window | Lookup)
+    if isinstance(operation, Window):
+        return operation.mode == Mode.DEPTHWISE
+    return isinstance(operation, Attention)
+
+
+def _is_a_sum(operation: Operation) -> bool:
+    if isinstance(operation, Window):
+        return operation.mode in (Mode.AVERAGE_POOL, Mode.ADAPTIVE_POOL)
+    return isinstance(operation, Reduce)
 
 
 def _data_of(operation: Operation) -> list[Value]:
@@ -90,7 +97,7 @@ def _float_results(task: Task) -> list[Value]:
     operation = task.operation
     if isinstance(operation, Normalize):
         return [task.result] if operation.writes_floats else []
-    if isinstance(operation, Reduce):
+    if _is_a_sum(operation):
         return []
     return [each for each in task.results if each.dtype.is_floating_point]
 
@@ -100,7 +107,7 @@ def _can_narrow(flow: Dataflow, writer: Task, result: Value) -> bool:
         return False
     readers = [each.operation for each in flow.readers(result)]
     # Such as the squares of a variance, or the exponentials of a softmax that is written out.
-    if any(isinstance(each, Reduce) for each in readers):
+    if any(map(_is_a_sum, readers)):
         return False
     return all(set(_views_of(result, r.operands)) <= set(_data_of(r)) for r in readers)
 

@@ -26,7 +26,7 @@ class Settings:
             raise ValueError(f"precision must be 'fp32' or 'fp16', not {precision!r}")
         if gpus is None:
             return Settings(Precision(precision))
-        names = [gpus] if isinstance(gpus, str) else list(gpus)
+        names = list(gpus) if isinstance(gpus, Iterable) and not isinstance(gpus, str) else [gpus]
         known = [each.name for each in TUNINGS]
         if not names or any(name not in known for name in names):
             raise ValueError(f"gpus must list some of {', '.join(known)}, not {names!r}")

@@ -43,6 +43,10 @@ class Tile:
     # Whether fp32 arithmetic scales each weight, and not each group's sums. It saves registers.
     scales_weights: bool = False
 
+    def __post_init__(self) -> None:
+        # After an overflow, a thread in fp16 goes its own way, and would miss split-K's barrier.
+        assert self.split_k == 1 or self.arithmetic != Arithmetic.HALF
+
     @property
     def workgroup(self) -> int:
         return self.threads_n * self.threads_m * self.split_k

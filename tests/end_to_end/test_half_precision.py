@@ -70,6 +70,19 @@ def test_angles_and_a_written_out_softmax_keep_fp32(arithmetic):
     assert relative_error(shares, expected[1]) < 2e-2
 
 
+def test_looked_up_angles_and_pooled_squares_keep_fp32(arithmetic):
+    def model(image, positions, weight, angles):
+        pooled = nn.functional.lp_pool2d(nn.functional.conv2d(image, weight), 2, 2)
+        looked_up = nn.functional.embedding(positions, angles)
+        return pooled, looked_up.cos(), looked_up.sin()
+
+    tables = {"weight": torch.randn(4, 12, 1, 1), "angles": torch.rand(8, 8) * 3000}
+    args = torch.randn(1, 12, 4, 4) * 600, torch.arange(8)
+    results = exported(Function(model, **tables), *args)[0](*args)
+    for actual, expected in zip(results, model(*args, **tables), strict=True):
+        assert relative_error(actual, expected) < 2e-3
+
+
 def test_a_decoder_keeps_its_cache_in_fp16_and_verifies(monkeypatch):
     monkeypatch.setenv("VKQ_TUNING", "mobile")
     monkeypatch.setenv("VKQ_SLOW_FEATURES", "1")

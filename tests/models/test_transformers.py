@@ -51,7 +51,7 @@ def kernels_for_one_token(pte, folder):
     [("Llama", "8da4w", lower_folded), ("Llama", "4w", lower), ("Qwen3", "4w", lower_folded)],
 )
 def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypatch, tmp_path):
-    floating = decoder(family, head_dim=16)
+    floating = decoder(family, head_dim=64 if scheme == "4w" else 16)
     model = quantized(floating, scheme)
     edge = route(export_decoder(model))
     (plan,) = plans(edge)
