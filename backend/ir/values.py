@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import torch
 
@@ -33,11 +33,6 @@ ALIGNED_ELEMENTS = 2048
 BINDING_ELEMENTS = MAX_BINDING_BYTES // 4
 
 
-@lru_cache(maxsize=4096)  # every choice of a step asks again
-def _padded_bytes(count: Size, bits: int) -> Size:
-    return round_up(ceil_div(round_up(maximum(count, 1), 4) * bits, 8), 16)
-
-
 @dataclass(eq=False)
 class Storage:
     """Elements on the device: planned memory, or a constant if `data` is given."""
@@ -50,7 +45,15 @@ class Storage:
 
     def bytes_for(self, count: Size) -> Size:
         """Kernels move whole quads and may declare 16-byte vectors, so the end is padded."""
-        return _padded_bytes(count, self.format.bits)
+        if count not in self._known_bytes:
+            quads = round_up(maximum(count, 1), 4)
+            self._known_bytes[count] = round_up(ceil_div(quads * self.format.bits, 8), 16)
+        return self._known_bytes[count]
+
+    @cached_property
+    def _known_bytes(self) -> dict[Size, Size]:
+        """Every choice of a step asks again. In another graph, an equal size has other bounds."""
+        return {}
 
     @cached_property
     def capacity(self) -> int:
@@ -59,6 +62,7 @@ class Storage:
     def change_format(self, stored: Format) -> None:
         """For every view of it at once."""
         self.format = stored
+        self._known_bytes.clear()
         vars(self).pop("capacity", None)
 
 

@@ -3,8 +3,11 @@
 import operator
 import random
 
+import torch
+
 from vkq.backend.ir import sizes
 from vkq.backend.ir.sizes import Expression
+from vkq.backend.ir.values import empty
 
 OPERATIONS = {
     "Add": (operator.add, operator.add),
@@ -49,3 +52,8 @@ def test_products_have_one_form():
     assert (a * 4) * (b * 2) == b * (8 * a)
     assert a * b * 8 // (b * 4) == 2 * a
     assert a * 8 % 4 == 0
+
+
+def test_one_graphs_bounds_do_not_size_the_next_graphs_memory():
+    shapes = [[Expression("InputSize", 0, 0, 1, bound)] for bound in (8, 800)]
+    assert [empty(shape, torch.float32).storage.capacity for shape in shapes] == [32, 3200]
