@@ -21,6 +21,7 @@ def lint() -> None:
     sources = sorted((ROOT / "runtime").rglob("*.cpp"))
     others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]
     others += [*(ROOT / "tests").rglob("*.cpp"), *(ROOT / "tests").rglob("*.h")]
+    others += (ROOT / "devtools").rglob("*.cpp")
     run("clang-format", "--dry-run", "--Werror", *sources, *others)
 
     commands = json.loads((BUILD / "compile_commands.json").read_text())

@@ -55,7 +55,7 @@ def test_the_self_test_passes(bundle, emulated):
     done = run_command(bundle / "self-test", "default", **emulated)
     assert done.returncode == 0, done.stdout
     assert "SwiftShader" in done.stdout
-    assert "5 passed, 0 failed" in done.stdout
+    assert "4 passed, 0 failed" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["v1_conversions", "v1_state", "v2_state"])

@@ -94,7 +94,15 @@ def test_a_decoder_keeps_its_cache_in_fp16_and_verifies(monkeypatch):
     assert relative_error(torch.cat(logits, 1), model(tokens).logits) < 3e-3
     call = {"input_ids": tokens, "cache_position": torch.arange(12)}
     assert vkq.verify(program, (), call, precision="fp16")
-    assert not vkq.verify(program, (), call, precision="fp16", tolerance=1e-5)
+
+
+def test_verify_sees_the_rounding_of_a_malis_fp16_sums(monkeypatch):
+    monkeypatch.setenv("VKQ_TUNING", "mali")
+    monkeypatch.setenv("VKQ_SLOW_FEATURES", "1")
+    args = (torch.randn(12, 64),)
+    program = torch.export.export(quantized(torch.nn.Linear(64, 64), "4w"), args)
+    assert vkq.verify(program, args, precision="fp16")
+    assert not vkq.verify(program, args, precision="fp16", tolerance=1e-5)
 
 
 @pytest.mark.parametrize(

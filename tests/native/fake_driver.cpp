@@ -66,6 +66,9 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
              out->apiVersion = VK_API_VERSION_1_1;
              out->limits.maxPerStageDescriptorStorageBuffers = 8;
              out->limits.maxStorageBufferRange = 1U << 27U;
+             out->limits.maxComputeWorkGroupInvocations = 128;
+             out->limits.maxComputeWorkGroupSize[0] = 128;
+             out->limits.maxComputeSharedMemorySize = 16U << 10U;
              out->limits.timestampPeriod = 1;
              for (uint32_t& count : out->limits.maxComputeWorkGroupCount) {
                count = kMaxGroups;

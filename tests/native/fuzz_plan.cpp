@@ -88,7 +88,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const unsigned choices = data[0];
   vkq::Options options;
   options.tuning = static_cast<vkq::schema::DeviceClass>(choices % 7);
-  options.tune = choices % 5 == 0 ? vkq::Tune::Again : vkq::Tune::Never;
+  // Tuning takes as long as hundreds of calls.
+  options.tune = vkq::crc32(data, size) % 128 == 0 ? vkq::Tune::Again : vkq::Tune::Never;
   options.staging = (choices & 4U) != 0;
   const std::vector<uint8_t> blob = with_header(data + 1, size - 1);
   try {
