@@ -82,9 +82,10 @@ MOBILE = Tuning(
     shuffles=True,
     matrix_tiles=(
         Tile(SIGNED_DOT, 2, 4, threads_n=16, threads_m=4),
-        Tile(HALF, 4, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=PAIRS),
+        Tile(HALF, 2, 4, threads_n=16, threads_m=4, unroll_k=8, unpacking=PAIRS),
         Tile(FLOAT, 4, 4, threads_n=16, threads_m=4, unroll_k=8),
     ),
+    ungrouped_tiles=(Tile(SIGNED_DOT, 2, 4, threads_n=16, threads_m=4, unroll_k=16),),
 )
 
 # It has many registers, and before the 750 only the mixed dot product.
@@ -142,7 +143,9 @@ DESKTOP = Tuning(
     ),
     busy_threads=32_768,
     shuffles=True,
-    matrix_tiles=MOBILE.matrix_tiles,
+    matrix_tiles=tuple(
+        replace(tile, rows=4) if tile.arithmetic == HALF else tile for tile in MOBILE.matrix_tiles
+    ),
     shared_tiles=(
         Tile(SIGNED_DOT, 8, 4, threads_n=16, threads_m=8),
         Tile(FLOAT, 8, 8, 16, 8, unroll_k=16, unpacking=MANTISSA, scales_weights=True),

@@ -11,6 +11,7 @@ from devtools.counts import dialects
 from devtools.counts.mesa import unpacked_mesa
 
 _TRIPLES = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+_PATIENCE = 120  # seconds; some kernels keep PowerVR's compiler busy for many minutes
 _LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 
 Statistics: TypeAlias = Mapping[str, str]
@@ -56,12 +57,16 @@ class Gpu:
             "MESA_SHADER_CACHE_DISABLE": "true",
             **self.variables,
         }
-        done = subprocess.run(
-            [*command, program, *arguments],
-            env=inherited | variables,
-            capture_output=True,
-            text=True,
-        )
+        try:
+            done = subprocess.run(
+                [*command, program, *arguments],
+                env=inherited | variables,
+                capture_output=True,
+                text=True,
+                timeout=_PATIENCE,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise CannotRun(f"{program.name} did not finish on the {self.title}") from error
         if done.returncode != 0:
             raise CannotRun(f"{program.name} failed on the {self.title}:\n{done.stderr}")
         return done.stdout

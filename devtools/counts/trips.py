@@ -13,10 +13,8 @@ Arguments: TypeAlias = Mapping[str, Sequence[int]]
 def loops_of(kernel: str, arguments: Arguments) -> list[Trips]:
     if kernel.startswith("matmul"):
         return _register_tiles(kernel, arguments)
-    if kernel.startswith("shared_matmul"):
+    if kernel.startswith(("shared_matmul", "cooperative_matmul")):
         return _slabs(arguments)
-    if kernel.startswith("cooperative_matmul"):
-        return [*_slabs(arguments), Trips(arguments["ROWS"][0])]  # and then it stores the tile
     if kernel == "attention":
         return _attention(arguments)
     if kernel == "merge_splits":
