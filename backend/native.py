@@ -1,25 +1,16 @@
 """Loads the runtime library, which registers the backend with ExecuTorch."""
 
-import ctypes
-import sys
 from pathlib import Path
 
 import executorch.runtime  # noqa: F401  (brings in the libexecutorch.so that ours links to)
 
+from vkq_format.installed import package_file, runtime_library
+
+library = runtime_library()
+
 
 def built_file(name: str) -> Path:
-    """What the build produced. An editable install keeps it apart from the sources."""
-    for folder in sys.modules["vkq"].__path__:
-        if (path := Path(folder, name)).exists():
-            return path
-    raise ImportError(f"vkq is not built ({name} is missing): run `pip install .` or ./dev")
-
-
-library = ctypes.CDLL(str(built_file("lib/libvkq.so")))
-for _function in (library.vkq_last_error, library.vkq_devices, library.vkq_selected_device):
-    _function.restype = ctypes.c_char_p
-library.vkq_private_check_plan.restype = ctypes.c_bool
-library.vkq_private_watch_log()
+    return package_file("vkq", name)
 
 
 def last_error() -> str | None:
@@ -31,12 +22,6 @@ def _checked(text: bytes | None) -> str:
     if text is None:
         raise RuntimeError(last_error())
     return text.decode(errors="replace")
-
-
-def check_plan(blob: bytes) -> None:
-    """Raises ValueError for a plan that the runtime would refuse. It needs no device."""
-    if not library.vkq_private_check_plan(bytes(blob), ctypes.c_size_t(len(blob))):
-        raise ValueError(last_error())
 
 
 def devices() -> list[str]:

@@ -11,14 +11,10 @@ from vkq.backend.dump import Dump
 from vkq.backend.frontend.importer import Importer, import_partition
 from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.native import check_plan
 from vkq.backend.serialization.writer import write_plan
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
-
-# The keys of the compile specs.
-EXTERNAL_WEIGHTS = "external_weights"  # names the .ptd file of a delegate's weights
-PRECISION = "precision"
-GPUS = "gpus"  # names, with commas between them
+from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION
+from vkq_format.plan import check_plan
 
 
 def compile_partition(

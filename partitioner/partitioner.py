@@ -14,7 +14,7 @@ from torch.fx import GraphModule, Node
 
 from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.preprocess import EXTERNAL_WEIGHTS, GPUS, PRECISION, VkqBackend
+from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 from vkq.partitioner.affine_shapes import remember_affine_shapes
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
@@ -26,6 +26,7 @@ from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
+from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION
 
 _log = logging.getLogger("vkq")
 

@@ -3,79 +3,76 @@
 import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
-from executorch.exir import schema
-from executorch.exir._serialize._program import deserialize_pte_binary
-from executorch.exir.tensor import get_scalar_type
-from executorch.runtime import Runtime
-
-from vkq.backend.preprocess import EXTERNAL_WEIGHTS, GPUS, PRECISION, VkqBackend
-from vkq.backend.serialization.container import HEADER, decode
-from vkq.backend.target.features import Feature
 from vkq_cli.output import CommandError, Result
+from vkq_cli.runner import vkq_run
+from vkq_format import BACKEND_ID, EXTERNAL_WEIGHTS, GPUS, HEADER, PRECISION, Feature
+from vkq_format.plan import decode
+from vkq_format.program import ProgramFile, calls_of, constants_of, dtype_of
 
 _ONE_TOKEN = "one token"
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}
+_LAUNCH_DETAILS = ("specialization", "bindings", "push", "parameters", "groups")
 
 
-def read_program(path: Path) -> Any:
-    data = path.read_bytes()
+def read_program(path: Path) -> ProgramFile:
     try:
-        Runtime.get().load_program(data)  # it verifies, where the reader below trusts
-        return deserialize_pte_binary(data)
-    except (RuntimeError, ValueError) as error:
+        vkq_run("--list-methods", path.absolute())  # it verifies, where the reader trusts
+    except CommandError as error:
+        if "whole .pte" not in str(error):
+            raise
         raise CommandError(f"{path}: is not a whole .pte file") from error
+    return ProgramFile(path)
 
 
 def describe_program(path: Path) -> Result:
     file = read_program(path)
-    store = file.named_data
-    named = {k: store.buffers[e.buffer_index] for k, e in store.pte_data.items()} if store else {}
-    methods = [_method(file.program, plan, named) for plan in file.program.execution_plan]
-    return {"file": str(path), "bytes": path.stat().st_size, "methods": methods}
-
-
-def _method(program: Any, plan: Any, named: dict[str, bytes]) -> Result:
-    calls = (each.instr_args for chain in plan.chains for each in chain.instructions)
-    operators = (plan.operators[c.op_index] for c in calls if isinstance(c, schema.KernelCall))
+    constants = {each["name"]: constants_of(each) for each in file.methods}
     return {
-        "name": plan.name,
-        "inputs": [_argument(plan.values[index].val) for index in plan.inputs],
-        "outputs": [_argument(plan.values[index].val) for index in plan.outputs],
-        "cpu_operators": dict(Counter(f"{each.name}.{each.overload}" for each in operators)),
-        "host_bytes": sum(plan.non_const_buffer_sizes),
-        "delegates": [
-            _delegate(each, program.backend_delegate_data[each.processed.index].data, named)
-            for each in plan.delegates
-        ],
+        "file": str(path),
+        "bytes": path.stat().st_size,
+        "methods": [_method(file, each) for each in file.methods if not constants[each["name"]]],
+        "constant_methods": {name: values for name, values in constants.items() if values},
     }
 
 
-def _argument(value: Any) -> str:
-    if not isinstance(value, schema.Tensor):
-        return type(value).__name__.lower()
-    dtype = str(get_scalar_type(value.scalar_type)).removeprefix("torch.")
-    bounded = value.shape_dynamism != schema.TensorShapeDynamism.STATIC
-    order = "" if value.dim_order == sorted(value.dim_order) else f" in order {value.dim_order}"
-    return f"{dtype}{' up to ' if bounded else ''}{list(value.sizes)}{order}"
+def _method(file: ProgramFile, plan: Result) -> Result:
+    operators = (plan["operators"][call["op_index"]] for call in calls_of(plan, "KernelCall"))
+    return {
+        "name": plan["name"],
+        "inputs": [_argument(plan["values"][index]) for index in plan["inputs"]],
+        "outputs": [_argument(plan["values"][index]) for index in plan["outputs"]],
+        "cpu_operators": dict(Counter(f"{each['name']}.{each['overload']}" for each in operators)),
+        "host_bytes": sum(plan["non_const_buffer_sizes"]),
+        "delegates": [_delegate(file, each) for each in plan["delegates"]],
+    }
 
 
-def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
-    if delegate.id != VkqBackend.__name__:
-        return {"backend": delegate.id, "bytes": len(blob)}
-    plan = decode(blob)
-    specs = {spec.key: spec.value.decode() for spec in delegate.compile_specs}
+def _argument(value: Result) -> str:
+    if value["val_type"] != "Tensor":
+        return str(value["val_type"].lower())
+    tensor = value["val"]
+    bounded, dim_order = tensor["shape_dynamism"] != "STATIC", tensor["dim_order"]
+    order = "" if dim_order == sorted(dim_order) else f" in order {dim_order}"
+    return f"{dtype_of(tensor)}{' up to ' if bounded else ''}{tensor['sizes']}{order}"
+
+
+def _delegate(file: ProgramFile, delegate: Result) -> Result:
+    blob = file.delegate_data(delegate)
+    if delegate["id"] != BACKEND_ID:
+        return {"backend": delegate["id"], "bytes": len(blob)}
+    plan = decode(blob, without=_LAUNCH_DETAILS)
+    specs = {spec["key"]: bytes(spec["value"]).decode() for spec in delegate["compile_specs"]}
     tag = specs.get(EXTERNAL_WEIGHTS)
     states = plan.get("states", [])
     weights = [*plan["constants"], *(state["initial"] for state in states if "initial" in state)]
-    _check_data([kernel["code"] for kernel in plan["kernels"]] + ([] if tag else weights), named)
+    _check_data([kernel["code"] for kernel in plan["kernels"]] + ([] if tag else weights), file)
     steps = [_step(plan, step) for step in plan["steps"]]
     choices = [choice for step in plan["steps"] for choice in step["choices"]]
     storage = (sum(s["kind"] == "StorageBuffer" for s in k["slots"]) for k in plan["kernels"])
     state_bytes = sum(state["size"] for state in states)
     return {
-        "backend": delegate.id,
+        "backend": BACKEND_ID,
         "bytes": len(blob),
         "format_version": HEADER.unpack_from(blob)[1],
         "dispatches": sum(len(step["kernels"]) for step in steps if step["only_for"] != _ONE_TOKEN),
@@ -100,9 +97,10 @@ def _delegate(delegate: Any, blob: bytes, named: dict[str, bytes]) -> Result:
     }
 
 
-def _check_data(blobs: list[Result], named: dict[str, bytes]) -> None:
+def _check_data(blobs: list[Result], file: ProgramFile) -> None:
     for blob in blobs:
-        if blob["key"] not in named or zlib.crc32(named[blob["key"]]) != blob["checksum"]:
+        data = file.named_data(blob["key"])
+        if data is None or zlib.crc32(data) != blob["checksum"]:
             raise CommandError(
                 f"the file is damaged: {blob['key']} is missing or fails its checksum"
             )

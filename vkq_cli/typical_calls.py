@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from executorch.exir import schema
-from executorch.exir.tensor import get_scalar_type
 
-from vkq.backend.preprocess import VkqBackend
-from vkq.backend.serialization.container import decode
 from vkq_cli.contents import read_program
+from vkq_format import BACKEND_ID
+from vkq_format.plan import decode
+from vkq_format.program import ProgramFile, calls_of, dtype_of
 
-# Attention does as much work as the cache is full. The file does not say how long that is, so a
+# Attention does as much work as the cache is full. The file need not say how long that is, so a
 # single token is tried at these positions in turn.
 _TOKEN_POSITIONS = (511, 63, 0)
 
@@ -33,7 +32,7 @@ class _Input:
 
 def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[str]]]:
     """For each kind of call, attempts at its input files. An empty one leaves them to vkq-run."""
-    inputs = _inputs(read_program(path).program, method)
+    inputs = _inputs(read_program(path), method)
     if inputs is None:
         return {"the largest sizes": [[]]}
 
@@ -60,37 +59,34 @@ def _made_up(declared: _Input, shape: list[int], position: int) -> Any:
     return np.full(shape, "mask" in declared.name).astype(declared.dtype)
 
 
-def _inputs(program: Any, method: str) -> list[_Input] | None:
+def _inputs(file: ProgramFile, method: str) -> list[_Input] | None:
     """None unless each is a tensor that NumPy can hold, and that a vkq delegate reads."""
-    plan = next((each for each in program.execution_plan if each.name == method), None)
+    plan = next((each for each in file.methods if each["name"] == method), None)
     if plan is None:
         return None
-    declared = dict(_delegates_inputs(program, plan))
+    declared = dict(_delegates_inputs(file, plan))
     found = []
-    for index in plan.inputs:
-        tensor = plan.values[index].val
-        if not isinstance(tensor, schema.Tensor) or index not in declared:
+    for index in plan["inputs"]:
+        if plan["values"][index]["val_type"] != "Tensor" or index not in declared:
             return None
-        dtype = str(get_scalar_type(tensor.scalar_type)).removeprefix("torch.")
-        if dtype not in np.sctypeDict:
+        tensor = plan["values"][index]["val"]
+        if dtype_of(tensor) not in np.sctypeDict:
             return None
         name, is_dynamic = declared[index]
-        sizes = zip(tensor.sizes, is_dynamic, strict=True)
+        sizes = zip(tensor["sizes"], is_dynamic, strict=True)
         smallest = [1 if dynamic else size for size, dynamic in sizes]
-        found.append(_Input(name, dtype, list(tensor.sizes), smallest))
+        found.append(_Input(name, dtype_of(tensor), tensor["sizes"], smallest))
     return found
 
 
-def _delegates_inputs(program: Any, plan: Any) -> Iterator[tuple[int, tuple[str, list[bool]]]]:
+def _delegates_inputs(file: ProgramFile, plan: Any) -> Iterator[tuple[int, tuple[str, list[bool]]]]:
     """By the index of ExecuTorch's value: its name, and which of its dimensions are dynamic."""
-    for call in (each.instr_args for chain in plan.chains for each in chain.instructions):
-        if not isinstance(call, schema.DelegateCall):
+    for call in calls_of(plan, "DelegateCall"):
+        delegate = plan["delegates"][call["delegate_index"]]
+        if delegate["id"] != BACKEND_ID:
             continue
-        delegate = plan.delegates[call.delegate_index]
-        if delegate.id != VkqBackend.__name__:
-            continue
-        stored = decode(program.backend_delegate_data[delegate.processed.index].data)
-        for index, argument in zip(call.args, stored["inputs"], strict=False):
+        stored = decode(file.delegate_data(delegate))
+        for index, argument in zip(call["args"], stored["inputs"], strict=False):
             if "tensor" in argument:
                 sizes = (stored["expressions"][each] for each in argument["tensor"]["shape"])
                 yield index, (argument["name"], [each["opcode"] != "Constant" for each in sizes])

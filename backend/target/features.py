@@ -1,7 +1,9 @@
 """What a guard can ask of a device. serialization/plan.fbs gives the runtime the same lists."""
 
 from dataclasses import dataclass
-from enum import Enum, IntFlag
+from enum import Enum
+
+from vkq_format import Feature as Feature
 
 
 class DeviceClass(Enum):
@@ -12,17 +14,6 @@ class DeviceClass(Enum):
     ADRENO = "Adreno"
     MALI = "Mali"
     INTEGRATED = "Integrated"
-
-
-class Feature(IntFlag):
-    """A tuning uses one only where the device accelerates it."""
-
-    NONE = 0
-    INTEGER_DOT = 1  # of four packed signed bytes
-    MIXED_DOT = 2  # of signed with unsigned ones
-    FLOAT16 = 4  # arithmetic
-    SUBGROUPS = 8  # shuffles, in subgroups that are full
-    COOPERATIVE_MATRIX = 16
 
 
 class MatrixType(Enum):

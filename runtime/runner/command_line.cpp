@@ -29,6 +29,7 @@ Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
   --data FILE         the program's .ptd file, if its weights are in one
   --device DEVICE     an index or part of a name (default $VKQ_DEVICE, then the best GPU)
   --option KEY=VALUE  a runtime option, such as tuning=mobile or pipeline_cache=FOLDER
+  --list-methods      verify the file, list its methods and exit
   --list-devices      list the Vulkan devices and exit
   --describe-devices  list them with the fast paths that each gets, and exit
   --help              show this text and exit
@@ -121,6 +122,8 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       line.help = true;
     } else if (word == "--list-devices") {
       line.list_devices = true;
+    } else if (word == "--list-methods") {
+      line.list_methods = true;
     } else if (word == "--describe-devices") {
       line.describe_devices = true;
     } else if (word == "--fill-inputs") {

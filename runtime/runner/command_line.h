@@ -26,6 +26,7 @@ struct CommandLine {
   bool tune = false;
   bool choices = false;
   bool json = false;
+  bool list_methods = false;
   bool list_devices = false;
   bool describe_devices = false;
   bool help = false;

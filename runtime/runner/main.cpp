@@ -114,6 +114,12 @@ int run(const CommandLine& line) {
     std::cout << checked(vkq_devices()) << "\n";
     return 0;
   }
+  if (line.list_methods) {
+    for (const std::string& name : ProgramFile(line.program, line.data).method_names()) {
+      std::cout << name << "\n";
+    }
+    return 0;
+  }
   const Report report = run_program(line);
   std::cout << (line.json ? report.to_json() : report.to_text());
   return report.all_match() ? 0 : 1;

@@ -25,12 +25,11 @@ FileDataLoader open_file(const std::string& path) {
   return take(FileDataLoader::from(path.c_str()), "open " + path);
 }
 
-et::MethodMeta find_method(const et::Program& program, const std::string& name) {
+et::MethodMeta find_method(const ProgramFile& file, const std::string& name) {
   std::string names;
-  for (size_t i = 0; i < program.num_methods(); ++i) {
-    const std::string each = take(program.get_method_name(i), "list the methods");
+  for (const std::string& each : file.method_names()) {
     if (each == name) {
-      return take(program.method_meta(name.c_str()), "describe the method " + name);
+      return take(file.program().method_meta(name.c_str()), "describe the method " + name);
     }
     names += " " + each;
   }
@@ -63,10 +62,19 @@ ProgramFile::ProgramFile(const std::string& path, const std::string& data_path)
   }
 }
 
+std::vector<std::string> ProgramFile::method_names() const {
+  std::vector<std::string> names;
+  names.reserve(program_.num_methods());
+  for (size_t i = 0; i < program_.num_methods(); ++i) {
+    names.emplace_back(take(program_.get_method_name(i), "list the methods"));
+  }
+  return names;
+}
+
 LoadedMethod::LoadedMethod(const ProgramFile& file, const std::string& name,
                            et::EventTracer* tracer)
     : name_(name),
-      spans_(plan_memory(find_method(file.program(), name))),
+      spans_(plan_memory(find_method(file, name))),
       planned_({spans_.data(), spans_.size()}),
       memory_(&lasting_, &planned_, &temporary_),
       method_(take(file.program().load_method(name.c_str(), &memory_, tracer, file.data()),

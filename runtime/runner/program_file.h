@@ -29,6 +29,7 @@ class ProgramFile {
   ProgramFile& operator=(const ProgramFile&) = delete;
 
   [[nodiscard]] const et::Program& program() const { return program_; }
+  [[nodiscard]] std::vector<std::string> method_names() const;
   [[nodiscard]] const et::NamedDataMap* data() const { return data_ ? &*data_ : nullptr; }
 
  private:

@@ -5,12 +5,10 @@ from collections import Counter
 from itertools import groupby
 
 from vkq_cli.contents import describe_program
-from vkq_cli.files import check_readable
 from vkq_cli.output import Result, size, table
 
 
 def run(options: Namespace) -> Result:
-    check_readable(options.program)
     return describe_program(options.program)
 
 
@@ -29,6 +27,8 @@ def show(result: Result, options: Namespace) -> None:
             print(f"\ndelegate {index} of {method['name']}: {delegate['backend']}")
             if "steps" in delegate:
                 _show_delegate(delegate, options.steps)
+    constants = result["constant_methods"].items()
+    table(["Constant method", "Value"], ([n, ", ".join(map(str, each))] for n, each in constants))
 
 
 def _show_delegate(delegate: Result, list_steps: bool) -> None:

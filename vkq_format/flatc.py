@@ -1,0 +1,32 @@
+"""Between FlatBuffers and JSON, with the flatc of ExecuTorch's wheel: a schema is stated once."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from vkq_format.installed import package_file
+
+Document: TypeAlias = dict[str, Any]
+
+
+def to_binary(schema: Path, document: Document) -> bytes:
+    return _flatc(["--binary", schema, "data.json"], json.dumps(document).encode(), "data.bin")
+
+
+def to_document(schema: Path, binary: bytes) -> Document:
+    """Verify the bytes first, since flatc trusts them."""
+    arguments = ["--json", "--strict-json", "--defaults-json", schema, "--", "data.bin"]
+    document: Document = json.loads(_flatc(arguments, binary, "data.json"))
+    return document
+
+
+def _flatc(arguments: list[Any], source: bytes, result: str) -> bytes:
+    flatc = package_file("executorch", "data/bin/flatc")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, arguments[-1]).write_bytes(source)
+        done = subprocess.run([flatc, *arguments], cwd=folder, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise RuntimeError(f"flatc could not convert the data: {done.stderr or done.stdout}")
+        return Path(folder, result).read_bytes()
