@@ -62,10 +62,10 @@ def _build_attention(
     return _Attention(tokens), (torch.randn(1, heads, tokens, WIDTH), key, value)
 
 
-def _linear(scheme: str, rows: int, arithmetic: str, adreno: int, mali: int) -> HotLayer:
+def _linear(scheme: str, rows: int, arithmetic: str, **targets: int) -> HotLayer:
     name = f"{scheme}_{rows}" + "_fp16" * (arithmetic == "fp16")
-    weight_bytes = LINEAR * LINEAR // 2 + LINEAR * LINEAR // 32 * 4
-    build, targets = partial(_build_linear, scheme, rows), {"Adreno": adreno, "Mali": mali}
+    weight_bytes = LINEAR * LINEAR // 2 + LINEAR * LINEAR // 32 * 2
+    build = partial(_build_linear, scheme, rows)
     return HotLayer(name, build, rows * LINEAR * LINEAR, weight_bytes, arithmetic, targets)
 
 
@@ -78,11 +78,13 @@ def _attention(name: str, tokens: int, heads: int, key_heads: int, **targets: in
 _CONVOLUTION_WEIGHTS = 9 * CHANNELS * CHANNELS
 
 HOT_LAYERS = (
-    _linear("8da4w", 1, "int8", adreno=125, mali=110),
-    _linear("8da4w", 128, "int8", adreno=55, mali=62),
-    _linear("4w", 1, "fp32", adreno=400, mali=285),
-    _linear("4w", 128, "fp32", adreno=170, mali=165),
-    _linear("4w", 128, "fp16", adreno=170, mali=110),
+    _linear("8da4w", 1, "int8", Adreno=125, Mali=110),
+    _linear("8da4w", 128, "int8", Adreno=55, Mali=62),
+    _linear("4w", 1, "fp32", Adreno=400, Mali=285),
+    _linear("4w", 128, "fp32", Adreno=170, Mali=165),
+    _linear("4w", 128, "fp16", Adreno=170, Mali=110),
+    _linear("codebook4", 1, "int8"),
+    _linear("codebook4", 128, "int8"),
     HotLayer(
         "convolution",
         _build_convolution,

@@ -17,6 +17,7 @@ from vkq.backend.ir.views import expand, split, unbroadcast, unsqueeze
 from vkq.backend.operations.assembly import Gather, Index
 from vkq.backend.operations.attention import Append, Attention, MaskRanges, TokenAttention
 from vkq.backend.operations.layouts import in_quads, reshape
+from vkq.backend.operations.packed_rows import with_tails
 from vkq.backend.operations.pointwise import Pointwise
 
 
@@ -56,7 +57,10 @@ def _views(emitter: Emitter, attention: Attention, result: Value) -> dict[str, V
     query = in_quads(
         emitter, attention.query, 4, HALF if attention.query.format == HALF else FLOAT32
     )
-    key, value = in_quads(emitter, attention.key, 4), in_quads(emitter, attention.value)
+    key, value = (
+        in_quads(emitter, with_tails(attention.key), 4),
+        in_quads(emitter, with_tails(attention.value)),
+    )
     batch, heads, tokens, _ = query.shape
     key_heads, keys = key.shape[1:3]
     group = heads // key_heads

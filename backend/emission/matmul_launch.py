@@ -122,16 +122,19 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
     matrix = problem.matrix
     scales = matrix.packed_scales if matrix and matrix.has_group_scales else None
     zeros = matrix.packed_zeros if matrix else None
-    codebook = matrix.packed_codebook if matrix else None
+    pairs = matrix.codebook_of_pairs if matrix else None
+    codebook = matrix.packed_codebook if matrix and not pairs else None
     return {
         **_codebook_arguments(matrix),
-        "WEIGHT_FORMAT": problem.weight_format,
+        "WEIGHT_FORMAT": matrix.decoded_format if matrix else problem.weight_format,
+        "LOOKS_UP_BYTES": pairs is not None,
         "SCALE_FORMAT": scales.format if scales else NO_FORMAT,
         "ZERO_FORMAT": zeros.format if zeros else NO_FORMAT,
         "CODEBOOK_FORMAT": codebook.format if codebook else NO_FORMAT,
         "scales": scales or UNUSED,
-        "table": zeros or codebook or UNUSED,
-        "columns": problem.column_terms,
+        "table": zeros or codebook or pairs or UNUSED,
+        "columns": problem.column_terms.table,
+        "column_layout": problem.column_terms.layout,
         "scale_groups": matrix.groups if matrix else 1,
         "column_words": problem.weights.shape[3] // PANEL,
     }

@@ -52,6 +52,16 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class ColumnTerms:
+    """The columns' factors, then their biases, then their sums of weights."""
+
+    table: Value
+    # In quads: the steps of the factors and of the biases, which are 0 if all columns have the
+    # same, and where the biases and the sums start.
+    layout: tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
 class MatmulProblem:
     """The views all start with [batch, images], so that they can be cut alike.
 
@@ -63,7 +73,7 @@ class MatmulProblem:
     row_qparams: Value | None  # [batch, images, 2]: each row's scale and zero point
     weights: Value  # [batch, images, panels, words]
     matrix: Matrix | None  # what decodes the weights, unless they are fp32 from the device
-    column_terms: Value  # for each quad of columns: factors, biases, and sums of weights
+    column_terms: ColumnTerms
     target: Value  # [batch, images, pixels, N]
     operand: Value  # of the epilogue, with the target's shape
     segments: list[Segment]
@@ -84,7 +94,7 @@ class MatmulProblem:
         """Those whose arithmetic can take these operands."""
         found = [tile for tile in tiles if self._can_take(tile.arithmetic)]
         # Settings that make no difference here are levelled, so that tunings share more choices.
-        if self.weight_format.kind != Kind.SIGNED:
+        if self.matrix is None or self.matrix.decoded_format.kind != Kind.SIGNED:
             found = [replace(tile, unpacking=Unpacking.SHIFTS) for tile in found]
         return found
 
@@ -95,7 +105,7 @@ class MatmulProblem:
         if arithmetic == Arithmetic.HALF:
             least, most = _HALF_WEIGHT_RANGE
             return self.source.format == HALF and least <= matrix.largest <= most
-        has_codes = self.source.format.is_integer and matrix.format.kind == Kind.SIGNED
+        has_codes = self.source.format.is_integer and matrix.decoded_format.kind == Kind.SIGNED
         return has_codes and matrix.has_whole_zeros
 
 
@@ -221,13 +231,13 @@ def _as_floats(qparam: QParam, shape: list[Size]) -> Term:
     return call("to_float", view) if view.format.is_integer else view
 
 
-def _column_terms(matmul: Matmul, matrix: Matrix | None, n: int) -> Value:
+def _column_terms(matmul: Matmul, matrix: Matrix | None, n: int) -> ColumnTerms:
     """What is the same for a whole column is applied once, after the sum over K:
 
     sum((code - zero) * scale * weight)  =  scale * (sum(code * weight) - zero * sum(weight))
     """
     if matrix and matrix.codes.is_meta:  # a dry run
-        return UNUSED
+        return ColumnTerms(UNUSED, (0, 0, 0, 0))
 
     def padded(column: torch.Tensor) -> torch.Tensor:
         by_group = column.expand(matmul.groups * n).view(matmul.groups, n)
@@ -243,5 +253,11 @@ def _column_terms(matmul: Matmul, matrix: Matrix | None, n: int) -> Value:
         if not isinstance(scale, Value) and not isinstance(zero, Value):
             factors *= scale
             biases -= factors * weight_sums * zero
-    by_quad = [each.view(-1, 4) for each in (factors, biases, weight_sums)]
-    return constant(torch.stack(by_quad, 1).float())
+    factors, biases = _one_quad_if_all_alike(factors), _one_quad_if_all_alike(biases)
+    first_bias, first_sum = len(factors) // 4, (len(factors) + len(biases)) // 4
+    layout = int(len(factors) > 4), int(len(biases) > 4), first_bias, first_sum
+    return ColumnTerms(constant(torch.cat([factors, biases, weight_sums]).float()), layout)
+
+
+def _one_quad_if_all_alike(terms: torch.Tensor) -> torch.Tensor:
+    return terms[:4] if (terms == terms[:1]).all() else terms

@@ -23,6 +23,7 @@ from vkq.backend.ir.views import (
 from vkq.backend.operations.assembly import Index, Scatter
 from vkq.backend.operations.attention import MAX_VALUE_WIDTH, Append, Attention
 from vkq.backend.operations.normalize import Norm, Normalize
+from vkq.backend.operations.packed_rows import CODES, PackRows, with_tails
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.target.limits import MAX_BINDING_BYTES
 
@@ -53,7 +54,7 @@ def match_appending(flow: Dataflow, task: Task, attention: Attention) -> Appendi
     if key_write is None or value_write is None or attention.key.storage is attention.value.storage:
         return None
     (key, position), (value, value_position) = key_write, value_write
-    query = _match_query(flow, task, attention.query) if key.rotation else _Heads(attention.query)
+    query = _match_rotated(flow, task, attention.query) if key.rotation else _Heads(attention.query)
     if query is None or value.rotation or not _is_same_position(position, value_position):
         return None
     if not all(map(same_places, query.rotation, key.rotation)):
@@ -79,6 +80,7 @@ def _match_cache_write(
     if found is None or cache.storage not in flow.graph.aliases or flow.readers(cache) != [reader]:
         return None
     task, scatter = found
+    cache = with_tails(cache)
     order = dimension_order(cache, task.result)
     index = scatter.index
     # The places, the index if there is one, what is written, and its angles if it is rotated.
@@ -94,7 +96,22 @@ def _match_cache_write(
     if index:
         index = replace(index, positions=known.pop(0))
     heads, position = _heads(known, task), _position_of(places, cache, index)
+    if heads and cache.format == CODES:
+        heads = _before_packing(flow, heads)
     return None if heads is None or position is None else (heads, position)
+
+
+def _before_packing(flow: Dataflow, packed: _Heads) -> _Heads | None:
+    found = flow.producer(packed.source, PackRows)
+    if found is None or flow.only_reader(packed.source) not in packed.tasks:
+        return None
+    task, pack = found
+    order = dimension_order(packed.source, task.result)
+    if order is None:
+        return None
+    source = permute(pack.source, order)
+    heads = _match_rotated(flow, task, source) or _Heads(source)
+    return replace(heads, tasks=(*heads.tasks, task, *packed.tasks))
 
 
 def _position_of(places: Value, cache: Value, index: Index | None) -> Index | Size | None:
@@ -135,15 +152,15 @@ def _heads(views: list[Value], task: Task) -> _Heads | None:
     return _Heads(source, (task,), rotation)
 
 
-def _match_query(flow: Dataflow, reader: Task, query: Value) -> _Heads | None:
-    found = flow.producer(query, Pointwise)
-    if found is None or flow.only_reader(query) is not reader:
+def _match_rotated(flow: Dataflow, reader: Task, heads: Value) -> _Heads | None:
+    found = flow.producer(heads, Pointwise)
+    if found is None or flow.only_reader(heads) is not reader:
         return None
     task, pointwise = found
     rotation, result = match_rotation(pointwise.term), without_halves(task.result)
-    if rotation is None or result is None or result.shape[-1] != query.shape[3]:
+    if rotation is None or result is None or result.shape[-1] != heads.shape[3]:
         return None
-    seen = see_through(query, result, rotation) if query.strides[3] == 1 else None
+    seen = see_through(heads, result, rotation) if heads.strides[3] == 1 else None
     return _heads(seen, task) if seen else None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vkq.backend.fusion.narrow_caches import is_kv_cache
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import FLOAT32, HALF
 from vkq.backend.ir.operation import Operation, Task
@@ -15,6 +16,7 @@ from vkq.backend.operations.attention import Attention
 from vkq.backend.operations.conversion import Quantize
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.normalize import Normalize
+from vkq.backend.operations.packed_rows import PackRows
 from vkq.backend.operations.pointwise import Elementwise, Pointwise
 from vkq.backend.operations.reduce import Reduce
 from vkq.backend.operations.window import Mode, Window
@@ -43,7 +45,7 @@ def narrow_activations(flow: Dataflow) -> None:
         if _is_layer(operation) or any(_carries(each, activations) for each in _data_of(operation)):
             results = _float_results(task)
             activations |= {each.storage for each in results}
-            if isinstance(operation, Scatter) and _is_kv_cache(flow, task, operation):
+            if isinstance(operation, Scatter) and is_kv_cache(flow, task, operation, FLOAT32):
                 _narrow([operation.base, task.result])
             elif all(_can_narrow(flow, task, each) for each in results):
                 _narrow(results)  # a product's several results have one format
@@ -83,7 +85,7 @@ def _data_of(operation: Operation) -> list[Value]:
             return [operation.source, *weight, *loads(operation.epilogue)]
         case Attention():
             return [operation.query, operation.key, operation.value]
-        case Gather() | Quantize() | Reduce():
+        case Gather() | Quantize() | Reduce() | PackRows():
             return [operation.source]
     return []
 
@@ -114,30 +116,6 @@ def _can_narrow(flow: Dataflow, writer: Task, result: Value) -> bool:
 
 def _views_of(result: Value, operands: tuple[Value, ...]) -> Iterator[Value]:
     return (each for each in operands if each.storage is result.storage)
-
-
-def _is_kv_cache(flow: Dataflow, task: Task, scatter: Scatter) -> bool:
-    """A state that only this scatter changes, and only attention reads."""
-    base, result = scatter.base, task.result
-    is_state = any(
-        state.value.storage is base.storage
-        and state.updated is not None
-        and state.updated.storage is result.storage
-        for state in flow.graph.states
-    )
-    is_output = any(
-        isinstance(port.value, Value) and port.value.storage is result.storage
-        for port in flow.graph.outputs
-    )
-    readers = [each.operation for each in flow.readers(result)]
-    return (
-        is_state
-        and not is_output
-        and base.format == result.format == FLOAT32
-        and flow.readers(base) == [task]
-        and bool(readers)
-        and all(isinstance(each, Attention) for each in readers)
-    )
 
 
 def _narrow_source(flow: Dataflow, task: Task, matmul: Matmul, copies: dict[Value, Value]) -> None:

@@ -7,7 +7,8 @@ import torch
 from vkq.backend.fusion.constant_weights import linear_matrix
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import FLOAT32
-from vkq.backend.ir.values import Value
+from vkq.backend.ir.values import Value, compact_floats
+from vkq.backend.ir.views import unsqueeze
 from vkq.backend.operations.codebook import DecodeCodebook
 from vkq.backend.operations.conversion import Dequantize
 from vkq.backend.operations.lookup import Codebooks, EmbeddingTable, Layout, Lookup, Scaling
@@ -40,7 +41,9 @@ def _table_behind(flow: Dataflow, rows: Value) -> EmbeddingTable:
         return _coded_table(flow, rows) or EmbeddingTable(rows, rows.shape[1])
     codes, (height, width) = dequantize.source, dequantize.blocks.block
     coded = _coded_table(flow, codes) if codes.format == FLOAT32 else None
-    scaling = Scaling(dequantize.scale, dequantize.zero_point, (height, width))
+    scale = dequantize.scale
+    scale = compact_floats(scale) if isinstance(scale, Value) else scale
+    scaling = Scaling(scale, dequantize.zero_point, (height, width))
     return replace(coded or EmbeddingTable(codes, rows.shape[1]), scaling=scaling)
 
 
@@ -64,11 +67,15 @@ def _tied_table(flow: Dataflow, rows: Value) -> EmbeddingTable | None:
     scales, zeros, scaling = tied.packed_scales, tied.packed_zeros, None
     if scales or zeros:
         scaling = Scaling(scales or 1.0, zeros or 0, block=(1, columns // tied.groups))
+    entries, codebooks = tied.packed_codebook, None
+    if entries:
+        codebooks = Codebooks(unsqueeze(entries, -1), (len(tied.codes), columns))
     return EmbeddingTable(
         tied.packed,
         columns,
         tied.format,
         Layout.PANELS,
+        codebooks=codebooks,
         scaling=scaling,
         panel_rows=len(tied.codes),
     )
@@ -80,7 +87,7 @@ def _equal_linear_weight(flow: Dataflow, rows: Value) -> Matrix | None:
     weights = [matmul.weight for _, matmul in flow.each(Matmul)]
     alike = [each for each in weights if isinstance(each, Matrix) and each.codes.shape == (n, 1, k)]
     own = linear_matrix(flow, rows) if alike and rows.dtype.is_floating_point else None
-    if own is None or own.codes.is_meta or own.codebook is not None or not own.has_whole_zeros:
+    if own is None or own.codes.is_meta or not own.has_whole_zeros:
         return None
     return next((matrix for matrix in alike if _are_equal(matrix, own)), None)
 

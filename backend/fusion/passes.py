@@ -8,7 +8,9 @@ from vkq.backend.fusion.elementwise import fuse_elementwise
 from vkq.backend.fusion.grouped_heads import share_key_heads
 from vkq.backend.fusion.half_precision import narrow_activations
 from vkq.backend.fusion.in_place import scatter_in_place
+from vkq.backend.fusion.integer_products import fuse_integer_products
 from vkq.backend.fusion.lookups import fuse_lookups
+from vkq.backend.fusion.narrow_caches import read_narrow_caches
 from vkq.backend.fusion.norms import fuse_rms_norms
 from vkq.backend.fusion.odd_channels import pad_odd_channels
 from vkq.backend.fusion.padding import fold_padding
@@ -27,10 +29,12 @@ PASSES: tuple[Pass, ...] = (
     # These look for the patterns that PyTorch's decompositions leave.
     fuse_rms_norms,
     share_key_heads,
+    read_narrow_caches,
     fold_padding,
     # These let kernels read codes, and take the products to their final form.
     absorb_weights,
     absorb_quantized_inputs,
+    fuse_integer_products,
     fuse_row_quantization,
     fold_column_affine,
     join_siblings,

@@ -11,7 +11,7 @@ from vkq.backend.ir.terms import arguments_of
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import reshaped, same_places, see_through, select
 from vkq.backend.operations.blocks import Blocks
-from vkq.backend.operations.choose import ChooseQParams
+from vkq.backend.operations.choose import ChooseQParams, Formula, Rule
 from vkq.backend.operations.conversion import Quantize, Rounding
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.normalize import MAX_COLUMNS, Norm, Normalize, RowQuantization
@@ -43,7 +43,7 @@ def fuse_row_quantization(flow: Dataflow) -> None:
         products = {
             reader: matmul
             for reader in flow.readers(codes)
-            if (matmul := _reading_pairs(reader, quantize, codes, pairs))
+            if (matmul := _reading_pairs(reader, quantize, quantization.rule, codes, pairs))
         }
         if len(products) < len(flow.readers(codes)):
             continue
@@ -99,7 +99,9 @@ def _chooser(flow: Dataflow, qparam: object, which: int) -> Task | None:
     return chosen[0] if chosen and chosen[0].results[which].storage is qparam.storage else None
 
 
-def _reading_pairs(reader: Task, quantize: Quantize, codes: Value, pairs: Value) -> Matmul | None:
+def _reading_pairs(
+    reader: Task, quantize: Quantize, rule: Rule, codes: Value, pairs: Value
+) -> Matmul | None:
     """The reader with its scaling from `pairs`, if it is a product that undoes this quantize."""
     matmul = reader.operation
     if not isinstance(matmul, Matmul) or matmul.scaling is None or matmul.geometry:
@@ -118,6 +120,8 @@ def _reading_pairs(reader: Task, quantize: Quantize, codes: Value, pairs: Value)
 
     scale = from_pairs(matmul.scaling[_SCALE], quantize.scale, _SCALE)
     zero = from_pairs(matmul.scaling[_ZERO], quantize.zero_point, _ZERO)
+    if scale and rule.formula == Formula.SYMMETRIC and matmul.scaling[_ZERO] == rule.fixed_zero:
+        zero = replace(scale, offset=scale.offset + _ZERO)  # every pair has that number
     return replace(matmul, scaling=(scale, zero)) if scale and zero else None
 
 

@@ -56,7 +56,8 @@ def _can_join(layer: _Layer) -> bool:
         result.format == FLOAT32 and result.has_order([0, 1]) and is_multiple(result.shape[1], 4)
     )
     is_small = max(result.storage.capacity, layer.matrix.codes.nbytes) < _MAX_BYTES
-    return is_linear and writes_float_quads and is_small and layer.matrix.codebook is None
+    has_own_codebooks = layer.matrix.codebook is not None and not layer.matrix.byte_codebook
+    return is_linear and writes_float_quads and is_small and not has_own_codebooks
 
 
 def _is_quantized_per_tensor(flow: Dataflow, result: Value) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 
 from vkq.backend.ir.formats import (
+    HALF,
     Format,
     format_of,
     integer_range,
@@ -200,6 +201,20 @@ def compact(value: Value) -> Value:
         return value
     stored = narrowest_format(*integer_range(data))
     return replace(value, storage=Storage(stored, value.storage.count, data))
+
+
+def compact_floats(value: Value) -> Value:
+    """Stores a float constant, such as scales, in 16 bits if it loses nothing there."""
+    data = value.storage.data
+    if data is None or data.is_meta or not data.is_floating_point():
+        return value
+    for dtype in (torch.bfloat16, torch.half):
+        if ((narrow := data.to(dtype)) == data).all():
+            # A GPU decodes fp16 in one instruction, but may then flush a subnormal.
+            is_normal = (narrow.abs() >= torch.finfo(dtype).tiny) | (narrow == 0)
+            stored = HALF if dtype == torch.half and is_normal.all() else format_of(dtype)
+            return replace(value, storage=Storage(stored, value.storage.count, narrow))
+    return value
 
 
 def spans(count: Size, length: int = BINDING_ELEMENTS) -> Iterator[tuple[int, Size]]:

@@ -16,7 +16,8 @@ MAX_VALUE_WIDTH = 256  # a thread of the smallest team then keeps 32 quads of su
 class Attention(Operation):
     """softmax(query @ key.T * scale + mask) @ value
 
-    Views are [batch, heads, tokens, width]. Keys and values may have fewer heads.
+    Views are [batch, heads, tokens, width]. Keys and values may have fewer heads. If they are
+    bytes, they are the codes of packed rows, whose scales and offsets follow them.
     """
 
     query: Value

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from vkq.backend.ir.operation import Operation
 from vkq.backend.ir.sizes import Shape
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.epilogue import WithColumnAffine
@@ -40,3 +41,11 @@ class Matmul(WithColumnAffine):
         if isinstance(self.weight, Matrix):
             n = sum((result.shape[1] for result in results), start=0)
             yield tuple(self.weight.codes.shape), (n, 1, k)
+
+
+@dataclass(frozen=True)
+class IntegerMatmul(Operation):
+    """Bytes of [M, K] times the transpose of bytes of [N, K], exactly, in int32."""
+
+    source: Value
+    weight: Value

@@ -10,7 +10,7 @@ from math import gcd, nan
 import torch
 
 from vkq.backend.ir.formats import Format, Kind, format_of, integer_range, narrowest_format
-from vkq.backend.ir.values import Value, compact, constant
+from vkq.backend.ir.values import Value, compact, compact_floats, constant
 
 PANEL = 32
 _SLAB = 64 * PANEL  # columns to work on at a time, which bounds the memory that export needs
@@ -100,7 +100,22 @@ class Matrix:
     def kind(self) -> object:
         """Matrices of one kind can be joined."""
         tables = [None if t is None else (t.dtype, t.shape[1]) for t in (self.scales, self.zeros)]
-        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, id(self.codebook)
+        codebook = self.byte_codebook or id(self.codebook)
+        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, codebook
+
+    @cached_property
+    def byte_codebook(self) -> tuple[int, ...] | None:
+        """The entries, if 4-bit codes stand for int8 values. Kernels then see int8 weights."""
+        book = self.codebook
+        if book is None or book.is_meta or book.shape != (1, 1, 16) or self.format.bits != 4:
+            return None
+        is_whole_packets = self.codes.shape[2] % codes_per_packet(4) == 0  # no code pads with zero
+        are_bytes = torch.equal(book, book.round().clamp(-128, 127))
+        return tuple(book.flatten().int().tolist()) if is_whole_packets and are_bytes else None
+
+    @property
+    def decoded_format(self) -> Format:
+        return format_of(torch.int8) if self.byte_codebook else self.format
 
     @staticmethod
     def join(parts: Sequence[Matrix]) -> Matrix:
@@ -167,7 +182,9 @@ class Matrix:
 
     @cached_property
     def packed_scales(self) -> Value | None:
-        return None if self.scales is None else constant(panels(_narrowed(self.scales)))
+        return (
+            None if self.scales is None else compact_floats(constant(panels(self.scales.float())))
+        )
 
     @cached_property
     def packed_zeros(self) -> Value | None:
@@ -176,6 +193,14 @@ class Matrix:
     @cached_property
     def packed_codebook(self) -> Value | None:
         return None if self.codebook is None else constant(self.codebook)
+
+    @cached_property
+    def codebook_of_pairs(self) -> Value | None:
+        """For each byte of two codes, their entries: one in byte 0 of a word, and one in byte 2."""
+        if self.byte_codebook is None:
+            return None
+        entries = torch.tensor(self.byte_codebook, dtype=torch.int32) & 0xFF
+        return constant(entries[:, None] << 16 | entries)
 
     def column_sums(self) -> torch.Tensor:
         """Of the weights as a kernel decodes them, in fp64."""
@@ -230,14 +255,6 @@ def panels(table: torch.Tensor) -> torch.Tensor:
     """From [columns, words] to [panels, words * PANEL]."""
     padded = torch.cat([table, table.new_zeros(-len(table) % PANEL, table.shape[1])])
     return torch.unflatten(padded, 0, (-1, PANEL)).transpose(1, 2).flatten(1)
-
-
-def _narrowed(scales: torch.Tensor) -> torch.Tensor:
-    """Scales that came from a half-precision model lose nothing in 16 bits."""
-    if scales.is_meta:
-        return scales
-    exact = (h for d in (torch.bfloat16, torch.half) if ((h := scales.to(d)) == scales).all())
-    return next(exact, scales.float())
 
 
 def _centred(

@@ -54,21 +54,24 @@ class _NextToken(nn.Module):
     keys: Tensor
     values: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, is_int8: bool = False) -> None:
         super().__init__()
-        self.register_buffer("keys", randn(1, 2, 96, 32))
-        self.register_buffer("values", randn(1, 2, 96, 32))
+        self._pack = torch.ops.vkq.pack_rows if is_int8 else nn.Identity()
+        self._unpack = torch.ops.vkq.unpack_rows if is_int8 else nn.Identity()
+        self.register_buffer("keys", self._pack(randn(1, 2, 96, 32)))
+        self.register_buffer("values", self._pack(randn(1, 2, 96, 32)))
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, angles: Tensor, position: Tensor) -> Tensor:
         def rotated(x: Tensor) -> Tensor:
             return x * angles.cos() + torch.cat([-x[..., 16:], x[..., :16]], -1) * angles.sin()
 
         # The running sums stand for the projections.
-        self.keys[:, :, position] = rotated(k.cumsum(1))
-        self.values[:, :, position] = v.cumsum(1)
+        self.keys[:, :, position] = self._pack(rotated(k.cumsum(1)))
+        self.values[:, :, position] = self._pack(v.cumsum(1))
         mask = torch.arange(96) <= position[:, None]
         attend = functional.scaled_dot_product_attention
-        return attend(rotated(q.cumsum(1)), self.keys, self.values, mask, enable_gqa=True)
+        keys, values = self._unpack(self.keys), self._unpack(self.values)
+        return attend(rotated(q.cumsum(1)), keys, values, mask, enable_gqa=True)
 
 
 def _plain(name: str, function: Callable[..., Any], *args: Tensor, tolerance: float = 0) -> Case:
@@ -148,7 +151,7 @@ def _tables() -> Iterator[Case]:
 
 def _layers() -> Iterator[Case]:
     rows = ({0: Dim("rows", max=64)},)
-    for scheme in ["float", *recipes.SCHEMES]:
+    for scheme in ["float", "4w", "8w", "8da4w", "8da8w", "8da5w", "codebook4"]:
         linear: nn.Module = nn.Sequential(nn.Linear(128, 72), nn.GELU())
         linear = linear if scheme == "float" else recipes.quantize(linear, scheme)
         calls = [(randn(count, 128),) for count in (37, 1)]
@@ -171,6 +174,8 @@ def _layers() -> Iterator[Case]:
         torch.tensor([70]),
     )
     yield Case("next_token", _NextToken(), [token], _SUMS)
+    yield Case("next_token_int8", _NextToken(is_int8=True), [token], 0.005)
+    yield _plain("packed_rows", torch.ops.vkq.pack_rows, randn(3, 7, 32))
 
 
 def _others() -> Iterator[Case]:

@@ -53,27 +53,59 @@ void prepare_heads(uvec4 queries_at, uint batch, uint key_head) {
   barrier();
 }
 
-// The new key and value as the caches will hold them.
-uvec4 new_key_fields(uint quad) { return encode_floats(new_heads[NEW_KEY * KEY_QUADS + quad], KEY_FORMAT); }
+// The new key and value, as the caches will hold them.
+struct NewRows {
+  uint value_at;
+  RowCoding key;  // these two only for packed rows
+  RowCoding value;
+};
 
-uvec4 new_value_fields(uint batch, uint key_head, uint quad) {
-  uint at = address(new_value_view, uvec3(batch, key_head, 0u)) / 4u;
-  return encode_floats(query_floats(at + quad), VALUE_FORMAT);
+vec4 new_key_quad(uint quad) { return new_heads[NEW_KEY * KEY_QUADS + quad]; }
+
+NewRows new_rows(uint batch, uint key_head) {
+  RowCoding none = RowCoding(vec2(0.0), 0.0);
+  NewRows rows = NewRows(address(new_value_view, uvec3(batch, key_head, 0u)) / 4u, none, none);
+  if (KEY_FORMAT == PACKED_ROWS) {
+    RowRange range = range_of_quad(new_key_quad(0u));
+    for (uint quad = 1u; quad < KEY_QUADS; ++quad) range = widened(range, new_key_quad(quad));
+    rows.key = coding_of(range);
+  }
+  if (VALUE_FORMAT == PACKED_ROWS) {
+    RowRange range = range_of_quad(query_floats(rows.value_at));
+    for (uint quad = 1u; quad < value_width; ++quad) range = widened(range, query_floats(rows.value_at + quad));
+    rows.value = coding_of(range);
+  }
+  return rows;
 }
 
-void write_caches(uvec3 position) {
-  for (uint quad = gl_LocalInvocationID.x; quad < KEY_QUADS; quad += gl_WorkGroupSize.x) {
-    key_store(address(key_view, position) / 4u + quad, new_key_fields(quad));
-  }
-  for (uint quad = gl_LocalInvocationID.x; quad < value_width; quad += gl_WorkGroupSize.x) {
-    value_store(address(value_view, position) / 4u + quad, new_value_fields(position.x, position.y, quad));
-  }
+uvec4 cached_fields(vec4 x, RowCoding coding, uint format) {
+  return format == PACKED_ROWS ? row_codes(x, coding) : encode_floats(x, format);
 }
 
-vec4 products_with_new_key() {
+uvec4 new_key_fields(NewRows rows, uint quad) { return cached_fields(new_key_quad(quad), rows.key, KEY_FORMAT); }
+
+uvec4 new_value_fields(NewRows rows, uint quad) {
+  return cached_fields(query_floats(rows.value_at + quad), rows.value, VALUE_FORMAT);
+}
+
+void write_caches(NewRows rows, uvec3 position) {
+  uint key_at = address(key_view, position) / 4u, value_at = address(value_view, position) / 4u;
+  uint place = gl_LocalInvocationID.x;
+  for (uint quad = place; quad < KEY_QUADS; quad += gl_WorkGroupSize.x) {
+    key_store(key_at + quad, new_key_fields(rows, quad));
+  }
+  for (uint quad = place; quad < value_width; quad += gl_WorkGroupSize.x) {
+    value_store(value_at + quad, new_value_fields(rows, quad));
+  }
+  if (place >= 2u) return;
+  if (KEY_FORMAT == PACKED_ROWS) key_words[key_at + KEY_QUADS + place] = floatBitsToUint(rows.key.tail[place]);
+  if (VALUE_FORMAT == PACKED_ROWS) value_words[value_at + value_width + place] = floatBitsToUint(rows.value.tail[place]);
+}
+
+vec4 products_with_new_key(NewRows rows) {
   vec4 products = vec4(0.0);
   for (uint quad = 0u; quad < KEY_QUADS; ++quad) {
-    vec4 k = decode_floats(new_key_fields(quad), KEY_FORMAT);
+    vec4 k = with_tail(decode_floats(new_key_fields(rows, quad), KEY_FORMAT), rows.key.tail, KEY_FORMAT);
     EACH_SLOT products[s] += dot(new_heads[s * KEY_QUADS + quad], k);
   }
   return products;

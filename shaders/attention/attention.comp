@@ -16,6 +16,7 @@
 #include "tensors.glsl"
 #include "double_float.glsl"
 #include "math.glsl"
+#include "packed_rows.glsl"
 #include "parameters.glsl"
 
 const uint FEWEST_SPLIT_KEYS = 32;
@@ -135,11 +136,15 @@ Keys keys_of(Work work, uvec2 range) {
   return Keys(first, min(first + share, range.y), skipped);
 }
 
+#define TAIL(cache, at) uintBitsToFloat(uvec2(cache##_words[at], cache##_words[at + 1u]))
+
 void score_keys(out vec4 scores[KEYS], Work work, Queries queries, Keys keys, uint base) {
   uint keys_at[KEYS];
+  vec2 tails[KEYS];
   EACH_KEY {
     uint key = key_numbered(keys, base + j * TEAM + member());
     keys_at[j] = address(key_view, uvec3(work.batch, work.key_head, key)) / 4u;
+    tails[j] = KEY_FORMAT == PACKED_ROWS ? TAIL(key, keys_at[j] + KEY_QUADS) : vec2(0.0);
     scores[j] = vec4(0.0);
   }
   [[dont_unroll]] for (uint first = 0u; first < KEY_QUADS; first += UNROLLED_QUADS) {
@@ -147,7 +152,7 @@ void score_keys(out vec4 scores[KEYS], Work work, Queries queries, Keys keys, ui
       vec4 q[4];
       EACH_SLOT q[s] = query_quad_of(queries, s, quad);
       EACH_KEY {
-        vec4 k = key_floats(keys_at[j] + quad);
+        vec4 k = with_tail(key_floats(keys_at[j] + quad), tails[j], KEY_FORMAT);
         [[unroll]] for (uint i = 0u; i < 4u; ++i) {
           scores[j] = fma(vec4(q[0][i], q[1][i], q[2][i], q[3][i]), vec4(k[i]), scores[j]);
         }
@@ -174,8 +179,9 @@ void add_values(inout vec4 sums[4][OWNED], Work work, Keys keys, uint base) {
     [[unroll]] for (uint j = 0u; j < UNROLLED_KEYS; ++j) {
       vec4 weights = tile_weights[team() * TILE_KEYS + first + j];
       uint at = values_at + key_numbered(keys, base + first + j) * (value_view.z / 4u);
+      vec2 tail = VALUE_FORMAT == PACKED_ROWS ? TAIL(value, at + value_width) : vec2(0.0);
       EACH_OWNED {
-        vec4 v = value_floats(at + min(owned_quad(o), value_width - 1u));
+        vec4 v = with_tail(value_floats(at + min(owned_quad(o), value_width - 1u)), tail, VALUE_FORMAT);
         EACH_SLOT sums[s][o] = fma(vec4(weights[s]), v, sums[s][o]);
       }
     }
@@ -226,11 +232,12 @@ void attend_to_new_key(Work work, Queries queries) {
   // A position outside the caches fails the call, and leaves them as they are.
   uint position = min(new_position(work.batch), cache_length - 1u);
   bool is_valid = position == new_position(work.batch);
-  if (is_valid && work.stores && work.first_slot == 0u) write_caches(uvec3(work.batch, work.key_head, position));
-  vec4 scores = masked_scores(products_with_new_key(), queries, position, true);
+  NewRows rows = new_rows(work.batch, work.key_head);
+  if (is_valid && work.stores && work.first_slot == 0u) write_caches(rows, uvec3(work.batch, work.key_head, position));
+  vec4 scores = masked_scores(products_with_new_key(rows), queries, position, true);
   vec4 weights = weights_of(scores, scores);
   for (uint quad = member(); quad < value_width; quad += TEAM) {
-    vec4 v = decode_floats(new_value_fields(work.batch, work.key_head, quad), VALUE_FORMAT);
+    vec4 v = with_tail(decode_floats(new_value_fields(rows, quad), VALUE_FORMAT), rows.value.tail, VALUE_FORMAT);
     EACH_SLOT store(work, s, quad, v * weights[s], scores[s], weights[s]);
   }
 }

@@ -16,10 +16,10 @@
 #endif
 #include "parts.glsl"
 
-layout(constant_id = 27) const uint SLAB_QUADS = 4;
-layout(constant_id = 28) const uint MATRIX_M = 16;
-layout(constant_id = 29) const uint MATRIX_N = 16;
-layout(constant_id = 30) const uint MATRIX_K = 16;
+layout(constant_id = 28) const uint SLAB_QUADS = 4;
+layout(constant_id = 29) const uint MATRIX_M = 16;
+layout(constant_id = 30) const uint MATRIX_N = 16;
+layout(constant_id = 31) const uint MATRIX_K = 16;
 const uint TILE_M = 4u * MATRIX_M;
 const uint TILE_N = 4u * MATRIX_N;
 

@@ -31,8 +31,9 @@ layout(constant_id = 22) const uint SCALE_FORMAT = 0;
 layout(constant_id = 23) const uint ZERO_FORMAT = 0;
 layout(constant_id = 24) const uint CODEBOOK_FORMAT = 0;
 layout(constant_id = 25) const uint UNPACKING = 0;
+layout(constant_id = 26) const bool LOOKS_UP_BYTES = false;  // 4-bit codes stand for int8 weights
 
-layout(constant_id = 26) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
+layout(constant_id = 27) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
 
 layout(binding = 8) uniform parameters {
   uint batch_count;
@@ -63,6 +64,7 @@ layout(binding = 8) uniform parameters {
   uvec4 segment_starts;
   uvec4 segment_widths;
   uvec4 segment_offsets;
+  uvec4 column_layout;  // the steps of the factors and the biases; the first bias and the first sum
 
   EPILOGUE_PARAMETERS
 };

@@ -8,8 +8,8 @@
 
 #include "parts.glsl"
 
-layout(constant_id = 27) const uint SLAB_QUADS = 1;
-layout(constant_id = 28) const uint TILE_M = 1;
+layout(constant_id = 28) const uint SLAB_QUADS = 1;
+layout(constant_id = 29) const uint TILE_M = 1;
 const uint TILE_N = THREADS_N * COLUMN_QUADS * 4u;
 
 shared Operand source_slab[SLAB_QUADS * TILE_M];                // [quad of K][row]

@@ -2,7 +2,9 @@
 
 const uint WEIGHT_BITS = BITS(WEIGHT_FORMAT);
 const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT;
-const uint QUADS_PER_PACKET = PACKET_QUADS(WEIGHT_BITS);
+const uint STORED_BITS = LOOKS_UP_BYTES ? 4u : WEIGHT_BITS;
+const uint QUADS_PER_PACKET = PACKET_QUADS(STORED_BITS);
+const uint STORED_WORDS = PACKET_WORDS(STORED_BITS);  // of a packet
 const uint EACH_BYTE = 0x01010101u;
 
 // Ways from a signed code to a float. They give the same number, at different costs.
@@ -44,15 +46,27 @@ Columns columns_at(uint batch, uint column, uint nth) {
 
 // In a convolution, the taps' packets follow each other.
 Columns columns_of_tap(Columns columns, uint tap) {
-  columns.first_quad += tap * chunks * CHUNK_PACKETS * PACKET_WORDS(WEIGHT_BITS) * (PANEL / 4u);
+  columns.first_quad += tap * chunks * CHUNK_PACKETS * STORED_WORDS * (PANEL / 4u);
   return columns;
+}
+
+// From two quads of 4-bit codes to two quads of bytes. A byte of the codes holds one of each quad,
+// and its entry in the table has their two values, 16 bits apart.
+uvec2 looked_up(uint codes) {
+  uint front = table_words[codes & 0xFFu] | table_words[codes >> 8 & 0xFFu] << 8;
+  uint back = table_words[codes >> 16 & 0xFFu] | table_words[codes >> 24] << 8;
+  return uvec2(bitfieldInsert(front, back, 16, 16), bitfieldInsert(back, front >> 16, 0, 16));
 }
 
 Packet load_packet(Columns columns, uint index) {
   Packet packet;
-  [[unroll]] for (uint i = 0u; i < PACKET_WORDS(WEIGHT_BITS); ++i) {
-    uint word = index * PACKET_WORDS(WEIGHT_BITS) + i;
-    packet.words[i] = weight_quads[columns.first_quad + word * (PANEL / 4u)];
+  [[unroll]] for (uint i = 0u; i < STORED_WORDS; ++i) {
+    packet.words[i] = weight_quads[columns.first_quad + (index * STORED_WORDS + i) * (PANEL / 4u)];
+  }
+  if (LOOKS_UP_BYTES) EACH_LANE {
+    uvec2 quads = looked_up(packet.words[0][i]);
+    packet.words[0][i] = quads.x;
+    packet.words[1][i] = quads.y;
   }
   return packet;
 }
@@ -87,7 +101,7 @@ uvec4 codes_as_bytes(Packet packet, uint quad) {
 #define CODE_BIAS (1u << (WEIGHT_BITS - 1u))
 
 Packet with_unsigned_codes(Packet packet) {
-  [[unroll]] for (uint word = 0u; word < PACKET_WORDS(WEIGHT_BITS); ++word) {
+  [[unroll]] for (uint word = 0u; word < QUADS_PER_PACKET * WEIGHT_BITS / 8u; ++word) {
     uint top_bits = 0u;
     [[unroll]] for (uint bit = 0u; bit < 8u; ++bit) {
       if ((word * 8u + bit + 1u) % WEIGHT_BITS == 0u) top_bits |= EACH_BYTE << bit;

@@ -63,9 +63,14 @@ uvec4 blocks_of(uint row, uvec4 column, uvec4 sizes, uint per_row) {
   return quotient(row, sizes.xy) * per_row + column;
 }
 
+uvec4 fields_in_panels(uint row, uint quad) {
+  return panel_fields(table_offset / 32u, row, row_bits / (32u * PANEL), quad);
+}
+
 vec4 entries_of(uint row, uint start, uvec4 column) {
   uvec4 position = column / WIDTH;
-  uvec4 codes = uvec4(decode_ints(table_fields(start, position), TABLE_FORMAT));
+  uvec4 fields = LAYOUT == PANELS ? fields_in_panels(row, column.x / 4u) : table_fields(start, position);
+  uvec4 codes = uvec4(decode_ints(fields, TABLE_FORMAT));
   codes += (codes >> 31) * ENTRIES;
   if (any(greaterThanEqual(codes, uvec4(ENTRIES)))) report(code_fault);
   uvec4 books = blocks_of(row, position, codebook_blocks, codebooks_per_row);
@@ -107,8 +112,7 @@ void main() {
     vec4 codes = vec4(ivec4(table_fields(start, column)));
     words = floatBitsToUint(exact_fma(affine.x, codes, vec4(affine.y)));
   } else if (LAYOUT == PANELS) {
-    uvec4 fields = panel_fields(table_offset / 32u, row, row_bits / (32u * PANEL), quad);
-    words = floatBitsToUint(decode_floats(fields, TABLE_FORMAT));
+    words = floatBitsToUint(decode_floats(fields_in_panels(row, quad), TABLE_FORMAT));
   } else if (SCALED) {
     vec4 codes = decode_floats(table_fields(start, column), TABLE_FORMAT);
     words = floatBitsToUint(CODE_BIAS == 0 ? codes : codes - float(CODE_BIAS));

@@ -36,6 +36,22 @@ def linear(batch, x, matrix, bias=None):
     batch.expect(*both(batch, aten.linear, x, matrix, bias), f"{matrix[1].shape}")
 
 
+def test_a_codebook_of_bytes_multiplies_as_int8(every_path):
+    batch, entries = Batch(), codes([16]).float().view(16, 1, 1)
+    decode = torch.ops.vkq.dequantize_scaled_codebook
+    for rows, depth, columns in [(1, 544, 33), (70, 96, 132)]:
+        stored = codes([columns, depth], torch.uint8, 0, 15)
+        tables = Const(entries), Const(scales(columns, depth // 32, 1).half().float())
+        x, matrix = (
+            torch.randn(rows, depth),
+            both(batch, decode, Const(stored), *tables, torch.float32),
+        )
+        linear(batch, dynamic(batch, x), matrix)
+        linear(batch, x, matrix)
+    batch.check(assert_close)
+    assert all("matmul" in name for name in used_kernels(batch) - {"normalize"})
+
+
 def test_sizes_around_every_tile_edge(every_path):
     batch = Batch()
     for rows, depth, columns in [

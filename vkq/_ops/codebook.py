@@ -62,8 +62,9 @@ def dequantize_scaled_codebook(
     codes: torch.Tensor, codebook: torch.Tensor, scales: torch.Tensor, dtype: torch.dtype
 ) -> torch.Tensor:
     """Each of the codebook's [entries, height, width] is a tile; scales are [rows, groups, 1]."""
-    tiles = codebook.float()[codes.long()].permute(0, 2, 1, 3)
-    groups = tiles.reshape(*scales.shape[:2], -1) * scales.float()
+    entries = codebook.float().index_select(0, codes.flatten().int())
+    tiles = entries.unflatten(0, codes.shape).permute(0, 2, 1, 3)
+    groups: torch.Tensor = tiles.reshape(*scales.shape[:2], -1) * scales.float()
     return groups.flatten(1).to(dtype)
 
 

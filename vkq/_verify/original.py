@@ -14,13 +14,13 @@ def compare_with_original(
     program: ExportedProgram,
     call: tuple[tuple[Any, ...], dict[str, Any]],
     expected: Any,
-    tolerance: float,
+    limit: float,
 ) -> Mismatch | None:
     """`expected` is the model's result for the call. This changes the program's buffers."""
     # The two may sum in different orders, so a quantized activation can round the other way.
     names = (name_of(node) for node in program.graph.nodes if node.op == "call_function")
     quantizes = any(".quantize_" in name for name in names)
-    limit = FLIPPED_CODE_DRIFT if quantizes else 10 * tolerance
+    limit = max(FLIPPED_CODE_DRIFT, limit) if quantizes else limit
     results = program.module()(*call[0], **call[1])
     pairs = zip(tree_leaves(results), tree_leaves(expected), strict=True)
     for index, (result, wanted) in enumerate(pairs):

@@ -15,6 +15,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map
 
+from vkq._ops.packed_rows import unpack_rows
 from vkq._verify.comparison import Expectation, difference, margin, relative_error, typical_size
 from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
@@ -127,6 +128,9 @@ class _DelegateWalk(ProgramWalk):
         if isinstance(output := self._outputs.get(n), torch.Tensor):
             readings.append(Reading(output, None))
         for reading in readings:
+            if any(name_of(each) == "vkq.pack_rows" for each in hidden):
+                result = self._compare_packed_rows(n, reading, result, precision)
+                continue
             expected = Expectation(result, alternatives, drift, self._floor(n, result))
             result = self._compare(n, reading, expected, precision)
         return result
@@ -157,6 +161,16 @@ class _DelegateWalk(ProgramWalk):
         count = max(result.numel(), 1) if name == "sum" else float("inf")
         sizes = (typical_size(each) * max(each.numel() / count / 4, 1) for each in operands)
         return 1e-6 * max(sizes, default=0.0)
+
+    def _compare_packed_rows(
+        self, node: Node, reading: Reading, expected: torch.Tensor, tolerance: float
+    ) -> torch.Tensor:
+        """By their values: the bytes of a scale differ wildly where its last bit does."""
+        values = Reading(unpack_rows(reading.tensor), reading.step)
+        self._compare(
+            node, values, Expectation(unpack_rows(expected), drift=self.tally.drift), tolerance
+        )
+        return reading.tensor
 
     def _compare(
         self, node: Node, reading: Reading, expected: Expectation, tolerance: float

@@ -10,12 +10,12 @@ from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import equal, product
-from vkq.backend.ir.values import Value
+from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import permute, reshaped, select, unsqueeze
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.conversion import dequantize
 from vkq.backend.operations.layouts import reshape
-from vkq.backend.operations.matmul import Matmul
+from vkq.backend.operations.matmul import IntegerMatmul, Matmul
 
 
 @lowers("aten.bmm")
@@ -35,6 +35,14 @@ def bmm(graph: Graph, x: Value, y: Value) -> Value:
 @lowers("aten.mm")
 def mm(graph: Graph, x: Value, y: Value) -> Value:
     return select(bmm(graph, unsqueeze(x, 0), unsqueeze(y, 0)), 0, 0)
+
+
+@lowers("aten._int_mm", keep_whole=True)
+def int_mm(graph: Graph, x: Value, y: Value) -> Value:
+    message = "the sizes {} and {} of a product must agree"
+    graph.require(equal(x.shape[1], y.shape[0]), message, x.shape[1], y.shape[0])
+    result = empty([x.shape[0], y.shape[1]], torch.int32)
+    return graph.compute(IntegerMatmul(x, permute(y, [1, 0])), result)
 
 
 @lowers("aten.addmm")

@@ -6,6 +6,10 @@
 #include <map>
 #include <thread>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "base/error.h"
 #include "vulkan/pipeline_cache.h"
 #include "vulkan/specialize.h"
@@ -141,6 +145,11 @@ std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
     device.pipelines().insert(key, pipelines[i]);
   });
   cache.save();
+#ifdef __GLIBC__
+  if (!missing.empty()) {
+    malloc_trim(0);  // or what the compiler has freed would stay resident beside the weights
+  }
+#endif
   for (size_t i = 0; i < requests.size(); ++i) {
     pipelines[i] = pipelines[firsts[i]];
   }
