@@ -1,8 +1,8 @@
 """From a model to a .pte in one call."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from executorch.exir import (
@@ -18,12 +18,15 @@ from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.whole_program import FoldedPartitioner, fold
 
+Model: TypeAlias = torch.nn.Module | ExportedProgram
+
 
 def export(
-    model: torch.nn.Module | ExportedProgram,
-    args: Sequence[Any] = (),
+    model: Model | Mapping[str, Model],
+    args: Sequence[Any] | Mapping[str, Sequence[Any]] = (),
     dynamic_shapes: Any = None,
     *,
+    constant_methods: Mapping[str, Any] | None = None,
     external_weights: str | None = None,
     own_kernels: bool = False,
     precision: str = "fp32",
@@ -31,36 +34,69 @@ def export(
 ) -> ExecutorchProgramManager:
     """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`.
 
+    For several methods, `model`, `args` and `dynamic_shapes` are dictionaries by method.
+    `constant_methods` names further ones that only return a value.
+
     It fails if an operator can run neither on the device nor in ExecuTorch's CPU kernels, unless
     `own_kernels` says that the application registers the missing ones. The other keywords are
     those of `VkqPartitioner`.
     """
-    if isinstance(args, torch.Tensor):
-        raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
-    if isinstance(model, ExportedProgram) and dynamic_shapes is not None:
-        raise ValueError("an ExportedProgram has its shapes already: pass no dynamic_shapes")
     partitioner = VkqPartitioner(external_weights=external_weights, precision=precision, gpus=gpus)
-    if not isinstance(model, ExportedProgram):
-        model = torch.export.export(
-            make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
-        )
-    pte = serialize(lower(model, partitioner), partitioner)
+    if isinstance(model, Mapping):
+        programs = _traced_methods(model, args or {}, dynamic_shapes or {})
+    else:
+        programs = {"forward": _traced(model, args, dynamic_shapes)}
+    if both := programs.keys() & (constant_methods or {}).keys():
+        raise ValueError(f"{min(both)!r} names both a method and a constant method")
+    pte = serialize(lower(programs, partitioner, constant_methods=constant_methods), partitioner)
     if not own_kernels:
         require_kernels(pte, partitioner.refusals)
     return pte
 
 
+def _traced(model: Model, args: Any, dynamic_shapes: Any) -> ExportedProgram:
+    if isinstance(args, torch.Tensor | Mapping):
+        raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
+    if not isinstance(model, ExportedProgram):
+        return torch.export.export(
+            make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
+        )
+    if dynamic_shapes is not None:
+        raise ValueError("an ExportedProgram has its shapes already: pass no dynamic_shapes")
+    return model
+
+
+def _traced_methods(
+    models: Mapping[str, Model], args: Any, dynamic_shapes: Any
+) -> dict[str, ExportedProgram]:
+    if not models:
+        raise ValueError("there is no method to export")
+    for noun, given in [("args", args), ("dynamic_shapes", dynamic_shapes)]:
+        if not isinstance(given, Mapping) or given.keys() - models.keys():
+            raise ValueError(f"{noun} must be a dictionary for the methods {', '.join(models)}")
+    return {
+        name: _traced(model, args.get(name, ()), dynamic_shapes.get(name))
+        for name, model in models.items()
+    }
+
+
 def lower(
-    program: ExportedProgram, partitioner: VkqPartitioner, etrecord: bool = False
+    programs: ExportedProgram | dict[str, ExportedProgram],
+    partitioner: VkqPartitioner,
+    etrecord: bool = False,
+    constant_methods: Mapping[str, Any] | None = None,
 ) -> EdgeProgramManager:
-    # The edge verifier rejects float8 and sub-byte tensors.
-    config = EdgeCompileConfig(_check_ir_validity=False)
+    programs = {"forward": programs} if isinstance(programs, ExportedProgram) else programs
     # An ETRecord must hold every node, for the Inspector.
-    if not etrecord and (folded := fold(program)):
-        sole = FoldedPartitioner(partitioner.delegation_spec)
-        return to_edge_transform_and_lower(folded, partitioner=[sole], compile_config=config)
+    folded = {} if etrecord else {name: fold(each) for name, each in programs.items()}
+    sole = FoldedPartitioner(partitioner.delegation_spec)
     return to_edge_transform_and_lower(
-        program, partitioner=[partitioner], compile_config=config, generate_etrecord=etrecord
+        {name: folded.get(name) or each for name, each in programs.items()},
+        partitioner={name: [sole if folded.get(name) else partitioner] for name in programs},
+        constant_methods=dict(constant_methods) if constant_methods else None,
+        # The edge verifier rejects float8 and sub-byte tensors.
+        compile_config=EdgeCompileConfig(_check_ir_validity=False),
+        generate_etrecord=etrecord,
     )
 
 

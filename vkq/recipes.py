@@ -4,15 +4,29 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from executorch.export import recipe_registry
 from torch.export import ExportedProgram
 from torch.nn import Embedding, Linear, Module
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
 import vkq_schemes
-from vkq._quantized_layers import has_float_rows, quantize_input, quantize_weight
-from vkq._static_int8 import with_observers
+from vkq._executorch_recipes import VkqRecipeProvider, VkqRecipeType
+from vkq._language.metadata import runner_metadata
+from vkq._language.texts import calibration_batch
+from vkq._quantize.calibration import Batch
+from vkq._quantize.layers import has_float_rows
+from vkq._quantize.model import Progress, Recipe, quantize_layers
+from vkq._quantize.static_int8 import with_observers
 
-__all__ = ["SCHEMES", "export_decoder", "quantize", "quantize_static"]
+__all__ = [
+    "SCHEMES",
+    "VkqRecipeType",
+    "calibration_tokens",
+    "decoder_metadata",
+    "export_decoder",
+    "quantize",
+    "quantize_static",
+]
 
 SCHEMES = tuple(vkq_schemes.SCHEMES)
 
@@ -23,31 +37,45 @@ def quantize(
     embeddings: bool = True,
     *,
     filter_fn: Callable[[Module, str], bool] | None = None,
+    calibration: Batch | None = None,
+    embedding_bits: int | None = None,
+    group_size: int | None = None,
+    search: bool = True,
+    progress: Progress | None = None,
 ) -> Module:
     """Quantizes linear layers and embeddings in place, and leaves quantized ones as they are.
 
-    4-bit weights have groups of 32; a layer whose rows have none gets 8 bits. `filter_fn` gets each
-    such layer and its dotted name, as torchao's does, and returns False to keep it in float.
+    Each group of weights gets the scale with the least error. `calibration` is one batch of the
+    model's inputs: with it, errors are weighed by what they do to a layer's results, and fed back.
+    `search=False` rounds to nearest instead, as torchao does. `filter_fn` gets each layer and its
+    dotted name, and returns False to keep it in float. `progress` gets the work done and its total.
     """
-    if scheme not in SCHEMES:
-        raise ValueError(f"unknown scheme {scheme!r}: use one of {', '.join(SCHEMES)}")
-    kinds = (Linear, Embedding) if embeddings else (Linear,)
+    _check_choice("scheme", scheme, SCHEMES)
+    if calibration is not None and not search:
+        raise ValueError("calibration needs search=True")
+    recipe = Recipe(
+        vkq_schemes.SCHEMES[scheme], embedding_bits, group_size, search, calibration is not None
+    )
     layers = {
         name: layer
         for name, layer in model.named_modules()
-        if isinstance(layer, kinds)
+        if isinstance(layer, Linear | Embedding)
+        and (embeddings or isinstance(layer, Linear))
         and has_float_rows(layer)
         and (filter_fn is None or filter_fn(layer, name))
     }
-    for name, layer in layers.items():
-        if layer.weight.dtype == torch.float64:
-            raise ValueError(f"the layer {name!r} is fp64: call model.float() before quantizing")
-    chosen = vkq_schemes.SCHEMES[scheme]
-    for layer in layers.values():
-        quantize_weight(layer, chosen.weight_bits)
-        if chosen.quantizes_inputs and isinstance(layer, Linear):
-            quantize_input(layer)
+    quantize_layers(model, layers, recipe, calibration, progress)
     return model
+
+
+def calibration_tokens(
+    model: Any, tokenizer: Any, text: str | None = None, *, progress: Progress | None = None
+) -> dict[str, torch.Tensor]:
+    """A batch for `quantize`, for a transformers text model.
+
+    With no text, a language model writes its own, and an encoder gets one that ships with vkq.
+    """
+    return calibration_batch(model, tokenizer, text, progress)
 
 
 def quantize_static(
@@ -68,10 +96,39 @@ def quantize_static(
     return quantized
 
 
-def export_decoder(model: Any, context: int = 2048, max_tokens: int = 128) -> ExportedProgram:
-    """A transformers language model with a static cache, as (tokens, positions) to logits."""
-    from vkq._decoder import trace_decoder  # transformers is optional
+def export_decoder(
+    model: Any,
+    context: int = 2048,
+    max_tokens: int = 128,
+    *,
+    kv_cache: str | None = None,
+    logits: str = "all",
+) -> ExportedProgram:
+    """A transformers language model with a KV cache, as (tokens, positions) to logits.
+
+    `kv_cache` is "fp32", "fp16" or "int8"; by default the cache has the model's dtype.
+    `logits="last"` gives only the last token's, as [1, 1, vocabulary].
+    """
+    from vkq._language.decoder import Decoder  # transformers is optional
 
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
-    return trace_decoder(model, context, max_tokens)
+    if kv_cache is not None:
+        _check_choice("kv_cache", kv_cache, vkq_schemes.KV_CACHES)
+    _check_choice("logits", logits, vkq_schemes.LOGITS)
+    return Decoder(model, context, max_tokens, kv_cache, logits).trace()
+
+
+def decoder_metadata(
+    model: Any, tokenizer: Any = None, context: int = 2048, max_tokens: int = 128
+) -> dict[str, Any]:
+    """The `constant_methods` that ExecuTorch's TextLLMRunner and `vkq generate` read."""
+    return runner_metadata(model, tokenizer, context, max_tokens)
+
+
+def _check_choice(noun: str, given: str, known: tuple[str, ...]) -> None:
+    if given not in known:
+        raise ValueError(f"unknown {noun} {given!r}: use one of {', '.join(known)}")
+
+
+recipe_registry.register_backend_recipe_provider(VkqRecipeProvider(quantize))

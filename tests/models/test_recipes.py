@@ -1,4 +1,4 @@
-"""vkq.recipes leaves a model that runs in eager, exports, and gives torchao's numbers."""
+"""vkq.recipes leaves a model that runs in eager, and exports."""
 
 import copy
 
@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
 
 import vkq
-from support.programs import delegates, run_export
+from support.programs import delegates, load, run_export
 from support.reference import assert_same, relative_error
 from support.transformers import SMALL, decoder, export_decoder, quantized
 from vkq import recipes
@@ -27,12 +27,12 @@ def _no_gradients():
         yield
 
 
-def test_the_numbers_are_torchaos():
+def test_without_the_search_the_numbers_are_torchaos():
     ours, x = nn.Linear(64, 8), torch.randn(2, 3, 64)
     theirs = copy.deepcopy(ours)
     config = Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32))
     quantize_(theirs, config)
-    assert_same(recipes.quantize(ours, "8da4w")(x), theirs(x))
+    assert_same(recipes.quantize(ours, "8da4w", search=False)(x), theirs(x))
 
 
 def test_a_filter_keeps_layers_in_float():
@@ -151,3 +151,12 @@ def test_a_decoder_runs_in_eager_and_lowers_beside_another_partitioner():
     module = program.module()
     pieces = [module(input_ids=tokens[:, at], cache_position=at) for at in torch.arange(5).split(3)]
     assert relative_error(torch.cat(pieces, 1), expected) < 1e-5
+
+
+def test_searched_scales_lower_to_xnnpack_too():
+    model, x = recipes.quantize(nn.Sequential(nn.Linear(64, 32)), "8da4w"), torch.randn(3, 64)
+    edge = to_edge_transform_and_lower(
+        torch.export.export(model, (x,)), partitioner=[XnnpackPartitioner()]
+    )
+    assert [each.backend_id for each in delegates(edge)] == ["XnnpackBackend"]
+    assert relative_error(load(edge)(x)[0], model(x)) < 0.01

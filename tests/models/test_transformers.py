@@ -22,7 +22,7 @@ from support.programs import (
     weight_bytes,
 )
 from support.reference import relative_error
-from support.transformers import SMALL, assert_agrees, decoder, export_decoder, quantized
+from support.transformers import SMALL, assert_agrees, decoder, export_decoder, in_pieces, quantized
 from vkq import VkqPartitioner
 
 
@@ -30,11 +30,6 @@ from vkq import VkqPartitioner
 def _no_gradients():
     with torch.no_grad():
         yield
-
-
-def generate(run, tokens, lengths):
-    positions = torch.arange(tokens.shape[1]).split(lengths)
-    return torch.cat([run(tokens[:, each], each)[0] for each in positions], 1)
 
 
 def kernels_for_one_token(pte, folder):
@@ -66,11 +61,11 @@ def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypa
         monkeypatch.setenv("VKQ_TUNING", tuning)
         monkeypatch.setenv("VKQ_SLOW_FEATURES", dot)
         run = load(pte)
-        logits = generate(run, tokens, [19, 1, 1, 9, 1])
+        logits = in_pieces(run, tokens, [19, 1, 1, 9, 1])
         assert_agrees(logits, model(tokens).logits, floating(tokens).logits, scheme)
     with pytest.raises(RuntimeError, match="out of range"):
         run(tokens[:, :2], torch.tensor([31, 32]))
-    assert relative_error(generate(run, tokens[:, :19], [19]), logits[:, :19]) == 0
+    assert relative_error(in_pieces(run, tokens[:, :19], [19]), logits[:, :19]) == 0
 
 
 def test_tied_weights_are_stored_once():

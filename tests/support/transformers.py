@@ -2,6 +2,8 @@
 
 import copy
 
+import tokenizers
+import torch
 import transformers
 
 from support.reference import relative_error
@@ -22,7 +24,7 @@ def quantized(model, scheme):
 def decoder(family="Llama", **settings):
     sizes = {**SMALL, "vocab_size": 96, "num_key_value_heads": 2, "tie_word_embeddings": True}
     config = getattr(transformers, f"{family}Config")(**sizes | settings)
-    return getattr(transformers, f"{family}ForCausalLM")(config).eval()
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
 def export_decoder(model):
@@ -34,3 +36,32 @@ def assert_agrees(actual, eager, floating, scheme):
     own error. That could hide a fault: call assert_each_node_agrees too."""
     limit = 1e-3 if scheme == "4w" else relative_error(eager, floating)
     assert relative_error(actual, eager) < limit
+
+
+def byte_tokenizer():
+    """Every byte is a token, and so are "th", "<s>" and "</s>". It has a chat template."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    vocabulary = {token: i for i, token in enumerate(["<s>", "</s>", *alphabet, "th"])}
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("t", "h")]))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    template = (
+        "{% for m in messages %}<s>{{ m.content }}{% endfor %}{{ ':' * add_generation_prompt }}"
+    )
+    return transformers.TokenizersBackend(
+        tokenizer_object=backend, bos_token="<s>", eos_token="</s>", chat_template=template
+    )
+
+
+def text_decoder(**settings):
+    """For that tokenizer. Its weights are large enough that the next token depends on the text."""
+    sizes = {"vocab_size": 259, "num_hidden_layers": 1, "max_position_embeddings": 64}
+    ids = {"bos_token_id": 0, "eos_token_id": 1}
+    return decoder(
+        **sizes | ids | {"initializer_range": 0.3, "tie_word_embeddings": False} | settings
+    )
+
+
+def in_pieces(run, tokens, lengths):
+    positions = torch.arange(tokens.shape[1]).split(lengths)
+    return torch.cat([run(tokens[:, each], each)[0] for each in positions], 1)

@@ -13,9 +13,12 @@ _SCALAR_FORMS = {ops.aten.add.Tensor: ops.aten.add.Scalar, ops.aten.mul.Tensor: 
 
 
 def with_observers(module: GraphModule, per_channel: bool) -> GraphModule:
-    config = get_symmetric_quantization_config(is_per_channel=per_channel)
-    observed: GraphModule = prepare_pt2e(module, _FloatsOnly().set_global(config))
+    observed: GraphModule = prepare_pt2e(module, static_quantizer(per_channel))
     return observed
+
+
+def static_quantizer(per_channel: bool) -> XNNPACKQuantizer:
+    return _FloatsOnly().set_global(get_symmetric_quantization_config(is_per_channel=per_channel))
 
 
 class _FloatsOnly(XNNPACKQuantizer):

@@ -1,4 +1,4 @@
-"""Quantizes a layer as torchao's Intx configurations do, but without a tensor subclass.
+"""Gives a layer quantized weights and inputs, without a tensor subclass.
 
 `layer.weight` stays an ordinary tensor, dequantized when it is read. So a model that reads it
 directly, as nn.MultiheadAttention does, still runs, and export traces three plain operators.
@@ -14,10 +14,11 @@ from torch.nn import Linear, Module, Parameter
 from torch.nn.functional import linear
 from torch.nn.utils.parametrize import cached, register_parametrization
 from torch.overrides import TorchFunctionMode
-from torchao.quantization import IntxUnpackedToInt8Tensor
 
-_INT4: torch.dtype = vars(torch)["int4"]  # PyTorch's type stubs lack it
-_GROUP = 32
+from vkq._ops.codebook import dequantize_scaled_codebook
+from vkq._quantize.fitting import fit
+from vkq._quantize.formats import CodedWeight
+
 _INT8_RANGE = (-128, 127)
 
 
@@ -32,13 +33,12 @@ def has_float_rows(layer: Module) -> bool:
     return weight.dim() == 2 and weight.shape[0] > 0 and weight.shape[1] > 1
 
 
-def quantize_weight(layer: Module, bits: int) -> None:
+def hold_codes(layer: Module, coded: CodedWeight) -> None:
+    """In place of the layer's float weight, whose dtype they decode to."""
     weight = layer.get_parameter("weight")
-    k = weight.shape[1]
-    bits, block = (4, (1, _GROUP)) if bits == 4 and k % _GROUP == 0 else (8, (1, k))
     # A parameter of its own, since another layer may share this one, and codes have no gradient.
     layer.weight = Parameter(weight.detach(), requires_grad=False)
-    register_parametrization(layer, "weight", _Codes(bits, block, weight.dtype), unsafe=True)
+    register_parametrization(layer, "weight", _Codes(coded, weight.dtype), unsafe=True)
 
 
 def quantize_input(layer: Module) -> None:
@@ -50,21 +50,28 @@ def quantize_input(layer: Module) -> None:
 
 
 class _Codes(Module):
-    """Holds a weight as symmetric codes, with a scale for each block."""
+    """Holds a weight as codes, scales, and either zero points or a codebook."""
 
-    def __init__(self, bits: int, block: tuple[int, int], dtype: torch.dtype) -> None:
+    def __init__(self, coded: CodedWeight, dtype: torch.dtype) -> None:
         super().__init__()
-        self.bits, self.block, self.dtype = bits, block, dtype
+        self.format, self.dtype = coded.format, dtype
+        self._first: CodedWeight | None = coded
 
     def right_inverse(self, weight: Tensor) -> list[Tensor]:
-        code_dtype = _INT4 if self.bits == 4 else torch.int8
-        quantized = IntxUnpackedToInt8Tensor.from_hp(weight, self.block, code_dtype)
-        return [quantized.qdata, quantized.scale, quantized.zero_point]
+        """PyTorch calls this on registration, and then for each weight that is assigned."""
+        coded, self._first = self._first or fit(weight, self.format), None
+        if self.format.uses_codebook:
+            return [coded.codes, coded.scales[..., None], coded.codebook.view(-1, 1, 1).clone()]
+        no_zeros = torch.zeros_like(coded.scales, dtype=torch.int8)
+        return [coded.codes, coded.scales, no_zeros if coded.zeros is None else coded.zeros]
 
-    def forward(self, codes: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
-        limit = 1 << (self.bits - 1)
+    def forward(self, codes: Tensor, scales: Tensor, table: Tensor) -> Tensor:
+        if self.format.uses_codebook:
+            looked_up: Tensor = dequantize_scaled_codebook(codes, table, scales, self.dtype)
+            return looked_up
+        block, lowest = (1, self.format.group), self.format.lowest
         weight: Tensor = torch.ops.torchao.dequantize_affine(
-            codes, self.block, scales, zeros, torch.int8, -limit, limit - 1, self.dtype
+            codes, block, scales, table, torch.int8, lowest, -lowest - 1, self.dtype
         )
         return weight
 

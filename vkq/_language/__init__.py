@@ -1,0 +1,1 @@
+"""What vkq.recipes does for transformers' text models."""

@@ -1,0 +1,90 @@
+"""A KV cache whose only state is its tensors, so that a call may start at any position."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import StaticLayer
+
+from vkq._ops.packed_rows import pack_rows, unpack_rows
+from vkq.backend.operations.packed_rows import TAIL_BYTES
+
+_LARGEST_HALF = torch.finfo(torch.half).max
+
+
+def empty_cache(shape: tuple[int, ...], kind: str | None, model_dtype: torch.dtype) -> Tensor:
+    if kind != "int8":
+        dtypes = {None: model_dtype, "fp32": torch.float32, "fp16": torch.half}
+        return torch.zeros(shape, dtype=dtypes[kind])
+    if shape[-1] % 4:
+        raise ValueError(f"an int8 KV cache needs heads of a multiple of 4, not {shape[-1]}")
+    return torch.zeros(*shape[:-1], shape[-1] + TAIL_BYTES, dtype=torch.uint8)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a call's tokens go in a cache."""
+
+    start: Tensor  # the first token's position
+    slots: Tensor  # [tokens]
+    shifts: Tensor | int = 0  # for each slot: the position that it then holds, less its own number
+
+
+class Ring(torch.nn.Module):
+    """Lets a sliding-window layer overwrite the keys that have left its window.
+
+    Position p lies in slot p % length. A call writes all its keys before it attends, so the ring
+    has room for the window and one call's tokens.
+    """
+
+    slot_of: Tensor
+    furthest: Tensor
+
+    def __init__(self, window: int, max_tokens: int, context: int) -> None:
+        super().__init__()
+        self.window, self.length = window, window + max_tokens
+        self.register_buffer("slot_of", torch.arange(context) % self.length, persistent=False)
+        # The end of all that was written since position 0.
+        self.register_buffer("furthest", torch.zeros(1, dtype=torch.int64), persistent=False)
+
+    def forward(self, in_order: Places) -> Places:
+        start, end = in_order.start, in_order.slots[-1] + 1
+        furthest = torch.where(start == 0, 0, self.furthest)
+        # A call that goes back to keys that are overwritten fails, as one past the context does.
+        is_held = (start - self.window + 1).clamp(min=0) >= furthest - self.length
+        slots = self.slot_of.index_select(0, torch.where(is_held, in_order.slots, -1))
+        self.furthest.copy_(torch.maximum(furthest, end))
+
+        # A slot that is not yet written keeps its own number, which lies in the future.
+        laps = (end - 1 - torch.arange(self.length)).clamp(min=0) // self.length
+        return Places(start, slots, laps * self.length)
+
+
+class CacheLayer(StaticLayer):
+    """One layer's cache for one call, as transformers' attention and masks ask for it."""
+
+    def __init__(self, keys: Tensor, values: Tensor, places: Places, is_sliding: bool) -> None:
+        super().__init__(max_cache_len=keys.shape[2])
+        self.keys, self.values, self.places = keys, values, places
+        self.is_sliding, self.is_initialized = is_sliding, True
+
+    def update(self, keys: Tensor, values: Tensor, *_: object, **__: object) -> tuple[Tensor, ...]:
+        return self._written(self.keys, keys), self._written(self.values, values)
+
+    def _written(self, cache: Tensor, new: Tensor) -> Tensor:
+        """The whole cache with the new rows in it, in their dtype."""
+        if cache.dtype == torch.uint8:
+            cache.index_copy_(2, self.places.slots, pack_rows(new))
+            rows: Tensor = unpack_rows(cache)
+            return rows.to(new.dtype)
+        narrows = cache.dtype == torch.half and new.dtype != torch.half
+        finite = new.float().clamp(-_LARGEST_HALF, _LARGEST_HALF) if narrows else new
+        cache.index_copy_(2, self.places.slots, finite.to(cache.dtype))
+        return cache.to(new.dtype)
+
+    def get_seq_length(self) -> Tensor:
+        return self.places.start
+
+    def get_mask_sizes(self, _query_length: object) -> tuple[int, Tensor | int]:
+        """The mask takes `arange(length) + offset` for the keys' positions."""
+        return self.max_cache_len, self.places.shifts

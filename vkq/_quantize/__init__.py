@@ -1,0 +1,1 @@
+"""Chooses the codes and scales of a model's weights, for vkq.recipes."""
