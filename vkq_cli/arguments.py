@@ -1,11 +1,18 @@
 """The command line. Nothing here imports PyTorch, so help and usage errors come at once."""
 
 import argparse
+import math
+from collections.abc import Callable, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
 from vkq_cli.output import CommandError
-from vkq_schemes import DEFAULT_SCHEME, SCHEMES
+from vkq_schemes import DEFAULT_SCHEME, KV_CACHES, LOGITS, SCHEMES, WEIGHT_BITS, check_sizes
+
+# Flags that only some models take.
+QUANTIZING_FLAGS = ["calibration", "no_calibration", "embedding_bits", "group_size", "skip"]
+DECODER_FLAGS = ["context", "kv_cache", "logits"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,9 +26,23 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def parse_arguments() -> argparse.Namespace:
+def _number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not (math.isfinite(float(text)) and accepts(float(text))):
+            raise argparse.ArgumentTypeError(f"must be {wanted}, not '{text}'")
+        return float(text)
+
+    return number
+
+
+def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = _Parser(prog="vkq", description="Exports, examines and times models for Vulkan.")
     _add_common(parser, default=False)
+    parser.add_argument("--version", action="version", version=f"vkq {metadata.version('vkq')}")
+    # Abbreviations that scripts may use, and that --version shares.
+    parser.add_argument(
+        "--v", "--ve", "--ver", dest="verbose", action="store_true", help=argparse.SUPPRESS
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -76,7 +97,22 @@ def parse_arguments() -> argparse.Namespace:
     tune.add_argument(
         "--cache", type=Path, metavar="FOLDER", help="default: $VKQ_PIPELINE_CACHE, or ~/.cache/vkq"
     )
-    return parser.parse_args()
+    _add_generate(command("generate", "stream a language model's answer, or chat with it"))
+    return parser.parse_args(arguments)
+
+
+def check_quantizing_flags(options: argparse.Namespace) -> None:
+    """As far as that needs no model."""
+    if "scheme" not in options:
+        return
+    scheme = options.scheme or DEFAULT_SCHEME
+    if scheme == "int8" and not options.calibration:
+        raise CommandError("--scheme int8 and --calibration IMAGES go together")
+    if scheme in SCHEMES:
+        check_sizes(SCHEMES[scheme], options.embedding_bits, options.group_size)
+    else:
+        flags = [each for each in QUANTIZING_FLAGS if (scheme, each) != ("int8", "calibration")]
+        refuse_flags(options, flags, f"--scheme {scheme}")
 
 
 def refuse_flags(options: argparse.Namespace, names: list[str], subject: str) -> None:
@@ -98,9 +134,13 @@ def _add_program(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
 
 
+def _scheme(name: str) -> str:
+    return name.removeprefix("static").lstrip("-_ ")
+
+
 def _add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", help="a .pt2 file, or a Hugging Face name or folder"
+        "model", metavar="MODEL", help="a .pt2 or .gguf file, or a Hugging Face name or folder"
     )
     parser.add_argument(
         "--precision",
@@ -109,18 +149,43 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         help="of activations; default: fp32",
     )
     group = parser.add_argument_group("for a Hugging Face model")
+    schemes = [*SCHEMES, "int8", "float"]
     group.add_argument(
         "--scheme",
-        type=lambda name: name.removeprefix("static").lstrip("-_ "),
-        choices=[*SCHEMES, "int8", "float"],
+        type=_scheme,
+        choices=schemes,
         help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}",
     )
+    group.add_argument("--s", dest="scheme", type=_scheme, choices=schemes, help=argparse.SUPPRESS)
+    calibration = group.add_mutually_exclusive_group()
+    calibration.add_argument(
+        "--calibration",
+        type=Path,
+        nargs="+",
+        metavar="PATH",
+        help="text files or images, or folders of them; default: a language model's own writing",
+    )
+    calibration.add_argument(
+        "--no-calibration", action="store_true", default=None, help="faster, and less accurate"
+    )
     group.add_argument(
-        "--calibration", type=Path, nargs="+", metavar="PATH", help="images, or folders of them"
+        "--embedding-bits",
+        type=int,
+        choices=WEIGHT_BITS,
+        help="of embeddings, and of a head that is tied to one; default: the scheme's",
+    )
+    group.add_argument("--group-size", type=_positive, help="weights with one scale; default: 32")
+    group.add_argument(
+        "--skip",
+        action="append",
+        metavar="NAME",
+        help="keep these layers in float, such as lm_head, layers.0 or 'mlp.down*'; repeatable",
     )
     group.add_argument("--max-tokens", type=_positive, help="in one call; default: 128")
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
     group.add_argument("--context", type=_positive, help="of a language model; default: 2048")
+    group.add_argument("--kv-cache", choices=KV_CACHES, help="of a language model; default: fp16")
+    group.add_argument("--logits", choices=LOGITS, help="of a call's tokens; default: all")
     group.add_argument(
         "--token-type-ids",
         action="store_true",
@@ -138,3 +203,35 @@ def _add_call(parser: argparse.ArgumentParser, default: str) -> None:
         help=f"the next input, as .npy or a scalar's value; {default}",
     )
     parser.add_argument("--device", help="an index or part of a name, from vkq devices")
+
+
+def _add_generate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", type=Path, metavar="MODEL.pte")
+    parser.add_argument("prompt", nargs="?", help="default: chat, with a message on each line")
+    parser.add_argument("-i", "--interactive", action="store_true", help="chat on after the prompt")
+    parser.add_argument("--system", metavar="TEXT", help="the system message")
+    parser.add_argument(
+        "--raw", action="store_true", help="continue the text, with no chat template"
+    )
+    parser.add_argument(
+        "-n", "--max-new-tokens", "--max-tokens", type=_positive, default=256, help="default: 256"
+    )
+    parser.add_argument("--tokenizer", type=Path, metavar="FOLDER", help="default: MODEL.tokenizer")
+    parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
+    parser.add_argument("--device", help="an index or part of a name, from vkq devices")
+    group = parser.add_argument_group("sampling")
+    group.add_argument(
+        "--temperature",
+        type=_number(lambda x: x >= 0, "0 or more"),
+        help="default: 0, the likeliest token; or 1 with --top-k or --top-p",
+    )
+    group.add_argument("--top-k", type=_positive, help="draw from so many of the likeliest tokens")
+    group.add_argument(
+        "--top-p",
+        type=_number(lambda x: 0 < x <= 1, "above 0 and at most 1"),
+        help="draw from the likeliest tokens that have this probability together",
+    )
+    group.add_argument(
+        "--repetition-penalty", type=_number(lambda x: x > 0, "above 0"), help="such as 1.1"
+    )
+    group.add_argument("--seed", type=int, help="default: a new one each time")

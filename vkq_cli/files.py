@@ -1,6 +1,7 @@
 """Checks paths before long work, and never leaves half a file."""
 
 import os
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO
@@ -33,3 +34,18 @@ def write_whole(path: Path, write: Callable[[BinaryIO], None]) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def tokenizer_beside(program: Path) -> Path:
+    """A folder for each file, so that several models can lie together."""
+    return program.with_suffix(".tokenizer")
+
+
+def write_folder(path: Path, write: Callable[[Path], object]) -> None:
+    """Replaces the folder that an earlier export has written."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        new = Path(scratch, "new")
+        write(new)
+        if path.exists():
+            path.rename(Path(scratch, "old"))
+        new.rename(path)

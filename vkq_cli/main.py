@@ -8,22 +8,26 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from vkq_cli.arguments import parse_arguments
+from vkq_cli.arguments import check_quantizing_flags, parse_arguments
 from vkq_cli.output import CommandError
+from vkq_cli.paths import check_paths
+from vkq_format.installed import runtime_library
 
 
-def main() -> int:
-    options = parse_arguments()
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse_arguments(arguments)
     gc.set_threshold(50_000)  # export makes millions of small objects
     if getattr(options, "device", None):
         os.environ["VKQ_DEVICE"] = options.device
     try:
         with contextlib.redirect_stdout(sys.stderr) if options.verbose else _silenced():
+            check_paths(options)
+            check_quantizing_flags(options)
             command = importlib.import_module(f"vkq_cli.commands.{options.command}")
-            if "vkq.backend.native" in sys.modules and not options.verbose:
-                sys.modules["vkq.backend.native"].library.vkq_private_mute_log()
+            if not options.verbose:
+                runtime_library().vkq_private_mute_log()
             result = command.run(options)
         if options.json:
             print(json.dumps(result, indent=2))

@@ -3,12 +3,21 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    Progress,
+    ProgressColumn,
+    SpinnerColumn,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Table
 
 # What a command found: printed as JSON, or given to its `show`.
@@ -24,18 +33,50 @@ class CommandError(Exception):
 
 @contextlib.contextmanager
 def stage(doing: str) -> Iterator[None]:
-    start = time.perf_counter()
-    if not _errors.is_terminal:
+    if _errors.is_terminal:
+        with _live(doing, TimeElapsedColumn()):
+            yield
+    else:
         _errors.print(f"{doing}...")
         yield
+
+
+@contextlib.contextmanager
+def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """A stage that knows how far it is. A log gets a line for each quarter."""
+    if _errors.is_terminal:
+        with _live(doing, BarColumn(), TimeRemainingColumn()) as (progress, task):
+            yield lambda done, total: progress.update(task, completed=done, total=total)
         return
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    _errors.print(f"{doing}...")
+    quarters = {0}
+
+    def log(done: int, total: int) -> None:
+        if (quarter := 4 * done // total) not in quarters:
+            quarters.add(quarter)
+            _errors.print(f"  {done / total:.0%}")
+
+    yield log
+
+
+@contextlib.contextmanager
+def _live(doing: str, *more: ProgressColumn) -> Iterator[tuple[Progress, TaskID]]:
+    start = time.perf_counter()
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), *more
     with Progress(
         *columns, console=_errors, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as progress:
-        progress.add_task(doing, total=None)
-        yield
+        yield progress, progress.add_task(doing, total=None)
     _errors.print(f"{doing}: {time.perf_counter() - start:.1f} s", style="dim")
+
+
+def note(text: str, end: str = "\n") -> None:
+    _errors.print(text, end=end, emoji=False)
+
+
+def stream(text: str) -> None:
+    """To the real standard output, while the command runs."""
+    print(text, end="", file=sys.__stdout__, flush=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

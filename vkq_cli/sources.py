@@ -6,28 +6,35 @@ from pathlib import Path
 
 import torch
 
-from vkq_cli.arguments import refuse_flags
+from vkq_cli.arguments import DECODER_FLAGS, QUANTIZING_FLAGS, refuse_flags
 from vkq_cli.exported import Exported
-from vkq_cli.files import check_readable
+from vkq_cli.extras import needs_transformers
 from vkq_cli.output import CommandError, stage
 
 
+def is_saved_program(path: Path) -> bool:
+    return path.is_file() and path.suffix != ".gguf"
+
+
 def load_source(options: Namespace) -> Exported:
-    path = Path(options.model)
-    if path.is_file() or path.suffix == ".pt2":
-        return _load_pt2(path, options)
-    try:
+    if is_saved_program(Path(options.model)):
+        return _load_pt2(Path(options.model), options)
+    with needs_transformers():
         from vkq_cli.hugging_face.export import export_pretrained
-    except ModuleNotFoundError as error:
-        advice = "pip install 'transformers>=5,<6' pillow"
-        raise CommandError(f"a Hugging Face model needs {error.name}: {advice}") from error
-    with torch.no_grad():
-        return export_pretrained(options)
+
+        with torch.no_grad():
+            return export_pretrained(options)
 
 
 def _load_pt2(path: Path, options: Namespace) -> Exported:
-    check_readable(path)
-    flags = ["scheme", "calibration", "max_tokens", "max_batch", "context", "token_type_ids"]
+    flags = [
+        "scheme",
+        *QUANTIZING_FLAGS,
+        "max_tokens",
+        "max_batch",
+        *DECODER_FLAGS,
+        "token_type_ids",
+    ]
     refuse_flags(options, flags, "a .pt2 file, which is quantized and shaped before it is saved")
     not_a_program = f"{path}: is not a whole file from torch.export.save"
     if not zipfile.is_zipfile(path):

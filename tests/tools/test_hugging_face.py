@@ -66,7 +66,7 @@ def test_a_checkpoint_from_torchao_is_exported_as_it_is(command, tmp_path):
     model = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "float", quantization_config=config
     )
-    run = _export_folder(command, model, tmp_path, "--context 16")
+    run = _export_folder(command, model, tmp_path, "--context 16 --kv-cache fp32")
     tokens = torch.randint(96, (1, 6))
     assert relative_error(run(tokens, torch.arange(6))[0], model(tokens).logits) < 1e-4
     assert "quantized already" in command(f"export {tmp_path} --scheme 4w", status=2)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from vkq_cli.files import check_readable, check_writable
+from vkq_cli.files import check_writable
 from vkq_cli.output import Result, stage, table
 from vkq_cli.runner import program_arguments, report_in, vkq_run, weights_of
 
@@ -15,7 +15,6 @@ _LISTED = 15
 
 
 def run(options: Namespace) -> Result:
-    check_readable(options.program)
     data = weights_of(options)
     inputs = [options.program, data, *map(Path, options.input)]
     check_writable([options.trace, options.etdump], keep=inputs)

@@ -10,14 +10,16 @@ from executorch.exir import ExecutorchProgramManager
 from vkq import VkqPartitioner
 from vkq._export import lower, serialize
 from vkq._missing_kernels import MissingKernels, missing_kernels, require_kernels
-from vkq_cli.files import check_writable, write_whole
+from vkq_cli.files import check_writable, tokenizer_beside, write_folder, write_whole
 from vkq_cli.output import CommandError, Result, size, stage, table
-from vkq_cli.sources import load_source
+from vkq_cli.sources import is_saved_program, load_source
 
 
 def run(options: Namespace) -> Result:
     source = Path(options.model)
-    output = options.output or Path(source.resolve().name.removesuffix(".pt2") + ".pte")
+    output = options.output or Path(
+        source.resolve().name.removesuffix(".pt2").removesuffix(".gguf") + ".pte"
+    )
     weights = output.with_suffix(".ptd") if options.external_weights else None
     checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
     inputs = [source, *checkpoint, *(options.calibration or [])]
@@ -27,9 +29,14 @@ def run(options: Namespace) -> Result:
         precision=options.precision,
         gpus=options.gpus,
     )
+    tokenizer = tokenizer_beside(output)
+    if tokenizer.exists() and not (tokenizer / "tokenizer_config.json").exists():
+        raise CommandError(f"{tokenizer}: is in the way of the tokenizer's folder")
     exported = load_source(options)
     with stage("lowering, and compiling for Vulkan"):
-        edge = lower(exported.program, partitioner, etrecord=bool(options.etrecord))
+        edge = lower(
+            exported.program, partitioner, bool(options.etrecord), exported.constant_methods
+        )
     with stage("writing"):
         pte = serialize(edge, partitioner)
         if not options.own_kernels:
@@ -39,12 +46,16 @@ def run(options: Namespace) -> Result:
             write_whole(output.with_suffix(".ptd"), data.write_to_file)
             written.append(output.with_suffix(".ptd"))
         write_whole(output, pte.write_to_file)
+        if exported.tokenizer is not None:
+            write_folder(tokenizer, exported.tokenizer.save_pretrained)
         if options.etrecord:
             write_whole(options.etrecord, pte.get_etrecord().save)
             written.append(options.etrecord)
     plans = pte.executorch_program.execution_plan
     return {
         "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
+        "tokenizer": None if exported.tokenizer is None else str(tokenizer),
+        "distance": exported.distance,
         "delegates": sum(len(plan.delegates) for plan in plans),
         "on_cpu": [asdict(refusal) for refusal in partitioner.refusals],
         "missing_kernels": missing_kernels(pte),
@@ -60,9 +71,11 @@ def _require_kernels(pte: ExecutorchProgramManager, partitioner: VkqPartitioner)
         raise CommandError(f"{error.problem}. {advice}") from error
 
 
-def show(result: Result, _: Namespace) -> None:
+def show(result: Result, options: Namespace) -> None:
     for file in result["files"]:
         print(f"wrote {file['path']} ({size(file['bytes'])})")
+    if result["tokenizer"]:
+        print(f"wrote the tokenizer to {result['tokenizer']}")
     print(f"delegates: {result['delegates']}, nodes on the CPU: {len(result['on_cpu'])}")
     # A model's layers repeat, and so do their refusals.
     groups = Counter(
@@ -75,5 +88,17 @@ def show(result: Result, _: Namespace) -> None:
     if missing := ", ".join(result["missing_kernels"]):
         print(f"\nwarning: ExecuTorch has no CPU kernel for {missing}.")
         print("The file loads only in an application that registers its own.")
+    if result["distance"]:
+        print(f"\n{_describe(result['distance'])}")
+    elif not is_saved_program(Path(options.model)):
+        print("\nThe checkpoint was quantized already: there is no float model to compare with.")
     for warning in result["warnings"]:
         print(f"\nwarning: {warning}.")
+
+
+def _describe(distance: Result) -> str:
+    if "cosine" in distance:
+        found = f"cosine {distance['cosine']:.4f}"
+    else:
+        found = f"KL {distance['kl']:.3f}, top-1 agreement {distance['top1_agreement']:.1%}"
+    return f"distance from the float model, on {distance['inputs']}: {found}"

@@ -6,14 +6,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from vkq_cli.files import check_readable
 from vkq_cli.output import CommandError, Result, stage, table
 from vkq_cli.runner import program_arguments, report_in, vkq_run
 from vkq_cli.typical_calls import typical_calls
 
 
 def run(options: Namespace) -> Result:
-    check_readable(options.program)
     command = [*program_arguments(options), "--json", "--fill-inputs"]
     variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
 

@@ -1,4 +1,4 @@
-"""Loads a model and its tokenizer, by name or from a folder."""
+"""Loads a model by name, from a folder or from a GGUF file."""
 
 from pathlib import Path
 from typing import Any
@@ -7,25 +7,54 @@ import torch
 import transformers
 from transformers.pytorch_utils import Conv1D
 
+from vkq_cli.hugging_face.quantized import gguf_file
+from vkq_cli.hugging_face.quantized.folder import QuantizedFolder
 from vkq_cli.output import CommandError, stage
 
 OTHERWISE = "export it with torch.export, and give vkq the .pt2"
 
 
 def load_model(name: str) -> Any:
+    if Path(name).is_file():
+        return _load_gguf(Path(name))
+    config = _load_config(name)
+    kind = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
+    settings = getattr(config, "quantization_config", None)
+    with stage(f"loading {name}"):
+        if settings is None or settings.get("quant_method") == "torchao":
+            loaded = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+            return _checked(name, *loaded)
+        folder = QuantizedFolder.read(name, settings)
+        model = _checked(name, *folder.load_floats(kind, config))
+        folder.restore_codes(model)
+    model.config.quantization_config = settings
+    return model
+
+
+def _load_config(name: str) -> Any:
     if Path(name).is_dir() and not Path(name, "config.json").exists():
-        raise CommandError(f"{name}: the folder has no config.json")
+        advice = "; name one of its .gguf files" * any(Path(name).glob("*.gguf"))
+        raise CommandError(f"{name}: the folder has no config.json{advice}")
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     except OSError as error:
-        cause = str(error).partition("\n")[0]
-        message = f"{name}: no such file or folder, and no model on Hugging Face ({cause})"
-        raise CommandError(cause if Path(name).is_dir() else message) from error
+        raise CommandError(str(error).partition("\n")[0]) from error
     if config.is_encoder_decoder:
         raise CommandError(f"{name} has an encoder and a decoder: {OTHERWISE}")
-    kind = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
-    with stage(f"loading {name}"):
-        model, loading = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    return config
+
+
+def _load_gguf(path: Path) -> Any:
+    with stage(f"loading {path}"):
+        tensors = gguf_file.all_tensors(path)
+        quantized = gguf_file.quantized_among(tensors)
+        model = _checked(str(path), *gguf_file.load_decoded(path, tensors))
+        gguf_file.restore_codes(model, quantized)
+    model.config.quantization_config = {"quant_method": "gguf"} if quantized else None
+    return model
+
+
+def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
     missing = sorted(loading["missing_keys"])
     if missing and all(key.startswith("pooler.") for key in missing):
         model.pooler = None  # many encoders are saved without it
@@ -49,13 +78,3 @@ def _replace_conv1d(model: torch.nn.Module) -> None:
 
 def is_quantized(model: Any) -> bool:
     return getattr(model.config, "quantization_config", None) is not None
-
-
-def load_tokenizer(name: str) -> Any | None:
-    """None if the model was saved without one."""
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError):
-        return None
-    # With no files to read, transformers makes up one that has only its special tokens.
-    return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None

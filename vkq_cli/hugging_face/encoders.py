@@ -9,11 +9,16 @@ from torch import Tensor
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
+from vkq import recipes
+from vkq._language.texts import held_out_batch
 from vkq_cli.exported import Exported
-from vkq_cli.hugging_face.checkpoint import load_tokenizer
+from vkq_cli.hugging_face.checkpoint import is_quantized
+from vkq_cli.hugging_face.distance import cosine_distance, warnings_about
+from vkq_cli.hugging_face.quantizing import quantize
 from vkq_cli.hugging_face.sizes import batch_size, length_bound, random_tokens
 from vkq_cli.hugging_face.token_types import ANSWER, QUESTION, separator_of, token_types_of
-from vkq_cli.output import CommandError, stage
+from vkq_cli.hugging_face.tokenizer import load_tokenizer
+from vkq_cli.output import CommandError, Result, stage
 
 _NO_TOKENIZER = (
     "the model has no tokenizer beside it, so every token counts as part of the first text. "
@@ -39,7 +44,7 @@ class _Encoder(torch.nn.Module):
         return tree_leaves(self.model(**inputs))
 
 
-def export_encoder(model: Any, options: Namespace) -> Exported:
+def export_encoder(model: Any, options: Namespace, text: str | None) -> Exported:
     max_tokens = length_bound(model, options.max_tokens, 128, "--max-tokens")
     batch, sizes = batch_size(options)
     sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
@@ -59,10 +64,36 @@ def export_encoder(model: Any, options: Namespace) -> Exported:
             separator = separator_of(tokenizer)
 
     model.config.use_cache = False
+    distance, more_warnings = _quantize(model, tokenizer, options, text)
     with stage(f"exporting, for up to {max_tokens} tokens"):
         shapes = dict.fromkeys(inputs, sizes)
         program = torch.export.export(_Encoder(model, separator), (), inputs, dynamic_shapes=shapes)
-    return Exported(program, ((), inputs), lambda: model(**encoded), warnings)
+    return Exported(
+        program, ((), inputs), lambda: model(**encoded), warnings + more_warnings, distance
+    )
+
+
+def _quantize(
+    model: Any, tokenizer: Any, options: Namespace, text: str | None
+) -> tuple[Result | None, list[str]]:
+    """Returns the distance from the float model, and warnings."""
+    if is_quantized(model):
+        return None, []
+    if tokenizer is None:
+        length = length_bound(model, None, 16, "")
+        held_out, kind = {"input_ids": random_tokens(model, 16, length)}, "rows of random tokens"
+    else:
+        held_out, kind = held_out_batch(model, tokenizer), "held-out passages"
+
+    def calibration() -> Any:
+        has_text = tokenizer is not None or text is not None
+        return recipes.calibration_tokens(model, tokenizer, text) if has_text else None
+
+    expected = tree_leaves(model(**held_out))[0]
+    warnings = quantize(model, options, calibration)
+    distance = cosine_distance(expected, tree_leaves(model(**held_out))[0])
+    distance["inputs"] = f"{len(expected)} {kind}"
+    return distance, warnings + warnings_about(distance, options)
 
 
 def _takes_token_types(model: Any) -> bool:

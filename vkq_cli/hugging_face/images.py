@@ -1,11 +1,14 @@
 """Prepares images as a model's own processor does."""
 
+import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 # The name that transformers exports demands torchvision, which this class can do without.
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
@@ -41,8 +44,27 @@ def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch
             raise CommandError(f"{name}: calibration needs its preprocessor_config.json") from error
         side = getattr(config, "image_size", 224)
         sides = [side, side] if isinstance(side, int) else side
-        return prepare, torch.randn(1, getattr(config, "num_channels", 3), *sides)
+        shape = 1, getattr(config, "num_channels", 3), *sides
+        return partial(_without_a_processor, shape), torch.randn(shape)
     return prepare, prepare(Image.effect_noise((256, 256), 64).convert("RGB"))
+
+
+def _without_a_processor(shape: tuple[int, ...], image: Image.Image) -> torch.Tensor:
+    greys = np.array(image.convert("L").resize((shape[3], shape[2])), np.float32)
+    return (torch.from_numpy(greys) / 128 - 1).expand(shape).contiguous()
+
+
+def synthetic_images(count: int) -> Iterator[Image.Image]:
+    """Overlapping discs, many small and few large: edges and flat areas, as photographs have."""
+    chance, side = random.Random(0), 256
+    for _ in range(count):
+        image = Image.new("RGB", (side, side))
+        draw = ImageDraw.Draw(image)
+        for nth in range(1, 400):
+            x, y, radius = chance.randrange(side), chance.randrange(side), side / nth**0.7
+            colour = tuple(chance.randrange(256) for _ in range(3))
+            draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
+        yield image
 
 
 def calibration_batches(files: list[Path], prepare: Prepare) -> Iterator[torch.Tensor]:

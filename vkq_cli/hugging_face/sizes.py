@@ -26,5 +26,5 @@ def batch_size(options: Namespace) -> tuple[int, dict[int, Any]]:
 
 
 def random_tokens(model: Any, batch: int, length: int) -> torch.Tensor:
-    vocabulary = len(model.get_input_embeddings().weight)
+    vocabulary = model.get_input_embeddings().num_embeddings
     return torch.randint(vocabulary, (batch, length), generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,155 @@
+"""Checkpoints that are quantized already keep their codes."""
+
+import copy
+import json
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+import torch
+import transformers
+from compressed_tensors import ModelCompressor
+from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+from safetensors.torch import load_file, save_file
+
+from devtools.gguf_writer import as_type, write_llama
+from support.programs import load
+from support.reference import relative_error
+from support.transformers import byte_tokenizer, text_decoder
+from vkq_cli.hugging_face.checkpoint import load_model
+
+# One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
+PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))
+
+
+@pytest.fixture(autouse=True)
+def _no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def assert_exports_as(command, source, expected, limit=1e-4):
+    """Returns the formats of the file's weights."""
+    pte = Path(source).parent / "out.pte"
+    found = command(f"export {source} -o {pte} --kv-cache fp32 --context 16 --json")
+    assert (found["delegates"], found["on_cpu"], found["distance"]) == (1, [], None)
+    tokens = torch.randint(259, (1, 6))
+    logits = load(pte.read_bytes())(tokens, torch.arange(6))[0]
+    assert relative_error(logits, expected(tokens).logits) < limit
+    (delegate,) = command(f"inspect {pte} --json")["methods"][0]["delegates"]
+    assert not {"dequantize", "dequantize_codebook"} & {
+        k for s in delegate["steps"] for k in s["kernels"]
+    }
+    return {each["format"] for each in delegate["weights"] if each["role"] in ("weights", "table")}
+
+
+def random_blocks(name, rows, k):
+    """The gguf package cannot quantize to every type, but any bytes are a block."""
+    stored = gguf.GGMLQuantizationType[name]
+    size, block_bytes = gguf.GGML_QUANT_SIZES[stored]
+    blocks = np.random.default_rng(rows).integers(0, 256, (rows * k // size, block_bytes), np.uint8)
+    for start in {"Q6_K": [208], "Q4_K": [0, 2], "Q5_K": [0, 2]}.get(name, [0]):
+        blocks[:, start + 1] = 0x05 if name.endswith("K") else 0x11  # a modest fp16 scale
+    return blocks.reshape(rows, -1), stored
+
+
+def test_a_gguf_file_of_every_type(command, tmp_path):
+    types = {"token_embd": "IQ4_NL", "attn_q": "Q4_K", "attn_k": "Q5_K", "attn_v": "Q6_K"}
+    others = {"attn_output": "Q4_0", "ffn_gate": "Q8_0", "ffn_up": "Q5_0", "ffn_down": "Q5_1"}
+
+    def encode(name, values):
+        role = name.split(".")[-2]
+        if role in types:
+            return random_blocks(types[role], *values.shape)
+        return as_type(others[role])(name, values)
+
+    model = text_decoder(hidden_size=256, tie_word_embeddings=True, initializer_range=0.02)
+    write_llama(tmp_path / "m.gguf", model, byte_tokenizer(), encode)
+    decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="m.gguf")
+    formats = assert_exports_as(command, tmp_path / "m.gguf", decoded)
+    assert {"int6 in groups of 16", "int5 in groups of 32", "uint4 into a codebook"} < formats
+    assert "float32" not in formats
+    assert (tmp_path / "out.tokenizer" / "tokenizer.json").exists()
+
+
+def test_a_gguf_file_that_cannot_be_read(command, tmp_path):
+    model = text_decoder(hidden_size=256, intermediate_size=256)
+    write_llama(tmp_path / "m.gguf", model, byte_tokenizer(), as_type("TQ2_0"))
+    assert "has the type TQ2_0" in command(f"export {tmp_path}/m.gguf", status=2)
+    (tmp_path / "m.gguf").write_bytes((tmp_path / "m.gguf").read_bytes()[:9000])
+    assert "is not a whole GGUF file" in command(f"export {tmp_path}/m.gguf", status=2)
+
+
+def save_with_a_packed_layer(folder, case, settings):
+    """Returns the model that it stands for."""
+    model, layer = text_decoder(), "model.layers.0.mlp.down_proj"
+    own = {
+        key.partition(".")[2]: each for key, each in PACKED.items() if key.startswith(f"{case}.")
+    }
+    model.get_submodule(layer).weight.copy_(own.pop("decoded"))
+    tensors = {key: each for key, each in model.state_dict().items() if key != f"{layer}.weight"}
+    folder.mkdir()
+    save_file(tensors | {f"{layer}.{k}": v for k, v in own.items()}, folder / "model.safetensors")
+    config = model.config.to_dict() | {"architectures": ["LlamaForCausalLM"]}
+    (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
+    return model
+
+
+@pytest.mark.parametrize("case", ["gptq2", "gptq3", "gptq8", "awq"])
+def test_a_folder_decodes_as_its_library_does(case, tmp_path):
+    settings = {"quant_method": case.rstrip("238"), "group_size": 32}
+    expected = save_with_a_packed_layer(tmp_path / "m", case, settings)
+    weights = (
+        m.model.layers[0].mlp.down_proj.weight for m in (load_model(f"{tmp_path}/m"), expected)
+    )
+    assert torch.equal(*weights)
+
+
+def test_gptq_with_activation_order_and_a_short_last_group(command, tmp_path):
+    settings = {"quant_method": "gptq", "bits": 4, "group_size": 64, "desc_act": True}
+    expected = save_with_a_packed_layer(tmp_path / "m", "gptq4", settings)
+    assert "int4 in groups of 32" in assert_exports_as(command, tmp_path / "m", expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"quant_method": "bitsandbytes"}, "method is bitsandbytes"),
+        ({"quant_method": "awq", "version": "GEMV"}, "format is gemv"),
+        ({"quant_method": "gptq", "checkpoint_format": "marlin"}, "format is marlin"),
+    ],
+)
+def test_another_format_is_refused_by_name(settings, cause, command, tmp_path):
+    save_with_a_packed_layer(tmp_path / "m", "awq", settings)
+    assert cause in command(f"export {tmp_path}/m", status=2)
+
+
+INT8_INPUTS = {"num_bits": 8, "strategy": "token", "dynamic": True}
+
+
+@pytest.mark.parametrize(
+    ("weights", "inputs", "held"),
+    [
+        ({"num_bits": 4, "group_size": 32, "symmetric": False}, None, "int4 in groups of 32"),
+        ({"num_bits": 8, "strategy": "channel"}, INT8_INPUTS, "int8"),
+    ],
+)
+def test_compressed_tensors(weights, inputs, held, command, tmp_path):
+    model = text_decoder(initializer_range=0.05)
+    group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
+    apply_quantization_config(
+        model, QuantizationConfig(config_groups={"all": group}, ignore=["lm_head"])
+    )
+    for name, parameter in model.named_parameters():
+        if name.endswith("weight_scale"):
+            parameter.uniform_(0.2, 0.4).div_(2 ** weights["num_bits"])
+        elif name.endswith("weight_zero_point"):
+            parameter.random_(-2, 3) if inputs is None else parameter.zero_()
+    compressor, compressed = ModelCompressor.from_pretrained_model(model), copy.deepcopy(model)
+    compressor.compress_model(compressed)
+    compressed.save_pretrained(tmp_path / "m")
+    compressor.update_config(tmp_path / "m")
+    decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "m")
+    # Its int8 inputs are symmetric, and vkq's have a zero point.
+    assert held in assert_exports_as(command, tmp_path / "m", decoded, 0.03 if inputs else 1e-4)

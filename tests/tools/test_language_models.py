@@ -1,0 +1,135 @@
+"""From a language model's folder to text: `vkq export`, `vkq generate` and ExecuTorch's runner."""
+
+import io
+import json
+import sys
+
+import pytest
+import torch
+from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
+
+from support.programs import load, run_command
+from support.transformers import byte_tokenizer, text_decoder
+from vkq_cli.hugging_face.texts import read_texts
+from vkq_cli.main import main
+
+TEXT = "Café prices rose in the north.\nThe rest of the market held still.\n" * 8
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("language")
+    torch.manual_seed(0)
+    text_decoder().save_pretrained(path / "model")
+    byte_tokenizer().save_pretrained(path / "model")
+    flags = "--scheme 8w --max-tokens 8 --context 48 --logits last --kv-cache int8"
+    assert main(f"export {path}/model -o {path}/m.pte {flags}".split()) == 0
+    return path
+
+
+@pytest.fixture(autouse=True)
+def _in_that_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def greedy(folder, prompt, count):
+    run, tokens, done = load((folder / "m.pte").read_bytes()), byte_tokenizer()(prompt).input_ids, 0
+    for _ in range(count):
+        for positions in torch.arange(done, len(tokens)).split(8):
+            (logits,) = run(torch.tensor([tokens])[:, positions], positions)
+        done = len(tokens)
+        tokens.append(int(logits.argmax()))
+    return tokens[-count:]
+
+
+def test_executorchs_runner_generates(folder):
+    pieces, prompt = [], "the first of three"
+    runner = TextLLMRunner("m.pte", "m.tokenizer/tokenizer.json")
+    config = GenerationConfig(echo=False, max_new_tokens=6, temperature=0.0)
+    runner.generate(prompt, config, stats_callback=pieces.append)
+    assert (pieces[0].num_prompt_tokens, pieces[0].num_generated_tokens + 1) == (16, 6)
+
+
+def test_generate_uses_the_chat_template_and_streams(command, folder):
+    found = command("generate m.pte hello_there -n 7 --json")
+    assert found["tokens"] == greedy(folder, "<s>hello_there:", 7)
+    assert (found["stop"], found["prompt_tokens"]) == ("limit", 12)
+    assert min(found["prompt_tokens_per_second"], found["decode_tokens_per_second"]) > 0
+    assert command("generate m.pte hello -n 5 --raw --json")["tokens"] == greedy(folder, "hello", 5)
+    done = run_command(sys.executable, "-m", "vkq_cli", "generate", "m.pte", "hello_there", "-n7")
+    assert done.stdout == found["text"] + "\n"
+    assert "decode: 7 tokens" in done.stderr
+
+
+def test_sampling_follows_its_seed(command):
+    def drawn(flags):
+        return command(f"generate m.pte hello -n 12 --json {flags}")["tokens"]
+
+    assert drawn("--temperature 2 --seed 1") == drawn("--temperature 2 --seed 1")
+    assert drawn("--temperature 2 --seed 1") != drawn("--temperature 2 --seed 2")
+    assert drawn("--temperature 2 --top-k 1") == drawn("--temperature 2 --top-p 0.001") == drawn("")
+
+
+def test_a_chat_feeds_only_what_is_new_and_survives_a_full_context(command, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO(f"a first message\n\nnext\n{'x' * 40}\nagain\n"))
+    first, second, third = command("generate m.pte -n 2 --json")["turns"]
+    assert second["prompt_tokens"] < first["prompt_tokens"]
+    assert third["tokens"] == command("generate m.pte again -n 2 --json")["tokens"]
+
+
+def test_a_full_context_is_a_clear_message(command):
+    found = command(f"generate m.pte {'x' * 44} --json")
+    assert (found["stop"], len(found["tokens"])) == ("context", 3)
+    assert "context is full at 48" in command(f"generate m.pte {'x' * 47}", status=2)
+
+
+def test_inspect_shows_the_runners_metadata(command):
+    found = command("inspect m.pte --json")
+    assert found["methods"][0]["outputs"] == ["float32[1, 1, 259]"]
+    wanted = {"get_max_seq_len": [8], "get_max_context_len": [48], "get_eos_ids": [1]}
+    assert wanted.items() <= found["constant_methods"].items()
+
+
+def test_the_report_warns_of_a_large_loss_and_of_floats(command, folder):
+    (folder / "text.txt").write_text(TEXT)
+    flags = "--scheme 3w --calibration text.txt --skip embed_tokens --skip mlp --skip lm_*"
+    found = command(f"export model -o other.pte {flags} --json")
+    assert found["distance"]["kl"] > 0.25
+    assert 0 < found["distance"]["top1_agreement"] < 1
+    floats, loss = found["warnings"]
+    assert "3w left 81% of the weights in float" in floats
+    assert "--scheme codebook4" in loss
+    assert json.loads((folder / "other.tokenizer" / "tokenizer.json").read_text())["model"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_text_as_people_save_it(encoding, tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "notes.md").write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
+    (tmp_path / ".DS_Store").write_bytes(bytes(range(256)))
+    assert read_texts([tmp_path]) == TEXT.strip()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("export model --calibration blank.txt", "blank.txt: is empty"),
+        ("export model --calibration model/model.safetensors", "is a binary file"),
+        ("export model --calibration nothing.txt", "nothing.txt: no such file or folder"),
+        ("export model --skip head", "--skip head names no layer"),
+        ("export model --scheme 5w --group-size 16", "a multiple of 32"),
+        ("export model --scheme float --embedding-bits 8", "does not apply to --scheme float"),
+        ("generate m.pte hello --tokenizer .", "holds no tokenizer"),
+        ("generate m.pte hello --temperature -1", "0 or more"),
+    ],
+)
+def test_a_mistake_is_named(line, cause, command, folder):
+    (folder / "blank.txt").write_bytes("\ufeff \r\n".encode())
+    assert cause in command(line, status=2)
+
+
+@pytest.mark.parametrize("line", ["--version", "inspect m.pte", "export m.pt2", "generate n.pte"])
+def test_a_quick_answer_does_not_import_pytorch(line):
+    done = run_command(sys.executable, "-X", "importtime", "-m", "vkq_cli", *line.split())
+    assert done.returncode == 0 or "no such file" in done.stderr
+    assert not [each for each in done.stderr.splitlines() if each.endswith(" torch")]

@@ -1,0 +1,86 @@
+"""Exports a language model, as (tokens, positions) to logits."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vkq import recipes
+from vkq._language.decoder import Decoder
+from vkq._language.texts import held_out_batch
+from vkq_cli.exported import Exported
+from vkq_cli.hugging_face.checkpoint import is_quantized
+from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
+from vkq_cli.hugging_face.quantizing import quantize
+from vkq_cli.hugging_face.sizes import length_bound, random_tokens
+from vkq_cli.hugging_face.tokenizer import load_tokenizer
+from vkq_cli.output import CommandError, progress_bar, stage
+
+_NO_TOKENIZER = (
+    "the model has no tokenizer beside it, so none was written. "
+    "`vkq generate` and ExecuTorch's runner need one"
+)
+# How far a cache's rounding may move the logits from those of transformers' own call.
+_CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
+
+
+def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported:
+    context = length_bound(model, options.context, 2048, "--context")
+    max_tokens = options.max_tokens or min(128, context - 1)
+    if not 3 <= max_tokens < context:
+        raise CommandError(f"--max-tokens must be at least 3 and below the context of {context}")
+    kv_cache, logits = options.kv_cache or "fp16", options.logits or "all"
+    tokenizer = load_tokenizer(options.model)
+    held_out, inputs = _held_out_tokens(model, tokenizer, context)
+    # This comes before the slow work, since it refuses some models.
+    decoder = Decoder(model, held_out.shape[1], held_out.shape[1], kv_cache, "all")
+    expected = None
+    if not is_quantized(model):
+        with stage("running the float model"):
+            expected = [model(row[None], use_cache=False).logits[0] for row in held_out]
+
+    def calibration() -> Any:
+        with progress_bar("having the model write text to calibrate on") as progress:
+            return recipes.calibration_tokens(model, tokenizer, text, progress=progress)
+
+    warnings = quantize(model, options, calibration) + [_NO_TOKENIZER] * (tokenizer is None)
+    distance = None
+    if expected is not None:
+        with stage("measuring the distance from the float model"):
+            distance = next_token_distance(expected, _logits(decoder, held_out)) | inputs
+        warnings += warnings_about(distance, options)
+    del expected
+
+    with stage(f"exporting, for {max_tokens} tokens a call and a context of {context}"):
+        program = recipes.export_decoder(
+            model, context, max_tokens, kv_cache=kv_cache, logits=logits
+        )
+    tokens = random_tokens(model, 1, min(max_tokens, 16))
+    example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
+    first_kept = -1 if logits == "last" else 0
+    return Exported(
+        program,
+        ((), example),
+        lambda: model(tokens, use_cache=False).logits[:, first_kept:],
+        warnings,
+        distance=distance,
+        allowance=_CACHE_ERRORS[kv_cache],
+        constant_methods=recipes.decoder_metadata(model, tokenizer, context, max_tokens),
+        tokenizer=tokenizer,
+    )
+
+
+def _held_out_tokens(model: Any, tokenizer: Any, context: int) -> tuple[Tensor, dict[str, str]]:
+    if tokenizer is None:
+        tokens, kind = random_tokens(model, 4, min(context, 64)), "random tokens"
+    else:
+        tokens = held_out_batch(model, tokenizer)["input_ids"][:, :context]
+        kind = "tokens of held-out text"
+    return tokens, {"inputs": f"{tokens.numel():,} {kind}"}
+
+
+def _logits(decoder: Decoder, rows: Tensor) -> Iterator[Tensor]:
+    """Through the KV cache, whose rounding counts too."""
+    return (decoder(row[None], torch.arange(len(row)))[0] for row in rows)
