@@ -11,12 +11,14 @@ import torch
 
 import vkq
 from benchmarks import (
+    accuracy,
     conversions,
     embeddings,
     export_time,
     formats,
     half_precision,
     linear,
+    memory,
     networks,
     transformers,
     tuner,
@@ -34,7 +36,10 @@ SUITES = {
     "linear": linear.layers,
     "minilm": transformers.minilm,
     "smollm": transformers.smollm,
-    "perplexity": transformers.perplexity,
+    "accuracy": accuracy.language_model,
+    "cosine": accuracy.encoder,
+    "memory": memory.small_model,
+    "large": memory.large_model,
     "half": half_precision.accuracy,
     "tuner": tuner.from_the_mobile_tuning,
     "convolutions": networks.convolutions,
@@ -62,7 +67,7 @@ def main() -> int:
         "--llama-bench",
         type=Path,
         metavar="PROGRAM",
-        help="llama.cpp's llama-bench, built with its Vulkan backend, for the smollm suite",
+        help="llama.cpp's llama-bench, built with its Vulkan backend, beside its other programs",
     )
     parser.add_argument("--calls", type=int, default=21, help="timed calls of each contender")
     parser.add_argument(

@@ -8,10 +8,11 @@ import torch
 from transformers import AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 import vkq
+from benchmarks import smollm
+from benchmarks.accuracy import TEXT
 from benchmarks.measure import Run
 from benchmarks.peers import load
-from benchmarks.transformers import TEXT
-from examples import chat, classify_vit, photos, semantic_search
+from examples import classify_vit, photos, semantic_search
 from vkq.recipes import export_decoder, quantize
 
 # Any device can take a Mali's kernels, and the second has no 16-bit feature.
@@ -46,8 +47,8 @@ def _agreement(results: list[torch.Tensor], expected: torch.Tensor) -> list[str]
 
 def _tokens(name: str) -> torch.Tensor:
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    tokens: torch.Tensor = tokenizer(TEXT.read_text(), return_tensors="pt").input_ids
-    return tokens
+    tokens: torch.Tensor = tokenizer(TEXT.read_text(), return_tensors="pt", verbose=False).input_ids
+    return tokens[:, :320]
 
 
 def _minilm() -> Iterator[Row]:
@@ -75,10 +76,10 @@ def _vit() -> Iterator[Row]:
 
 
 def _smollm() -> Iterator[Row]:
-    model, tokens = quantize(chat.pretrained(), "4w"), _tokens(chat.MODEL)
+    model, tokens = quantize(smollm.pretrained(), "4w"), _tokens(smollm.MODEL)
     # Prompts, and then the last tokens one by one.
     positions = torch.arange(tokens.shape[1])
-    pieces = [*positions[:-32].split(chat.PIECE), *positions[-32:].split(1)]
+    pieces = [*positions[:-32].split(smollm.PIECE), *positions[-32:].split(1)]
 
     def read(run: Any) -> torch.Tensor:
         return torch.cat([run(tokens[:, each], each)[0] for each in pieces], 1)

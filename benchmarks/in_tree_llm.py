@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from examples.chat import CONTEXT, PIECE, pretrained
+from benchmarks.smollm import CONTEXT, PIECE, pretrained
 
 _NAMES = {
     "model.": "",

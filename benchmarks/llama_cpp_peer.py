@@ -1,47 +1,38 @@
-"""SmolLM2 in Q4_0 on llama.cpp's Vulkan backend, through its own llama-bench."""
+"""SmolLM2 through llama.cpp's own programs."""
 
 import json
 import os
 import statistics
 import subprocess
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf
-
-from examples.chat import CONTEXT, pretrained
+from benchmarks import smollm
+from devtools.gguf_writer import as_type, write_llama
 
 # Without the first, it passes over a software driver. On one, matrix units may only slow it down.
 _ANY_DEVICE = {"GGML_VK_VISIBLE_DEVICES": "0"}
 _NO_MATRICES = {"GGML_VK_DISABLE_COOPMAT": "1", "GGML_VK_DISABLE_COOPMAT2": "1"}
 
 
-def write_model(path: Path) -> None:
-    """With no tokenizer, and rotary pairs that are not reordered: this is only for timing."""
-    model = pretrained()
-    config = model.config
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(CONTEXT)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_tokenizer_model("no_vocab")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    q4_0 = gguf.GGMLQuantizationType.Q4_0
-    for name, parameter in model.named_parameters():
-        stored, values = names.get_name(name, [".weight"]), parameter.detach().float().numpy()
-        if values.ndim == 2:
-            writer.add_tensor(stored, gguf.quantize(values, q4_0), raw_dtype=q4_0)
-        else:
-            writer.add_tensor(stored, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def write_model(path: Path, stored: str = "Q4_0") -> None:
+    write_llama(path, smollm.pretrained(), smollm.tokenizer(), as_type(stored))
+
+
+def quantized_files(tools: Path, text: Path, types: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Beside the text, from which llama.cpp first works out an importance matrix."""
+
+    def tool(name: str, *arguments: str | Path) -> None:
+        subprocess.run([tools / name, *arguments], check=True, capture_output=True)
+
+    floats, importance = text.with_name("float.gguf"), text.with_name("importance.gguf")
+    write_model(floats, "F16")
+    tool("llama-imatrix", "-m", floats, "-f", text, "-o", importance, "-c", "256", "-ngl", "0")
+    for name in types:
+        path = text.with_name(f"{name}.gguf")
+        tool("llama-quantize", "--imatrix", importance, floats, path, name)
+        yield name, path
 
 
 def milliseconds(llama_bench: Path, model: Path, start: int, count: int, calls: int) -> float:

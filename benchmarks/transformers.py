@@ -1,24 +1,21 @@
 """MiniLM and SmolLM2, at 8da4w."""
 
-import math
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel
 
+import vkq
 from benchmarks import cold_start, in_tree_llm, llama_cpp_peer
 from benchmarks.measure import Run, alternate, cells, wall_clock
 from benchmarks.peers import execute_timer, load, lower
-from benchmarks.programs import code_bytes, planned_bytes
-from examples import chat, semantic_search
+from benchmarks.programs import code_bytes
+from benchmarks.smollm import PIECE, pretrained
+from examples import semantic_search
 from vkq.recipes import export_decoder, quantize
-
-# Abraham Lincoln, 1863. It is in the public domain.
-TEXT = Path(__file__).with_name("gettysburg.txt")
 
 _BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree"]
 _COLUMNS = [*_BACKENDS, "Speed-up (at least 2)"]
@@ -82,7 +79,7 @@ def minilm(run: Run) -> None:
 def smollm_program(run: Run) -> bytes:
     return run.program(
         "smollm vkq",
-        lambda: lower("vkq", export_decoder(quantize(chat.pretrained(), "8da4w"))),
+        lambda: vkq.export(export_decoder(quantize(pretrained(), "8da4w"))).buffer,
     )
 
 
@@ -111,7 +108,7 @@ def smollm(run: Run) -> None:
                 for b, method in methods.items()
             }
             times, llama_cpp = alternate(timers, run.calls), None
-            if run.llama_bench:
+            if run.llama_bench and start < PIECE:  # it would take minutes to fill the cache
                 llama_cpp = llama_cpp_peer.milliseconds(
                     run.llama_bench, gguf_model, start, count, run.calls
                 )
@@ -126,7 +123,6 @@ def smollm(run: Run) -> None:
     )
 
     sizes = {backend: len(pte) / 1e6 for backend, pte in programs.items()}
-    planned = planned_bytes(programs["vkq"]) / 1e6
     run.table("SmolLM2's size, MB", "", "vkq", "in-tree", "Of the limit (at most 1)")
     run.row(
         "File (limit: 95)",
@@ -135,33 +131,3 @@ def smollm(run: Run) -> None:
     )
     code = code_bytes(programs["vkq"]) / 1e6
     run.row("Kernels and plan (limit: 3)", code, None, run.at_most("SmolLM2's code", code / 3, 1))
-    peaks = _cold_starts(run, programs, prompts, "memory")
-    share = run.at_most("SmolLM2's load peak", peaks["vkq"] / (1.3 * sizes["vkq"] + planned), 1)
-    run.row(
-        f"Load peak (limit: 1.3 x file + {planned:.0f} planned)",
-        *cells(peaks, ["vkq", "in-tree"]),
-        share,
-    )
-
-
-def perplexity(run: Run) -> None:
-    tokenizer: Any = AutoTokenizer.from_pretrained(chat.MODEL)
-    tokens = tokenizer(TEXT.read_text(), return_tensors="pt").input_ids
-    method, model = load(smollm_program(run)), chat.pretrained()
-
-    def on_device() -> torch.Tensor:
-        pieces = torch.arange(tokens.shape[1]).split(chat.PIECE)
-        return torch.cat([method(tokens[:, positions], positions)[0] for positions in pieces], 1)
-
-    contenders: dict[str, Callable[[], torch.Tensor]] = {
-        "Float eager": lambda: model(tokens).logits,
-        "8da4w eager": lambda: quantize(model, "8da4w")(tokens).logits,
-        "8da4w on vkq": on_device,
-    }
-    run.table(
-        f"SmolLM2's perplexity on the Gettysburg Address, {tokens.shape[1]} tokens", *contenders
-    )
-    losses = (
-        torch.nn.functional.cross_entropy(f()[0, :-1], tokens[0, 1:]) for f in contenders.values()
-    )
-    run.row(*(f"{math.exp(loss):.2f}" for loss in losses))
