@@ -14,7 +14,7 @@ from vkq._executorch_recipes import VkqRecipeProvider, VkqRecipeType
 from vkq._language.metadata import runner_metadata
 from vkq._language.texts import calibration_batch
 from vkq._quantize.calibration import Batch
-from vkq._quantize.layers import has_float_rows
+from vkq._quantize.layers import has_float_rows, replace_conv1d
 from vkq._quantize.model import Progress, Recipe, quantize_layers
 from vkq._quantize.static_int8 import with_observers
 
@@ -56,6 +56,7 @@ def quantize(
     recipe = Recipe(
         vkq_schemes.SCHEMES[scheme], embedding_bits, group_size, search, calibration is not None
     )
+    replace_conv1d(model)
     layers = {
         name: layer
         for name, layer in model.named_modules()

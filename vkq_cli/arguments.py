@@ -98,7 +98,13 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
         "--cache", type=Path, metavar="FOLDER", help="default: $VKQ_PIPELINE_CACHE, or ~/.cache/vkq"
     )
     _add_generate(command("generate", "stream a language model's answer, or chat with it"))
-    return parser.parse_args(arguments)
+    options, rest = parser.parse_known_args(arguments)
+    # argparse gives up on an optional prompt once a flag has come between it and the file.
+    if rest and getattr(options, "prompt", "") is None and not rest[0].startswith("-"):
+        options.prompt = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
 
 
 def check_quantizing_flags(options: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Between FlatBuffers and JSON, with the flatc of ExecuTorch's wheel: a schema is stated once."""
 
 import json
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,10 @@ from vkq_format.installed import package_file
 
 Document: TypeAlias = dict[str, Any]
 
+# flatc writes one value on each line, and spells these two as C does.
+_NOT_FINITE = re.compile(r'^( *(?:"\w+": )?)(-?inf|-?nan)(?=,?$)', re.MULTILINE)
+_IN_JSON = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN", "-nan": "NaN"}
+
 
 def to_binary(schema: Path, document: Document) -> bytes:
     return _flatc(["--binary", schema, "data.json"], json.dumps(document).encode(), "data.bin")
@@ -18,7 +23,8 @@ def to_binary(schema: Path, document: Document) -> bytes:
 def to_document(schema: Path, binary: bytes) -> Document:
     """Verify the bytes first, since flatc trusts them."""
     arguments = ["--json", "--strict-json", "--defaults-json", schema, "--", "data.bin"]
-    document: Document = json.loads(_flatc(arguments, binary, "data.json"))
+    text = _flatc(arguments, binary, "data.json").decode()
+    document: Document = json.loads(_NOT_FINITE.sub(lambda x: x[1] + _IN_JSON[x[2]], text))
     return document
 
 

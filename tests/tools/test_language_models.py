@@ -6,8 +6,10 @@ import sys
 
 import pytest
 import torch
+import transformers
 from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
 
+import vkq
 from support.programs import load, run_command
 from support.transformers import byte_tokenizer, text_decoder
 from vkq_cli.hugging_face.texts import read_texts
@@ -72,9 +74,10 @@ def test_sampling_follows_its_seed(command):
 
 def test_a_chat_feeds_only_what_is_new_and_survives_a_full_context(command, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO(f"a first message\n\nnext\n{'x' * 40}\nagain\n"))
-    first, second, third = command("generate m.pte -n 2 --json")["turns"]
+    first, second, long, last = command("generate m.pte -n 2 --json")["turns"]
     assert second["prompt_tokens"] < first["prompt_tokens"]
-    assert third["tokens"] == command("generate m.pte again -n 2 --json")["tokens"]
+    assert long["tokens"] == command(f"generate m.pte {'x' * 40} -n 2 --json")["tokens"]
+    assert last["tokens"] == command("generate m.pte -n 2 --json again")["tokens"]
 
 
 def test_a_full_context_is_a_clear_message(command):
@@ -102,11 +105,12 @@ def test_the_report_warns_of_a_large_loss_and_of_floats(command, folder):
     assert json.loads((folder / "other.tokenizer" / "tokenizer.json").read_text())["model"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-8"])
 def test_text_as_people_save_it(encoding, tmp_path):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "notes.md").write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
     (tmp_path / ".DS_Store").write_bytes(bytes(range(256)))
+    (tmp_path / "blank.txt").write_text("\n")
     assert read_texts([tmp_path]) == TEXT.strip()
 
 
@@ -115,6 +119,7 @@ def test_text_as_people_save_it(encoding, tmp_path):
     [
         ("export model --calibration blank.txt", "blank.txt: is empty"),
         ("export model --calibration model/model.safetensors", "is a binary file"),
+        ("export model --calibration latin.txt", "not saved as UTF-8"),
         ("export model --calibration nothing.txt", "nothing.txt: no such file or folder"),
         ("export model --skip head", "--skip head names no layer"),
         ("export model --scheme 5w --group-size 16", "a multiple of 32"),
@@ -125,7 +130,26 @@ def test_text_as_people_save_it(encoding, tmp_path):
 )
 def test_a_mistake_is_named(line, cause, command, folder):
     (folder / "blank.txt").write_bytes("\ufeff \r\n".encode())
+    (folder / "latin.txt").write_bytes(TEXT.encode("cp1252"))
     assert cause in command(line, status=2)
+
+
+def test_a_model_that_ignores_its_cache_is_refused(command, folder):
+    config = transformers.OpenAIGPTConfig(vocab_size=64, n_embd=32, n_layer=1, n_head=2)
+    config.initializer_range = 0.3
+    transformers.OpenAIGPTLMHeadModel(config).save_pretrained(folder / "forgetful")
+    assert "does not run with a fixed KV cache" in command("export forgetful", status=2)
+
+
+def test_verify_compares_an_int8_cache_by_its_values(command):
+    command("verify model --no-calibration --kv-cache int8 --context 48 --max-tokens 8")
+
+
+def test_inspect_reads_numbers_that_are_not_finite(command, folder):
+    constants = {"low": -torch.inf, "name": "inf"}
+    vkq.export(torch.nn.Tanh(), (torch.zeros(2),), constant_methods=constants).save("inf.pte")
+    found = command("inspect inf.pte --json")["constant_methods"]
+    assert found == {"low": [-torch.inf], "name": ["inf"]}
 
 
 @pytest.mark.parametrize("line", ["--version", "inspect m.pte", "export m.pt2", "generate n.pte"])

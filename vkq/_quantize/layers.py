@@ -130,3 +130,15 @@ def _rounded_to_int8(x: Tensor) -> Tensor:
         codes, block, scales, zeros, torch.int8, *_INT8_RANGE, x.dtype
     )
     return rounded
+
+
+def replace_conv1d(model: torch.nn.Module) -> None:
+    """GPT-2's linear layers are of a class of transformers' own, with transposed weights."""
+    for name, layer in list(model.named_modules()):
+        is_conv1d = type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
+        if name and is_conv1d:
+            weight = layer.get_parameter("weight")
+            linear = torch.nn.Linear(weight.shape[0], weight.shape[1], device="meta")
+            linear.weight = torch.nn.Parameter(weight.T.contiguous(), weight.requires_grad)
+            linear.bias = layer.get_parameter("bias")
+            model.set_submodule(name, linear)

@@ -128,7 +128,7 @@ class _DelegateWalk(ProgramWalk):
         if isinstance(output := self._outputs.get(n), torch.Tensor):
             readings.append(Reading(output, None))
         for reading in readings:
-            if any(name_of(each) == "vkq.pack_rows" for each in hidden):
+            if any(name_of(each) == "vkq.pack_rows" for each in (n, *hidden)):
                 result = self._compare_packed_rows(n, reading, result, precision)
                 continue
             expected = Expectation(result, alternatives, drift, self._floor(n, result))

@@ -33,6 +33,10 @@ def run(options: Namespace) -> Result:
     if tokenizer.exists() and not (tokenizer / "tokenizer_config.json").exists():
         raise CommandError(f"{tokenizer}: is in the way of the tokenizer's folder")
     exported = load_source(options)
+    if exported.tokenizer is None and tokenizer.exists():
+        exported.warnings.append(
+            f"{tokenizer} is from an earlier export, and may not suit this one"
+        )
     with stage("lowering, and compiling for Vulkan"):
         edge = lower(
             exported.program, partitioner, bool(options.etrecord), exported.constant_methods

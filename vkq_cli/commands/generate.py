@@ -24,7 +24,7 @@ class _Streamer(TextStreamer):
     """It holds a token back until its characters are whole."""
 
     def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
-        stream(text + "\n" * stream_end)
+        stream(f"{text}\n" if stream_end else text)
 
 
 def run(options: Namespace) -> Result:
@@ -42,9 +42,9 @@ def run(options: Namespace) -> Result:
     turns = []
     for message in _messages(options):
         try:
-            turns.append(chat.answer(message))
+            turns.append(chat.answer_or_start_again(message))
         except ContextFull as error:
-            note(f"{error}. The conversation starts again.")
+            note(f"{error}.")
             chat.forget()
     return {"turns": turns}
 
@@ -81,6 +81,17 @@ class _Chat:
     def forget(self) -> None:
         system = self._options.system
         self._history = [{"role": "system", "content": system}] if system else []
+
+    def answer_or_start_again(self, message: str) -> Result:
+        has_earlier_turns = any(each["role"] == "user" for each in self._history)
+        try:
+            return self.answer(message)
+        except ContextFull:
+            if not has_earlier_turns:
+                raise
+        note(f"The context is full at {self._model.context:,} tokens, so the chat starts again.")
+        self.forget()
+        return self.answer(message)
 
     def answer(self, message: str) -> Result:
         options, tokenizer = self._options, self._tokenizer

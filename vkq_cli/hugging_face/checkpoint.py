@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.pytorch_utils import Conv1D
 
+from vkq._quantize.layers import replace_conv1d
 from vkq_cli.hugging_face.quantized import gguf_file
 from vkq_cli.hugging_face.quantized.folder import QuantizedFolder
 from vkq_cli.output import CommandError, stage
@@ -33,7 +33,7 @@ def load_model(name: str) -> Any:
 
 def _load_config(name: str) -> Any:
     if Path(name).is_dir() and not Path(name, "config.json").exists():
-        advice = "; name one of its .gguf files" * any(Path(name).glob("*.gguf"))
+        advice = "; name one of its .gguf files" if any(Path(name).glob("*.gguf")) else ""
         raise CommandError(f"{name}: the folder has no config.json{advice}")
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -62,18 +62,8 @@ def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
         raise CommandError(
             f"{name}: the checkpoint lacks {len(missing)} weights, such as {missing[0]}"
         )
-    _replace_conv1d(model)
+    replace_conv1d(model)
     return model.eval()
-
-
-def _replace_conv1d(model: torch.nn.Module) -> None:
-    """GPT-2's linear layers are transposed, and torchao would leave them in float."""
-    for name, layer in list(model.named_modules()):
-        if isinstance(layer, Conv1D):
-            linear = torch.nn.Linear(layer.nx, layer.nf, device="meta")
-            linear.weight = torch.nn.Parameter(layer.weight.T.contiguous())
-            linear.bias = layer.bias
-            model.set_submodule(name, linear)
 
 
 def is_quantized(model: Any) -> bool:

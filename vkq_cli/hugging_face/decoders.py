@@ -11,7 +11,7 @@ from vkq import recipes
 from vkq._language.decoder import Decoder
 from vkq._language.texts import held_out_batch
 from vkq_cli.exported import Exported
-from vkq_cli.hugging_face.checkpoint import is_quantized
+from vkq_cli.hugging_face.checkpoint import OTHERWISE, is_quantized
 from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
 from vkq_cli.hugging_face.quantizing import quantize
 from vkq_cli.hugging_face.sizes import length_bound, random_tokens
@@ -24,6 +24,8 @@ _NO_TOKENIZER = (
 )
 # How far a cache's rounding may move the logits from those of transformers' own call.
 _CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
+# Above what a quantized checkpoint's flipped activation codes can cause.
+_WRONG_CACHE_ERROR = 0.1
 
 
 def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported:
@@ -34,8 +36,10 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
     kv_cache, logits = options.kv_cache or "fp16", options.logits or "all"
     tokenizer = load_tokenizer(options.model)
     held_out, inputs = _held_out_tokens(model, tokenizer, context)
-    # This comes before the slow work, since it refuses some models.
-    decoder = Decoder(model, held_out.shape[1], held_out.shape[1], kv_cache, "all")
+    _check_cache(model, context, max_tokens)
+    # It reads a whole row in one call. It comes before the slow work, since it refuses some caches.
+    row = held_out.shape[1]
+    decoder = Decoder(model, context=row, max_tokens=row, kv_cache=kv_cache, logits="all")
     expected = None
     if not is_quantized(model):
         with stage("running the float model"):
@@ -45,7 +49,9 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
         with progress_bar("having the model write text to calibrate on") as progress:
             return recipes.calibration_tokens(model, tokenizer, text, progress=progress)
 
-    warnings = quantize(model, options, calibration) + [_NO_TOKENIZER] * (tokenizer is None)
+    warnings = quantize(model, options, calibration)
+    if tokenizer is None:
+        warnings.append(_NO_TOKENIZER)
     distance = None
     if expected is not None:
         with stage("measuring the distance from the float model"):
@@ -54,9 +60,12 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
     del expected
 
     with stage(f"exporting, for {max_tokens} tokens a call and a context of {context}"):
-        program = recipes.export_decoder(
-            model, context, max_tokens, kv_cache=kv_cache, logits=logits
-        )
+        try:
+            program = recipes.export_decoder(
+                model, context, max_tokens, kv_cache=kv_cache, logits=logits
+            )
+        except RuntimeError as error:
+            raise _unsuited(model, error) from error
     tokens = random_tokens(model, 1, min(max_tokens, 16))
     example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
     first_kept = -1 if logits == "last" else 0
@@ -70,6 +79,25 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
         constant_methods=recipes.decoder_metadata(model, tokenizer, context, max_tokens),
         tokenizer=tokenizer,
     )
+
+
+def _check_cache(model: Any, context: int, max_tokens: int) -> None:
+    """Some families ignore the cache that they are given, or take all of it for filled."""
+    tokens = random_tokens(model, 1, 4)
+    try:
+        decoder = Decoder(model, context, max_tokens, kv_cache=None, logits="all")
+        pieces = [decoder(tokens[:, each], each) for each in torch.arange(4).split(3)]
+    except (AttributeError, IndexError, RuntimeError, TypeError) as error:
+        raise _unsuited(model, error) from error
+    expected = model(tokens, use_cache=False).logits
+    if (torch.cat(pieces, 1) - expected).norm() > _WRONG_CACHE_ERROR * expected.norm():
+        raise _unsuited(model, "its logits then differ from its own")
+
+
+def _unsuited(model: Any, cause: object) -> CommandError:
+    first_line = str(cause).strip().partition("\n")[0]
+    name = type(model).__name__
+    return CommandError(f"{name} does not run with a fixed KV cache ({first_line}): {OTHERWISE}")
 
 
 def _held_out_tokens(model: Any, tokenizer: Any, context: int) -> tuple[Tensor, dict[str, str]]:

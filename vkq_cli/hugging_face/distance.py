@@ -31,7 +31,8 @@ def cosine_distance(expected: Tensor, actual: Tensor) -> Result:
 
     def vectors(result: Tensor) -> Tensor:
         pooled = result.mean(1) if result.dim() == 3 else result.reshape(len(result), -1)
-        return pooled.T if pooled.shape[1] == 1 else pooled  # single scores make one vector
+        # A reranker's scores make one vector. Only their differences matter to a ranking.
+        return (pooled - pooled.mean()).T if pooled.shape[1] == 1 else pooled
 
     return {"cosine": float(torch.cosine_similarity(vectors(expected), vectors(actual)).mean())}
 
