@@ -41,7 +41,9 @@ def assert_exports_as(command, source, expected, limit=1e-4):
     assert not {"dequantize", "dequantize_codebook"} & {
         k for s in delegate["steps"] for k in s["kernels"]
     }
-    return {each["format"] for each in delegate["weights"] if each["role"] in ("weights", "table")}
+    # A product's table holds its offsets, which are floats, and a lookup's holds its codes.
+    packed = [each for each in delegate["weights"] if each["role"] in ("weights", "table")]
+    return {e["format"] for e in packed if (e["role"], e["format"]) != ("table", "float32")}
 
 
 def random_blocks(name, rows, k):

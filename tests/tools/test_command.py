@@ -160,7 +160,7 @@ def test_bench_and_its_trace_and_etdump(command):
         ("export notes.pt2", "not a whole file from torch.export.save"),
         ("export model.pt2 -o missing/model.pte", "its folder is missing"),
         ("export model.pt2 --scheme 4w", "does not apply to a .pt2"),
-        ("export . --scheme 3w", "invalid choice"),
+        ("export . --scheme 7w", "invalid choice"),
         ("export . --scheme int8", "--calibration"),
         ("export .", "no config.json"),
         ("verify model.pte", "eager cannot run a .pte"),

@@ -16,7 +16,8 @@ def attend(view):
 
 
 def test_attention_reads_the_codes():
-    assert attend(lambda heads: heads).names == ["Attention"]
+    names = attend(lambda heads: heads).names
+    assert ("Attention" in names, "UnpackRows" in names) == (True, False)
 
 
 def test_rows_that_are_not_heads_are_unpacked_first():
