@@ -54,6 +54,6 @@ def run_passes(graph: Graph, passes: Sequence[Pass], dump: Dump | None = None) -
 
 
 def _drop_unread_states(graph: Graph) -> None:
-    """Nothing outside the delegate can see a state that it only writes."""
+    """Nothing outside the delegate can see a state of its own that it only writes."""
     flow = Dataflow(graph)
-    graph.states = [state for state in graph.states if flow.is_read(state.value)]
+    graph.states = [each for each in graph.states if each.is_shared or flow.is_read(each.value)]

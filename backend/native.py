@@ -1,5 +1,8 @@
 """Loads the runtime library, which registers the backend with ExecuTorch."""
 
+import ctypes
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import executorch.runtime  # noqa: F401  (brings in the libexecutorch.so that ours links to)
@@ -32,3 +35,29 @@ def devices() -> list[str]:
 def selected_device() -> str:
     """The device and driver that the next loaded method will run on."""
     return _checked(library.vkq_selected_device())
+
+
+@contextmanager
+def fresh_state() -> Iterator[None]:
+    """Within it, each state that this thread's calls use starts from its exported value, once.
+
+    with vkq.fresh_state():
+        method.execute(inputs)  # as after a new load
+    """
+    library.vkq_begin_fresh_state()
+    try:
+        yield
+    finally:
+        library.vkq_end_fresh_state()
+
+
+def kernel_for_driver(code: bytes, specialization: Sequence[int]) -> bytes:
+    """The SPIR-V that the runtime gives a driver for one pipeline."""
+    words, count = ctypes.c_size_t(len(code) // 4), ctypes.c_size_t(len(specialization))
+    constants = (ctypes.c_uint32 * len(specialization))(*specialization)
+    prepare = library.vkq_private_kernel_for_driver
+    prepare.restype = ctypes.c_void_p
+    address = prepare(code, ctypes.byref(words), constants, count)
+    if address is None:
+        raise RuntimeError(last_error())
+    return ctypes.string_at(address, 4 * words.value)

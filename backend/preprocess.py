@@ -1,5 +1,7 @@
 """ExecuTorch's entry point to the compiler."""
 
+import json
+
 from executorch.exir._serialize._named_data_store import NamedDataStore
 from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
@@ -13,7 +15,7 @@ from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.serialization.writer import write_plan
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
-from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION
+from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARED_BUFFERS
 from vkq_format.plan import check_plan
 
 
@@ -45,7 +47,8 @@ class VkqBackend(BackendDetails):
         specs = {spec.key: spec.value.decode() for spec in compile_specs}
         gpus = specs[GPUS].split(",") if GPUS in specs else None
         settings = Settings.parse(specs.get(PRECISION, "fp32"), gpus)
-        _, plan = compile_partition(partition_of(edge_program), settings, Dump.if_asked_for())
+        partition = partition_of(edge_program, json.loads(specs.get(SHARED_BUFFERS, "[]")))
+        _, plan = compile_partition(partition, settings, Dump.if_asked_for())
         compiled = write_plan(plan)
         blob = compiled.blob()
         check_plan(blob)  # a plan past the runtime's limits must fail here, not on the device

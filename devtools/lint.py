@@ -9,7 +9,8 @@ from pathlib import Path
 from devtools.workspace import BUILD, HOME, ROOT, run
 
 # The folders of runtime/src. Each may include only from itself and from those before it.
-_RUNTIME_LAYERS = ["base", "plan", "vulkan", "executor", "executorch"]
+_RUNTIME_LAYERS = ["base", "plan", "spirv", "vulkan", "executor", "executorch"]
+_TARGETS = [("vkq", "src"), ("vkq-run", "runner")]
 
 
 def lint() -> None:
@@ -25,7 +26,7 @@ def lint() -> None:
     run("clang-format", "--dry-run", "--Werror", *sources, *others)
 
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    units = [_joined(ROOT / "runtime" / folder, commands) for folder in ("src", "runner")]
+    units = [_joined(target, ROOT / "runtime" / folder, commands) for target, folder in _TARGETS]
     (HOME / "compile_commands.json").write_text(json.dumps(units))
     with ThreadPoolExecutor() as pool:
         checks = [pool.submit(run, "clang-tidy", "--quiet", "-p", HOME, u["file"]) for u in units]
@@ -41,11 +42,12 @@ def _check_runtime_layers() -> None:
                 sys.exit(f"{path} includes from a layer above its own: {', '.join(sorted(above))}")
 
 
-def _joined(folder: Path, commands: list[dict[str, str]]) -> dict[str, str]:
-    """A folder's sources as one file, since parsing Vulkan-Hpp for each would take minutes."""
+def _joined(target: str, folder: Path, commands: list[dict[str, str]]) -> dict[str, str]:
+    """A folder's sources as one file, with the flags of the unit that CMake makes of most."""
     sources, unit = sorted(folder.rglob("*.cpp")), HOME / f"{folder.name}.cpp"
     unit.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in sources))
-    entry = next(each for each in commands if each["file"] == str(sources[0]))
-    # clang cannot read GCC's precompiled header.
-    command = re.sub(r"-include \S*cmake_pch\S*", "", entry["command"])
-    return entry | {"file": str(unit), "command": command.replace(str(sources[0]), str(unit))}
+    entry = next(each for each in commands if f"/{target}.dir/Unity/" in each["file"])
+    return entry | {
+        "file": str(unit),
+        "command": entry["command"].replace(entry["file"], str(unit)),
+    }

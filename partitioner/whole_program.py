@@ -9,7 +9,7 @@ Any program that needs more of ExecuTorch than that takes the usual route, throu
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -79,14 +79,16 @@ class FoldedPartitioner(Partitioner):
         return PartitionResult(exported_program, {"vkq": self._spec})
 
 
-def fold(program: ExportedProgram) -> ExportedProgram | None:
+def fold(program: ExportedProgram, shared: Collection[str] = ()) -> ExportedProgram | None:
     """The program as one call, or None if some of it cannot be delegated."""
-    found = sole_partition(program)
+    found = sole_partition(program, shared)
     return _with_one_call(*found) if found else None
 
 
-def sole_partition(program: ExportedProgram) -> tuple[ExportedProgram, Partition] | None:
-    """The decomposed program, and all of it as one delegate's work."""
+def sole_partition(
+    program: ExportedProgram, shared: Collection[str] = ()
+) -> tuple[ExportedProgram, Partition] | None:
+    """The decomposed program, and all of it as one delegate's work. `shared` names buffers."""
     if not _has_only_row_major_tensors(program):
         return None
     program = editable_copy(program)
@@ -95,7 +97,7 @@ def sole_partition(program: ExportedProgram) -> tuple[ExportedProgram, Partition
     if not _has_plain_results(program) or any(map(exceeds_int32, program.constants.values())):
         return None
     _as_in_edge_dialect(program.graph)
-    partition = partition_of(program)
+    partition = partition_of(program, shared)
     used = [node for node in partition.inputs if node.users]
     if not used or not all(isinstance(node.meta.get("val"), torch.Tensor) for node in used):
         return None

@@ -7,7 +7,7 @@ from vkq._export import export
 from vkq._exportable import make_exportable
 from vkq._verify import verify
 from vkq._verify.report import Mismatch, Verification
-from vkq.backend.native import devices, last_error, selected_device
+from vkq.backend.native import devices, fresh_state, last_error, selected_device
 from vkq.partitioner.partitioner import Refusal, VkqPartitioner
 
 # Lets nodes that stay on the CPU serialize. It fails silently unless ExecuTorch is loaded first.
@@ -20,6 +20,7 @@ __all__ = [
     "VkqPartitioner",
     "devices",
     "export",
+    "fresh_state",
     "last_error",
     "make_exportable",
     "nn",

@@ -16,6 +16,7 @@ from torch.export import ExportedProgram
 from vkq._exportable import make_exportable
 from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
+from vkq.partitioner.state import shared_buffers_of
 from vkq.partitioner.whole_program import FoldedPartitioner, fold
 
 Model: TypeAlias = torch.nn.Module | ExportedProgram
@@ -31,6 +32,7 @@ def export(
     own_kernels: bool = False,
     precision: str = "fp32",
     gpus: Iterable[str] | None = None,
+    share_buffers: bool = False,
 ) -> ExecutorchProgramManager:
     """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`.
 
@@ -41,7 +43,12 @@ def export(
     `own_kernels` says that the application registers the missing ones. The other keywords are
     those of `VkqPartitioner`.
     """
-    partitioner = VkqPartitioner(external_weights=external_weights, precision=precision, gpus=gpus)
+    partitioner = VkqPartitioner(
+        external_weights=external_weights,
+        precision=precision,
+        gpus=gpus,
+        share_buffers=share_buffers,
+    )
     if isinstance(model, Mapping):
         programs = _traced_methods(model, args or {}, dynamic_shapes or {})
     else:
@@ -87,8 +94,11 @@ def lower(
     constant_methods: Mapping[str, Any] | None = None,
 ) -> EdgeProgramManager:
     programs = {"forward": programs} if isinstance(programs, ExportedProgram) else programs
+    shared = shared_buffers_of(programs.values()) if partitioner.share_buffers else []
     # An ETRecord must hold every node, for the Inspector.
-    folded = {} if etrecord else {name: fold(each) for name, each in programs.items()}
+    folded = {} if etrecord else {name: fold(each, shared) for name, each in programs.items()}
+    if shared and not all(folded.values()):
+        folded = {}  # the partitioner finds what is shared only among the methods that it sees
     sole = FoldedPartitioner(partitioner.delegation_spec)
     return to_edge_transform_and_lower(
         {name: folded.get(name) or each for name, each in programs.items()},

@@ -12,6 +12,7 @@ BACKEND_ID = "VkqBackend"
 EXTERNAL_WEIGHTS = "external_weights"  # names the .ptd file of its weights
 PRECISION = "precision"
 GPUS = "gpus"  # names, with commas between them
+SHARED_BUFFERS = "shared_buffers"  # their names, as a JSON list
 
 FORMAT_VERSION = 2
 MAGIC = b"VKQP"

@@ -1,9 +1,12 @@
 """Finds the files of installed packages without importing them."""
 
 import ctypes
+import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+
+_LIBRARIES = {"darwin": "lib/libvkq.dylib", "win32": "lib/vkq.dll"}
 
 
 def package_file(package: str, name: str) -> Path:
@@ -18,7 +21,7 @@ def package_file(package: str, name: str) -> Path:
 @cache
 def runtime_library() -> ctypes.CDLL:
     """Loading it registers the backend with ExecuTorch."""
-    library = ctypes.CDLL(str(package_file("vkq", "lib/libvkq.so")))
+    library = ctypes.CDLL(str(package_file("vkq", _LIBRARIES.get(sys.platform, "lib/libvkq.so"))))
     for function in (library.vkq_last_error, library.vkq_devices, library.vkq_selected_device):
         function.restype = ctypes.c_char_p
     library.vkq_private_check_plan.restype = ctypes.c_bool

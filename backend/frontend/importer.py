@@ -12,7 +12,7 @@ from torch.fx.node import map_arg
 from vkq.backend.codegen.binding import is_large
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.lowerings.casts import cast
-from vkq.backend.frontend.partition import Partition
+from vkq.backend.frontend.partition import Buffer, Partition
 from vkq.backend.frontend.registry import (
     all_lowerings,
     call_of,
@@ -57,7 +57,7 @@ def import_partition(partition: Partition, *, copies_large_views: bool = False) 
     for node, tensor in partition.constants.items():
         importer.add_constant(node, tensor)
     for node, buffer in partition.buffers.items():
-        importer.add_state(node, buffer.name, buffer.initial)
+        importer.add_state(node, buffer)
     for node in partition.module.graph.nodes:
         if node.op == "call_function" and not is_assertion(node):
             importer.lower(node)
@@ -92,9 +92,10 @@ class Importer:
         order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride()[d])
         self.results[node] = constant(tensor, order)
 
-    def add_state(self, node: Node, name: str, initial: torch.Tensor) -> None:
+    def add_state(self, node: Node, buffer: Buffer) -> None:
+        initial = buffer.initial.detach()
         self.results[node] = value = empty(initial.shape, initial.dtype)
-        self.graph.states.append(State(name, value, initial.detach()))
+        self.graph.states.append(State(buffer.name, value, initial, is_shared=buffer.is_shared))
 
     def lower(self, node: Node) -> None:
         if node.target is operator.getitem:
@@ -125,7 +126,8 @@ class Importer:
     def update_state(self, node: Node, name: str) -> None:
         state = next(state for state in self.graph.states if state.name == name)
         updated = self.results[node]
-        if any(updated.storage is other.value.storage for other in self.graph.states):
+        is_in_a_state = any(updated.storage is each.value.storage for each in self.graph.states)
+        if is_in_a_state and updated is not state.value:
             updated = materialize(self.graph, updated)  # that state may be overwritten first
         state.updated = updated
 

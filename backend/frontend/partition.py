@@ -1,6 +1,6 @@
 """What one delegate is to compute, as the importer reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,11 +14,12 @@ FOLDED = "vkq_folded"
 
 @dataclass(frozen=True)
 class Buffer:
-    """One that the delegate writes, and keeps from call to call."""
+    """One that the delegate keeps from call to call."""
 
     name: str
     initial: torch.Tensor
-    updated: Node
+    updated: Node  # the buffer's own placeholder, if only other methods write it
+    is_shared: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,8 @@ class Partition:
         return self  # ExecuTorch copies nodes with their `meta`, and nothing changes a partition
 
 
-def partition_of(program: ExportedProgram) -> Partition:
-    """Of a program that is all for one delegate."""
+def partition_of(program: ExportedProgram, shared: Collection[str] = ()) -> Partition:
+    """Of a program that is all for one delegate. `shared` names buffers that methods share."""
     tensors = {**program.state_dict, **program.constants}
     targets = {spec.arg.name: spec.target or "" for spec in program.graph_signature.input_specs}
     mutated = program.graph_signature.buffers_to_mutate
@@ -50,8 +51,9 @@ def partition_of(program: ExportedProgram) -> Partition:
     partition = Partition(program.graph_module, [], outputs, {}, {})
     for node in program.graph.find_nodes(op="placeholder"):
         target = targets[node.name]
-        if target in updates:
-            partition.buffers[node] = Buffer(target, tensors[target], updates[target])
+        if target in updates or (target in shared and node.users):
+            updated = updates.get(target, node)
+            partition.buffers[node] = Buffer(target, tensors[target], updated, target in shared)
         elif isinstance(tensors.get(target), torch.Tensor):
             partition.constants[node] = tensors[target]
         else:

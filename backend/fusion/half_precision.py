@@ -46,7 +46,8 @@ def narrow_activations(flow: Dataflow) -> None:
             results = _float_results(task)
             activations |= {each.storage for each in results}
             if isinstance(operation, Scatter) and is_kv_cache(flow, task, operation, FLOAT32):
-                _narrow([operation.base, task.result])
+                if not flow.graph.is_shared(operation.base):
+                    _narrow([operation.base, task.result])
             elif all(_can_narrow(flow, task, each) for each in results):
                 _narrow(results)  # a product's several results have one format
     copies: dict[Value, Value] = {}

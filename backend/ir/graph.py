@@ -33,12 +33,14 @@ class Check:
 
 @dataclass
 class State:
-    """A buffer that stays on the device from call to call. Each loaded method has its own."""
+    """A buffer that stays on the device from call to call."""
 
     name: str
     value: Value
     initial: torch.Tensor
     updated: Value | None = None  # what it holds after the call
+    # With the program's other methods. They see every write, and rely on its dtype's own format.
+    is_shared: bool = False
 
 
 class Aliases(dict[Storage, tuple[Storage, int]]):
@@ -135,6 +137,10 @@ class Graph:
         """A tensor must be dense in `order`, in planned memory."""
         port = tensor_port(name, value, order) if isinstance(value, Value) else Port(name, value)
         self.outputs.append(port)
+
+    def is_shared(self, value: Value) -> bool:
+        """Whether it is a view of a state that other methods have too."""
+        return any(each.is_shared and each.value.storage is value.storage for each in self.states)
 
     def kept_values(self) -> list[Value]:
         """Those that outlive the call."""

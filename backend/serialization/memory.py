@@ -43,13 +43,18 @@ def _first_gap(taken: list[tuple[int, int]], size: int) -> int:
     return offset
 
 
+def _aligned_bytes(storage: Storage) -> int:
+    return -(-storage.capacity // ALIGNMENT) * ALIGNMENT
+
+
 def plan_memory(plan: Plan) -> MemoryPlan:
     """Largest first, each at the lowest offset that is free for its whole life."""
     lifetimes = _lifetimes(plan)
     memory = MemoryPlan([], {})
     occupied: list[set[tuple[int, int, int]]] = [set() for _ in range(len(plan.steps) + 2)]
-    for storage in sorted(lifetimes, key=lambda storage: -storage.capacity):
-        size = -(-storage.capacity // ALIGNMENT) * ALIGNMENT
+    shared = [state.value.storage for state in plan.states if state.is_shared]
+    for storage in sorted((s for s in lifetimes if s not in shared), key=lambda s: -s.capacity):
+        size = _aligned_bytes(storage)
         first, last = lifetimes[storage]
         neighbours = set().union(*occupied[first : last + 1])
         for arena, length in enumerate(memory.arenas):
@@ -63,6 +68,9 @@ def plan_memory(plan: Plan) -> MemoryPlan:
         memory.places[storage] = arena, offset
         for moment in occupied[first : last + 1]:
             moment.add((arena, offset, offset + size))
+    for storage in shared:  # other methods hold its arena too
+        memory.places[storage] = len(memory.arenas), 0
+        memory.arenas.append(_aligned_bytes(storage))
     for storage in plan.aliases:
         owner, offset = plan.aliases.owner(storage)
         if owner in memory.places:

@@ -136,6 +136,7 @@ class _Writer:
         storage = state.value.storage
         arena, offset = self._memory.places[storage]
         table = {"name": state.name, "arena": arena, "offset": offset, "size": storage.capacity}
+        table["shared"] = state.is_shared
         initial = self._bytes(replace(storage, data=state.initial.flatten()))
         return (
             table if initial.count(0) == len(initial) else table | {"initial": self._blob(initial)}

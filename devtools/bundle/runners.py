@@ -33,8 +33,6 @@ def add_aarch64_runner(bundle: Path) -> None:
     settings = {
         "CMAKE_TOOLCHAIN_FILE": ROOT / "runtime" / "cmake" / "aarch64-linux.cmake",
         "CMAKE_PREFIX_PATH": TOOLS,
-        "CMAKE_UNITY_BUILD": "ON",
-        "CMAKE_UNITY_BUILD_BATCH_SIZE": 0,
         "executorch_DIR": packages / "executorch" / "share" / "cmake",
     }
     run("cmake", "-S", ROOT, "-B", build, "-GNinja", *(f"-D{k}={v}" for k, v in settings.items()))

@@ -9,12 +9,12 @@ from typing import Any
 from executorch.exir._serialize._program import deserialize_pte_binary
 
 from devtools.bundle.runners import add_aarch64_runner
-from devtools.counts.gpus import Gpu
-from devtools.counts.mesa import FOLDER
+from devtools.counts.gpus import FOLDER, Gpu
 from devtools.counts.pipelines import Descriptor, Launch
 from devtools.counts.trips import loops_of
 from devtools.workspace import VENV
 from vkq.backend.codegen.reflection import load_kernel
+from vkq.backend.native import kernel_for_driver
 from vkq.backend.serialization.container import decode
 from vkq.backend.target.features import Feature
 
@@ -62,12 +62,12 @@ def _launch(plan: Any, dispatch: Any, code: bytes, subgroup_size: int) -> Launch
     buffers = {(b["memory"], b["index"], b["offset"], b["size"]) for b in dispatch["bindings"]}
     return Launch(
         kernel.name,
-        code,
+        kernel_for_driver(code, constants),
         {
             i: Descriptor.UNIFORM_BUFFER if slot.uniform else Descriptor.STORAGE_BUFFER
             for i, slot in enumerate(kernel.slots)
         },
-        dict(enumerate(constants)),
+        constants={},
         push_bytes=4 * kernel.push.words,
         workgroup=constants[:1],
         workgroups=columns * rows,

@@ -1,32 +1,18 @@
-# Finds ExecuTorch. Sets vkq_executorch, and vkq_runner_libraries for vkq-run.
+# Finds ExecuTorch. Sets vkq_executorch, and vkq_runner_libraries and vkq_etdump for vkq-run.
 
-set(VKQ_EXECUTORCH_SOURCE_DIR "" CACHE PATH "An ExecuTorch checkout to build, with its submodules")
-
-if(VKQ_EXECUTORCH_SOURCE_DIR AND NOT TARGET executorch_core)
-  if(NOT EXISTS ${VKQ_EXECUTORCH_SOURCE_DIR}/runtime/backend/interface.h)
-    message(FATAL_ERROR "${VKQ_EXECUTORCH_SOURCE_DIR} is not an ExecuTorch source tree")
-  endif()
-  option(EXECUTORCH_ENABLE_LOGGING "" ON)
-  option(EXECUTORCH_ENABLE_PROGRAM_VERIFICATION "" ON)
-  option(EXECUTORCH_BUILD_EXECUTOR_RUNNER "" OFF)
-  option(EXECUTORCH_BUILD_KERNELS_QUANTIZED "" ${VKQ_BUILD_RUNNER})
-  add_subdirectory(${VKQ_EXECUTORCH_SOURCE_DIR} executorch EXCLUDE_FROM_ALL)
+if(VKQ_EXECUTORCH_SOURCE_DIR)
+  message(FATAL_ERROR "vkq does not build ExecuTorch. Build and install it by its own instructions, "
+                      "and give its prefix in CMAKE_PREFIX_PATH instead of VKQ_EXECUTORCH_SOURCE_DIR")
 endif()
 
-if(TARGET executorch_core)
-  set(vkq_executorch executorch_core)
-  set(vkq_runner_libraries executorch executorch::backends executorch::kernels
-                           extension_data_loader extension_flat_tensor)
-  set(vkq_etdump etdump)
-  return()
+# Unless a parent project has it, it comes from CMAKE_PREFIX_PATH, or else from Python's wheel.
+if(NOT TARGET executorch_core)
+  find_package(executorch CONFIG QUIET NO_CMAKE_FIND_ROOT_PATH)
 endif()
-
-# A built package comes from the caller's CMAKE_PREFIX_PATH, or else from Python's executorch wheel.
-find_package(executorch CONFIG QUIET NO_CMAKE_FIND_ROOT_PATH)
-if(NOT executorch_FOUND)
+if(NOT TARGET executorch_core AND NOT executorch_FOUND)
   if(CMAKE_CROSSCOMPILING)
-    message(FATAL_ERROR "A cross build needs ExecuTorch for its target: set "
-                        "VKQ_EXECUTORCH_SOURCE_DIR, or executorch_DIR to a wheel's share/cmake")
+    message(FATAL_ERROR "A cross build needs ExecuTorch for its target: set CMAKE_PREFIX_PATH to "
+                        "its installation, or executorch_DIR to a wheel's share/cmake")
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(
@@ -35,7 +21,21 @@ if(NOT executorch_FOUND)
     OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   find_package(executorch CONFIG REQUIRED PATHS ${executorch_wheel} PATH_SUFFIXES share/cmake)
 endif()
-set(vkq_executorch executorch::runtime)
-set(vkq_runner_libraries executorch::kernels_optimized executorch::kernels_quantized
-                         executorch::backend_xnnpack)
-set(vkq_etdump executorch::etdump)
+
+if(TARGET executorch::runtime)  # the wheel's shared libraries
+  set(vkq_executorch executorch::runtime)
+  set(vkq_runner_libraries executorch::kernels_optimized executorch::kernels_quantized
+                           executorch::backend_xnnpack)
+  set(vkq_etdump executorch::etdump)
+  return()
+endif()
+
+# ExecuTorch's own build has static libraries, and which ones depends on its options.
+set(vkq_executorch executorch_core)
+set(vkq_runner_libraries executorch extension_data_loader extension_flat_tensor)
+foreach(library executorch_backends executorch_kernels)
+  if(TARGET ${library})
+    list(APPEND vkq_runner_libraries ${library})
+  endif()
+endforeach()
+set(vkq_etdump etdump)

@@ -3,17 +3,10 @@
 
 find_path(VKQ_VULKAN_INCLUDE_DIR vulkan/vulkan_raii.hpp HINTS $ENV{VULKAN_SDK}/include
           PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH)
-if(TARGET executorch_core)
-  # One program must not hold two versions of FlatBuffers' inline functions.
-  get_target_property(executorch_root executorch_core SOURCE_DIR)
-  set(VKQ_FLATBUFFERS_INCLUDE_DIR ${executorch_root}/third-party/flatbuffers/include)
-  set(VKQ_FLATC flatc)
-else()
-  find_path(VKQ_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h PATHS /usr/include
-            NO_CMAKE_FIND_ROOT_PATH)
-  # The generated code must come from the flatc that belongs to those headers.
-  find_program(VKQ_FLATC flatc HINTS ${VKQ_FLATBUFFERS_INCLUDE_DIR}/../bin NO_CMAKE_FIND_ROOT_PATH)
-endif()
+find_path(VKQ_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h PATHS /usr/include
+          NO_CMAKE_FIND_ROOT_PATH)
+# The generated code must come from the flatc that belongs to those headers.
+find_program(VKQ_FLATC flatc HINTS ${VKQ_FLATBUFFERS_INCLUDE_DIR}/../bin NO_CMAKE_FIND_ROOT_PATH)
 if(NOT (VKQ_VULKAN_INCLUDE_DIR AND VKQ_FLATBUFFERS_INCLUDE_DIR AND VKQ_FLATC))
   message(FATAL_ERROR "vkq needs the Vulkan headers and FlatBuffers. On Debian or Ubuntu: "
                       "apt install libvulkan-dev libflatbuffers-dev flatbuffers-compiler")
@@ -25,7 +18,11 @@ file(MAKE_DIRECTORY ${generated})
 foreach(folder ${VKQ_VULKAN_INCLUDE_DIR}/vulkan ${VKQ_VULKAN_INCLUDE_DIR}/vk_video
                ${VKQ_FLATBUFFERS_INCLUDE_DIR}/flatbuffers)
   cmake_path(GET folder FILENAME name)
-  file(CREATE_LINK ${folder} ${generated}/${name} SYMBOLIC)
+  if(NOT CMAKE_HOST_WIN32)
+    file(CREATE_LINK ${folder} ${generated}/${name} SYMBOLIC)
+  elseif(EXISTS ${folder})  # where links need privileges
+    file(COPY ${folder} DESTINATION ${generated})
+  endif()
 endforeach()
 
 set(schema ${PROJECT_SOURCE_DIR}/backend/serialization/plan.fbs)
@@ -35,3 +32,5 @@ add_custom_command(
   DEPENDS ${schema} ${VKQ_FLATC})
 add_library(vkq-headers INTERFACE ${generated}/plan_generated.h)
 target_include_directories(vkq-headers SYSTEM INTERFACE ${generated})
+# ExecuTorch has another version of FlatBuffers, and a linker would mix their inline functions.
+target_compile_definitions(vkq-headers INTERFACE flatbuffers=vkq_flatbuffers)

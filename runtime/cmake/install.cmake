@@ -1,20 +1,25 @@
 # Run paths are relative, since pip builds against a temporary copy of ExecuTorch.
+if(APPLE)
+  set(here @loader_path)
+else()
+  set(here $ORIGIN)
+endif()
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(python python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
-  set(runner_paths $ORIGIN)
+  set(runner_paths ${here})
   foreach(packages lib/${python}/site-packages lib64/${python}/site-packages
                    lib/${python}/dist-packages)
-    list(APPEND runner_paths $ORIGIN/../${packages}/vkq/lib $ORIGIN/../${packages}/executorch/lib)
+    list(APPEND runner_paths ${here}/../${packages}/vkq/lib ${here}/../${packages}/executorch/lib)
   endforeach()
-  set_target_properties(vkq PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/../../executorch/lib")
+  set_target_properties(vkq PROPERTIES INSTALL_RPATH "${here};${here}/../../executorch/lib")
   set(prefix vkq/)
   set(programs ${SKBUILD_SCRIPTS_DIR})
 else()
-  set_target_properties(vkq PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(vkq PROPERTIES INSTALL_RPATH ${here})
   set(prefix "")
   set(programs bin)
-  set(runner_paths $ORIGIN/../lib)
+  set(runner_paths ${here}/../lib)
 endif()
 
 if(VKQ_BUILD_RUNNER)
@@ -22,14 +27,17 @@ if(VKQ_BUILD_RUNNER)
   install(TARGETS vkq-run DESTINATION ${programs})
 endif()
 
-# A static vkq belongs to the ExecuTorch that it was built with, so it makes no package.
-if(TARGET executorch_core)
+# An ExecuTorch that a parent project builds is no package, so one of vkq could not refer to it.
+get_target_property(is_package ${vkq_executorch} IMPORTED)
+if(NOT is_package)
   return()
 endif()
 install(
   TARGETS vkq
   EXPORT vkq-targets
+  ARCHIVE DESTINATION ${prefix}lib
   LIBRARY DESTINATION ${prefix}lib
+  RUNTIME DESTINATION ${prefix}lib
   INCLUDES
   DESTINATION ${prefix}include)
 install(DIRECTORY include/vkq DESTINATION ${prefix}include)

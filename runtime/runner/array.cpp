@@ -80,9 +80,10 @@ Array parse(const std::string& contents, bool npy, ScalarType type, const Shape&
 size_t element_count(const Shape& shape) {
   size_t count = 1;
   for (const int32_t size : shape) {
-    if (__builtin_mul_overflow(count, static_cast<size_t>(size), &count) || count > SIZE_MAX / 16) {
+    if (size < 0 || (size > 0 && count > SIZE_MAX / 16 / size)) {
       throw std::runtime_error("has an impossible shape");
     }
+    count *= size;
   }
   return count;
 }

@@ -263,7 +263,7 @@ void main() {
     attend_to_new_key(work, queries);
     return;
   }
-  queries.at = LANES * KEY_QUADS;  // they lie in shared memory now
+  queries.at = uvec4(0u, KEY_QUADS, 2u * KEY_QUADS, 3u * KEY_QUADS);  // they lie in shared memory now
 #endif
   attend(work, queries, keys);
 }

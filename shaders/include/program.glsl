@@ -29,7 +29,12 @@ uvec4 bits_of(bvec4 x) { return uvec4(x); }
   TAKES3(name) { ivec4 a = ivec4(p), b = ivec4(q), c = ivec4(r); return bits_of(result); }
 FUNCTIONS(DEFINE_FLOAT1, DEFINE_FLOAT2, DEFINE_FLOAT3, DEFINE_INT1, DEFINE_INT2, DEFINE_INT3)
 
-uvec4 op_literal(const uint index) { return uvec4(literals[index >> 2][index & 3u]); }
+// The vector is loaded whole: indexing into a uniform one crashes Adreno 740's compiler.
+uvec4 op_literal(const uint index) {
+  uvec4 quad = literals[index >> 2];
+  uvec2 pair = (index & 2u) == 0u ? quad.xy : quad.zw;
+  return uvec4((index & 1u) == 0u ? pair.x : pair.y);
+}
 
 #ifndef USE_OWN_FUNCTIONS
 #define USE_OWN_FUNCTIONS

@@ -16,10 +16,9 @@ struct Destination {
 // The target's view, or that of the segment in which this column lies.
 uvec4 view_for(uint column) {
   uvec4 view = target_view;
-  EACH_LANE {
-    uvec2 stride_and_offset = uvec2(segment_widths[i], segment_offsets[i] - segment_starts[i]);
-    view.yw = mix(view.yw, stride_and_offset, bvec2(column >= segment_starts[i]));
-  }
+  // They are loaded whole: indexing into a uniform vector crashes Adreno 740's compiler.
+  uvec4 starts = segment_starts, widths = segment_widths, offsets = segment_offsets - starts;
+  EACH_LANE view.yw = mix(view.yw, uvec2(widths[i], offsets[i]), bvec2(column >= starts[i]));
   return view;
 }
 

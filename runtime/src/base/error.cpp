@@ -1,14 +1,11 @@
 #include "base/error.h"
 
-#include <executorch/runtime/platform/log.h>
-#include <executorch/runtime/platform/runtime.h>
-
 #include <new>
 
+#include "base/log.h"
 #include "base/vulkan_hpp.h"
 
 namespace vkq {
-namespace {
 
 Failure current_failure() {
   try {
@@ -26,8 +23,6 @@ Failure current_failure() {
   }
 }
 
-}  // namespace
-
 std::string& last_error() {
   thread_local std::string text;
   return text;
@@ -37,8 +32,7 @@ Cause report_current_exception() noexcept {
   try {
     const Failure failure = current_failure();
     last_error() = failure.what();
-    executorch::runtime::runtime_init();  // logging before it aborts
-    ET_LOG(Error, "vkq: %s", failure.what());
+    log_error(failure.what());
     return failure.cause();
   } catch (...) {
     return Cause::Memory;

@@ -42,6 +42,9 @@ template <typename... Parts>
 // The text behind vkq_last_error().
 std::string& last_error();
 
+// Call in a catch block: the exception in flight, whatever its type.
+Failure current_failure();
+
 // Call in a catch block: logs the exception in flight, keeps its text and returns its cause.
 Cause report_current_exception() noexcept;
 

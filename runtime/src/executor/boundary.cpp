@@ -53,26 +53,30 @@ uint64_t checked_count(const schema::Argument& declared, const Argument& given,
 
 }  // namespace
 
-Boundary::Boundary(const Device& device, const schema::Plan& plan,
-                   const std::vector<Buffer>& arenas)
+Boundary::Boundary(const Device& device, const schema::Plan& plan, const Arenas& arenas)
     : device_(device), plan_(plan), arenas_(arenas) {}
 
-bool Boundary::staged(const schema::Tensor* tensor) const {
-  return tensor != nullptr && arenas_[tensor->arena()].mapped() == nullptr;
+bool Boundary::is_staged(const schema::Tensor* tensor, const Staging& staging) const {
+  if (tensor == nullptr) {
+    return false;
+  }
+  const Buffer& arena = *arenas_[tensor->arena()];
+  return staging.to_device ? arena.mapped() == nullptr : !arena.is_worth_reading();
 }
 
 void Boundary::record_inputs(Commands& commands, const Sizes& sizes) {
-  record(commands, sizes, *plan_.inputs(), inputs_, true);
+  record(commands, sizes, *plan_.inputs(), inputs_);
 }
 
 void Boundary::record_outputs(Commands& commands, const Sizes& sizes) {
-  record(commands, sizes, *plan_.outputs(), outputs_, false);
+  record(commands, sizes, *plan_.outputs(), outputs_);
 }
 
 void Boundary::record(Commands& commands, const Sizes& sizes, const Arguments& arguments,
-                      Staging& staging, bool to_device) const {
+                      Staging& staging) const {
   const auto bytes = [&](const schema::Tensor* tensor) {
-    return staged(tensor) ? sizes.element_count(*tensor) * device_element_size(*tensor) : 0;
+    return is_staged(tensor, staging) ? sizes.element_count(*tensor) * device_element_size(*tensor)
+                                      : 0;
   };
   uint64_t total = 0;
   staging.offsets.clear();
@@ -90,8 +94,8 @@ void Boundary::record(Commands& commands, const Sizes& sizes, const Arguments& a
     const schema::Tensor* tensor = arguments[i]->tensor();
     if (const uint64_t size = bytes(tensor); size > 0) {
       const vk::Buffer host = staging.buffer->handle();
-      const vk::Buffer arena = arenas_[tensor->arena()].handle();
-      if (to_device) {
+      const vk::Buffer arena = arenas_[tensor->arena()]->handle();
+      if (staging.to_device) {
         commands.copy(host, staging.offsets[i], arena, tensor->offset(), size);
       } else {
         commands.copy(arena, tensor->offset(), host, staging.offsets[i], size);
@@ -100,10 +104,12 @@ void Boundary::record(Commands& commands, const Sizes& sizes, const Arguments& a
   }
 }
 
-uint8_t* Boundary::address(const schema::Tensor& tensor, const Staging& staging,
-                           uint32_t index) const {
-  return staged(&tensor) ? staging.buffer->mapped() + staging.offsets[index]
-                         : arenas_[tensor.arena()].mapped() + tensor.offset();
+Boundary::Place Boundary::place_of(const schema::Tensor& tensor, const Staging& staging,
+                                   uint32_t index) const {
+  if (is_staged(&tensor, staging)) {
+    return {*staging.buffer, staging.offsets[index]};
+  }
+  return {*arenas_[tensor.arena()], tensor.offset()};
 }
 
 void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
@@ -114,7 +120,8 @@ void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
       continue;
     }
     const schema::Tensor& tensor = *input.tensor();
-    void* target = address(tensor, inputs_, i);
+    const auto [buffer, offset] = place_of(tensor, inputs_, i);
+    void* target = buffer.mapped() + offset;
     if (tensor.conversion() == Conversion::Float64) {
       narrow_doubles(static_cast<const double*>(inputs[i].data), static_cast<float*>(target),
                      count);
@@ -124,22 +131,11 @@ void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
     } else {
       std::memcpy(target, inputs[i].data, count * tensor.element_size());
     }
-  }
-  for (const Buffer& arena : arenas_) {
-    arena.publish_to_device();
-  }
-  if (inputs_.buffer) {
-    inputs_.buffer->publish_to_device();
+    buffer.publish_to_device(offset, count * device_element_size(tensor));
   }
 }
 
 void Boundary::read_outputs(const Argument* outputs, const Sizes& sizes) const {
-  for (const Buffer& arena : arenas_) {
-    arena.publish_to_host();
-  }
-  if (outputs_.buffer) {
-    outputs_.buffer->publish_to_host();
-  }
   for (uint32_t i = 0; i < plan_.outputs()->size(); ++i) {
     const schema::Argument& output = *plan_.outputs()->Get(i);
     const uint64_t count = checked_count(output, outputs[i], sizes);
@@ -147,7 +143,9 @@ void Boundary::read_outputs(const Argument* outputs, const Sizes& sizes) const {
       continue;
     }
     const schema::Tensor& tensor = *output.tensor();
-    const void* source = address(tensor, outputs_, i);
+    const auto [buffer, offset] = place_of(tensor, outputs_, i);
+    buffer.publish_to_host(offset, count * device_element_size(tensor));
+    const void* source = buffer.mapped() + offset;
     if (tensor.conversion() == Conversion::Float64) {
       convert<float, double>(source, outputs[i].data, count);
     } else if (tensor.conversion() == Conversion::Int64) {

@@ -12,9 +12,9 @@ namespace vkq {
 
 class Boundary {
  public:
-  Boundary(const Device& device, const schema::Plan& plan, const std::vector<Buffer>& arenas);
+  Boundary(const Device& device, const schema::Plan& plan, const Arenas& arenas);
 
-  // Record the copies that unmapped arenas need.
+  // Record the copies for arenas that the host cannot reach, or reads slowly.
   void record_inputs(Commands& commands, const Sizes& sizes);
   void record_outputs(Commands& commands, const Sizes& sizes);
 
@@ -24,23 +24,30 @@ class Boundary {
  private:
   // The staging memory of either direction, sized by the largest call so far.
   struct Staging {
+    explicit Staging(bool is_for_inputs) : to_device(is_for_inputs) {}
+    bool to_device;
     std::unique_ptr<Buffer> buffer;
     uint64_t size = 0;
     std::vector<uint64_t> offsets;
   };
+  // Where the host finds a tensor.
+  struct Place {
+    const Buffer& buffer;
+    uint64_t offset;
+  };
   using Arguments = flatbuffers::Vector<flatbuffers::Offset<schema::Argument>>;
 
-  [[nodiscard]] bool staged(const schema::Tensor* tensor) const;
-  void record(Commands& commands, const Sizes& sizes, const Arguments& arguments, Staging& staging,
-              bool to_device) const;
-  [[nodiscard]] uint8_t* address(const schema::Tensor& tensor, const Staging& staging,
-                                 uint32_t index) const;
+  [[nodiscard]] bool is_staged(const schema::Tensor* tensor, const Staging& staging) const;
+  void record(Commands& commands, const Sizes& sizes, const Arguments& arguments,
+              Staging& staging) const;
+  [[nodiscard]] Place place_of(const schema::Tensor& tensor, const Staging& staging,
+                               uint32_t index) const;
 
   const Device& device_;
   const schema::Plan& plan_;
-  const std::vector<Buffer>& arenas_;
-  Staging inputs_;
-  Staging outputs_;
+  const Arenas& arenas_;
+  Staging inputs_{true};
+  Staging outputs_{false};
 };
 
 }  // namespace vkq

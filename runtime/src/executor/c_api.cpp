@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "executor/device_details.h"
 #include "executor/executor.h"
+#include "spirv/for_driver.h"
 #include "vulkan/device_list.h"
 
 namespace {
@@ -95,6 +96,10 @@ const char* vkq_selected_device() {
       [] { return keep(vkq::select_device(vkq::current_options().device).description); });
 }
 
+void vkq_begin_fresh_state() { vkq::begin_fresh_state(); }
+
+void vkq_end_fresh_state() { vkq::end_fresh_state(); }
+
 // ExecuTorch refuses some programs and inputs itself, and says why only in its log.
 VKQ_API void vkq_private_watch_log() {
   // register_pal() would do the same, but logs a warning on every import.
@@ -116,6 +121,18 @@ VKQ_API bool vkq_private_check_plan(const void* blob, size_t size) {
   return attempt([&] {
     const vkq::Plan checked(blob, size);
     return true;
+  });
+}
+
+// What a driver that offers every float control gets, for lints and counts. Returns its words.
+VKQ_API const uint32_t* vkq_private_kernel_for_driver(const uint32_t* code, size_t* words,
+                                                      const uint32_t* constants, size_t count) {
+  thread_local vkq::spirv::Words kept;
+  return attempt([&] {
+    kept =
+        vkq::spirv::for_driver({code, code + *words}, {constants, constants + count}, {true, true});
+    *words = kept.size();
+    return kept.data();
   });
 }
 

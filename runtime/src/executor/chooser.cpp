@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <set>
+#include <string>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "executor/guards.h"
+#include "executor/notes.h"
 
 namespace vkq {
 namespace {
@@ -37,7 +40,23 @@ Chooser::Chooser(const DeviceInfo& device, const schema::Plan& plan, const Findi
 
 bool Chooser::is_usable(Pick pick) const {
   return can_run(choice_of(plan_, pick), device_, options_) &&
-         !contains(findings_.dropped(pick.step), pick.choice);
+         !contains(findings_.dropped(pick.step), pick.choice) && rejected_.count(pick) == 0;
+}
+
+void Chooser::give_way(const std::map<Pick, Rejection>& rejected) {
+  std::set<std::string> lines;  // a model's layers repeat, and so would these
+  for (const auto& [pick, rejection] : rejected) {
+    const ChoiceNote note = note_on(plan_, pick);
+    const std::string subject = join("the driver cannot compile the kernel ", note.kernels);
+    if (pick.choice + 1 == plan_.steps()->Get(pick.step)->choices()->size()) {
+      fail(rejection.cause, subject, ", the last choice for ", note.node, ": ", rejection.reason);
+    }
+    lines.insert(join(subject, ", so the next choice runs: ", rejection.reason));
+    rejected_.insert(pick);
+  }
+  for (const std::string& line : lines) {
+    log_error(line);
+  }
 }
 
 std::vector<uint32_t> Chooser::choices_in_tuning(uint32_t step) const {

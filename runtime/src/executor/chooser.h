@@ -1,9 +1,12 @@
 // Decides which choice runs each step: the tuner's if it has found one, or else the tuning's first.
 #pragma once
 
+#include <map>
+#include <set>
 #include <vector>
 
 #include "executor/findings.h"
+#include "vulkan/pipeline.h"
 
 namespace vkq {
 
@@ -36,6 +39,9 @@ class Chooser {
   // The expressions on which picks depend.
   [[nodiscard]] std::vector<uint32_t> conditions() const;
 
+  // Passes over these choices from now on, and logs that. Fails if one is its step's last.
+  void give_way(const std::map<Pick, Rejection>& rejected);
+
  private:
   // In order, up to the first that always holds.
   [[nodiscard]] std::vector<uint32_t> choices_in_tuning(uint32_t step) const;
@@ -45,6 +51,7 @@ class Chooser {
   const schema::Plan& plan_;
   const Findings& findings_;
   const Options& options_;
+  std::set<Pick> rejected_;
 };
 
 }  // namespace vkq

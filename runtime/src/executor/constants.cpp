@@ -43,6 +43,7 @@ void Constants::load(Device& device, Transfer& transfer, const schema::Plan& pla
       });
     }
   }
+  transfer.finish();  // before another method can find them
   for (const uint32_t i : missing) {
     device.constants().insert(cache_key(*blobs[i], placement), constants_[i]);
   }

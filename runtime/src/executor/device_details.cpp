@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "executor/options.h"
-#include "vulkan/buffer.h"
 #include "vulkan/device_list.h"
+#include "vulkan/memory_types.h"
 
 namespace vkq {
 namespace {
@@ -33,7 +33,7 @@ std::string device_details() {
   for (size_t i = 0; i < device_list().size(); ++i) {
     const DeviceInfo& device = device_list()[i];
     const uint32_t version = device.properties.apiVersion;
-    const bool mapped = !options.staging && maps_device_memory(device);
+    const bool mapped = is_mapped(device, options.placement());
     lines += join("index: ", i, "\nname: ", device.properties.deviceName.data(),
                   "\ndriver: ", device.driver, "\nvulkan: ", VK_API_VERSION_MAJOR(version), ".",
                   VK_API_VERSION_MINOR(version),
@@ -41,6 +41,7 @@ std::string device_details() {
                   "\ntuning: ", tuning_name(options.tuning.value_or(device.device_class)), "\n",
                   feature_lines(device), "\nmemory: ", mapped ? "mapped" : "staged",
                   "\ntimestamps: ", device.timestamp_bits > 0 ? "yes" : "no",
+                  "\nquirks: ", device.quirks.names(),
                   "\nselected: ", &device == &selected ? "yes" : "no", "\n\n");
   }
   return lines;

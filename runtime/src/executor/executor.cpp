@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <numeric>
 #include <optional>
 
+#include "base/process.h"
 #include "executor/boundary.h"
 #include "executor/notes.h"
 #include "executor/schedule.h"
@@ -13,39 +15,38 @@ namespace vkq {
 
 namespace {
 
-void initialize(const schema::State& state, const NamedData& data,
-                const std::vector<Buffer>& arenas, Transfer& transfer) {
-  const auto write = [&](const uint8_t* bytes, size_t size) {
-    transfer.write(arenas[state.arena()], state.offset(), bytes, size);
-  };
-  if (state.initial() == nullptr) {
-    write(nullptr, state.size());
-  } else {
-    data.read(*state.initial(), "state", write);
-  }
-}
-
 std::shared_ptr<Device> open_device(const Options& options) {
+  const DeviceInfo& selected = select_device(options.device);
   free_retired();
-  auto device = Device::open(select_device(options.device));
+  auto device = Device::open(selected);
   watch_for_exit();
   return device;
 }
 
+uint64_t total_bytes(const schema::Plan& plan) {
+  uint64_t total = std::accumulate(plan.arenas()->begin(), plan.arenas()->end(), uint64_t{0});
+  for (const auto* constant : *plan.constants()) {
+    total += constant->size();
+  }
+  return total;
+}
+
 }  // namespace
 
-struct Executor::State final : Resources {
-  State(const void* blob, size_t size, const NamedData& data, Options given)
+struct Executor::Parts final : Resources {
+  Parts(const void* blob, size_t size, const NamedData& data, Options given,
+        const SharedStatesFinder& find_shared)
       : plan(blob, size),
         options(std::move(given)),
         device(open_device(options)),
         code(read_kernels(*plan, data)),
         sizes(*plan),
+        states(find_shared && has_shared_state(*plan) ? find_shared(plan.checksum()) : nullptr),
         findings(*device, plan, options),
         chooser(device->info(), *plan, findings, options),
         boundary(*device, *plan, memory.arenas),
-        commands(*device, options.timeout_ms),
-        transfer(*device, commands),
+        commands(*device, options.timeout_ms, options.budget),
+        transfer(*device, commands, total_bytes(*plan)),
         tuner(
             {*device, plan, options, code, memory, sizes, chooser, findings, commands, transfer}) {}
 
@@ -57,6 +58,7 @@ struct Executor::State final : Resources {
   std::vector<Spirv> code;  // kept only for the tuner
   Sizes sizes;
   Bindable memory;
+  States states;
   Findings findings;
   Chooser chooser;
   std::unique_ptr<Schedule> schedule;
@@ -67,35 +69,42 @@ struct Executor::State final : Resources {
   Tuner tuner;
 };
 
-Executor::Executor(const void* blob, size_t size, const NamedData& data, const Options& options)
-    : state_(new State(blob, size, data, options)),
+Executor::Executor(const void* blob, size_t size, const NamedData& data, const Options& options,
+                   const SharedStatesFinder& find_shared)
+    : parts_(new Parts(blob, size, data, options, find_shared)),
       inputs_(plan().inputs()->size()),
       outputs_(plan().outputs()->size()) {
-  State& state = *state_;
+  Parts& parts = *parts_;
   if (options.tune == Tune::Never) {  // otherwise the first call finds out what to compile
     make_schedule();
-    state.code.clear();
+    parts.code.clear();
   }
-  const Placement placement = options.staging ? Placement::Device : Placement::Shared;
-  state.memory.constants.load(*state.device, state.transfer, plan(), data, placement);
-  for (const uint64_t arena_size : *plan().arenas()) {
-    state.memory.arenas.emplace_back(*state.device, arena_size, placement);
-  }
-  for (uint32_t i = 0; plan().states() != nullptr && i < plan().states()->size(); ++i) {
-    initialize(*plan().states()->Get(i), data, state.memory.arenas, state.transfer);
-  }
-  state.transfer.release();
+  const Placement placement = options.placement();
+  parts.memory.constants.load(*parts.device, parts.transfer, plan(), data, placement);
+  parts.memory.arenas = parts.states.load(parts.device, parts.transfer, plan(), data, placement);
+  parts.transfer.release();
+}
+
+std::unique_ptr<Schedule> Executor::compile_reachable() {
+  Parts& parts = *parts_;
+  const CompileSettings settings{parts.options.pipeline_cache, parts.options.compile_threads};
+  std::unique_ptr<Schedule> schedule;  // an attempt keeps its pipelines alive for the next
+  do {
+    schedule =
+        std::make_unique<Schedule>(*parts.device, parts.plan, parts.code, parts.chooser.reachable(),
+                                   settings, parts.options.placement());
+    parts.chooser.give_way(schedule->rejected());
+  } while (!schedule->rejected().empty());
+  return schedule;
 }
 
 void Executor::make_schedule() {
-  State& state = *state_;
-  state.timestamps.reset();
-  auto schedule =
-      std::make_unique<Schedule>(*state.device, state.plan, state.code, state.chooser.reachable(),
-                                 state.options.pipeline_cache);
+  Parts& parts = *parts_;
+  parts.timestamps.reset();
+  std::unique_ptr<Schedule> schedule = compile_reachable();
   recorded_expressions_ = schedule->recorded_expressions();
   auto& watched = recorded_expressions_;
-  const std::vector<uint32_t> conditions = state.chooser.conditions();
+  const std::vector<uint32_t> conditions = parts.chooser.conditions();
   watched.insert(watched.end(), conditions.begin(), conditions.end());
   for (const auto* arguments : {plan().inputs(), plan().outputs()}) {
     for (const auto* argument : *arguments) {
@@ -107,15 +116,18 @@ void Executor::make_schedule() {
   std::sort(watched.begin(), watched.end());
   watched.erase(std::unique(watched.begin(), watched.end()), watched.end());
   recorded_values_.resize(watched.size());
-  state.schedule = std::move(schedule);
+  for (const uint32_t expression : schedule->cost_expressions()) {
+    recorded_costs_[expression] = 0;
+  }
+  parts.schedule = std::move(schedule);
 }
 
 Executor::~Executor() = default;
 
-const schema::Plan& Executor::plan() const { return *state_->plan; }
+const schema::Plan& Executor::plan() const { return *parts_->plan; }
 
 void Executor::prepare() {
-  Sizes& sizes = state_->sizes;
+  Sizes& sizes = parts_->sizes;
   sizes.update(inputs_.data());
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const schema::Argument& declared = *plan().outputs()->Get(i);
@@ -130,30 +142,37 @@ void Executor::prepare() {
 }
 
 void Executor::record_if_changed(bool profile) {
-  State& state = *state_;
+  Parts& parts = *parts_;
   recorded_ = recorded_ && profiled_ == profile;
   profiled_ = profile;
   for (size_t i = 0; i < recorded_expressions_.size(); ++i) {
-    const int64_t value = state.sizes[recorded_expressions_[i]];
+    const int64_t value = parts.sizes[recorded_expressions_[i]];
     recorded_ = recorded_ && recorded_values_[i] == value;
     recorded_values_[i] = value;
+  }
+  // A cost may grow with each token while nothing else changes. Only a large change matters.
+  const uint64_t cost_step = (parts.options.budget / 16) + 1;
+  for (auto& [expression, recorded_steps] : recorded_costs_) {
+    const uint64_t steps = static_cast<uint64_t>(parts.sizes[expression]) / cost_step;
+    recorded_ = recorded_ && recorded_steps == steps;
+    recorded_steps = steps;
   }
   if (recorded_) {
     return;
   }
-  if (profile && !state.timestamps) {
-    state.timestamps.emplace(*state.device, 2 * state.schedule->launch_count());
+  if (profile && !parts.timestamps) {
+    parts.timestamps.emplace(*parts.device, 2 * parts.schedule->launch_count());
   }
-  state.commands.begin();
+  parts.commands.begin();
   if (profile) {
-    state.timestamps->reset(state.commands);
+    parts.timestamps->reset(parts.commands);
   }
-  state.boundary.record_inputs(state.commands, state.sizes);
-  const std::vector<Pick> picks = state.chooser.picks(state.sizes);
-  state.schedule->record(state.commands, picks, state.sizes, state.memory,
-                         profile ? &*state.timestamps : nullptr);
-  state.boundary.record_outputs(state.commands, state.sizes);
-  state.commands.end();
+  parts.boundary.record_inputs(parts.commands, parts.sizes);
+  const std::vector<Pick> picks = parts.chooser.picks(parts.sizes);
+  parts.schedule->record(parts.commands, picks, parts.sizes, parts.memory,
+                         profile ? &*parts.timestamps : nullptr);
+  parts.boundary.record_outputs(parts.commands, parts.sizes);
+  parts.commands.end();
   recorded_ = true;
   if (Observer* const watching = observer()) {
     for (const Pick pick : picks) {
@@ -163,52 +182,59 @@ void Executor::record_if_changed(bool profile) {
 }
 
 void Executor::run_and_tune() {
-  State& state = *state_;
+  Parts& parts = *parts_;
   recorded_ = false;
-  state.schedule.reset();
-  state.commands.begin();
-  state.boundary.record_inputs(state.commands, state.sizes);
-  state.commands.end();
-  state.boundary.write_inputs(inputs_.data(), state.sizes);
-  state.commands.run();
+  parts.schedule.reset();
+  parts.commands.begin();
+  parts.boundary.record_inputs(parts.commands, parts.sizes);
+  parts.commands.end();
+  parts.boundary.write_inputs(inputs_.data(), parts.sizes);
+  parts.commands.run();
 
-  state.tuner.run_and_tune();
+  parts.tuner.run_and_tune();
 
-  state.commands.begin();
-  state.boundary.record_outputs(state.commands, state.sizes);
-  state.commands.end();
-  state.commands.run();
-  state.boundary.read_outputs(outputs_.data(), state.sizes);
+  parts.commands.begin();
+  parts.boundary.record_outputs(parts.commands, parts.sizes);
+  parts.commands.end();
+  parts.commands.run();
+  parts.boundary.read_outputs(outputs_.data(), parts.sizes);
   make_schedule();
-  state.tuner.release();
-  state.transfer.release();
+  parts.tuner.release();
+  parts.transfer.release();
 }
 
 void Executor::run(bool profile) {
   using Clock = std::chrono::steady_clock;
   const auto called = Clock::now();
-  State& state = *state_;
+  Parts& parts = *parts_;
+  refuse_forked_child();
+  const auto held = parts.states.lock();
   dispatch_times_.clear();
-  state.commands.finish();
-  if (state.options.tune != Tune::Never && state.tuner.has_work()) {
+  parts.commands.finish();
+  parts.transfer.discard();
+  if (parts.states.needs_reset()) {
+    recorded_ = false;
+    parts.states.reset(parts.transfer);
+  }
+  if (parts.options.tune != Tune::Never && parts.tuner.has_work()) {
     run_and_tune();
     return;
   }
-  if (!state.schedule) {
+  if (!parts.schedule) {
     make_schedule();
   }
-  record_if_changed(profile && state.device->info().timestamp_bits > 0);
-  state.boundary.write_inputs(inputs_.data(), state.sizes);
-  state.schedule->before_run(state.sizes);
+  record_if_changed(profile && parts.device->info().timestamp_bits > 0);
+  parts.boundary.write_inputs(inputs_.data(), parts.sizes);
+  parts.schedule->before_run(parts.sizes);
   const auto submitted = Clock::now();
-  state.commands.run();
+  parts.commands.run();
   device_seconds_ = std::chrono::duration<double>(Clock::now() - submitted).count();
-  state.schedule->after_run();
-  state.boundary.read_outputs(outputs_.data(), state.sizes);
+  parts.schedule->after_run();
+  parts.boundary.read_outputs(outputs_.data(), parts.sizes);
   if (profiled_) {
     // The two clocks share no origin, so the first dispatch is placed at the submission.
     const std::chrono::nanoseconds offset = submitted - called;
-    dispatch_times_ = state.schedule->times(state.timestamps->read(), offset.count());
+    dispatch_times_ = parts.schedule->times(parts.timestamps->read(), offset.count());
   }
 }
 

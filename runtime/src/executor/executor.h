@@ -1,10 +1,13 @@
 // One loaded delegate. It knows neither operators nor ExecuTorch.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "executor/options.h"
+#include "executor/states.h"
 #include "plan/argument.h"
 #include "plan/plan.h"
 #include "vulkan/retirement.h"
@@ -12,9 +15,15 @@
 
 namespace vkq {
 
+class Schedule;
+
+// Is called with the checksum of a plan that has a shared state.
+using SharedStatesFinder = std::function<std::shared_ptr<SharedStates>(uint32_t)>;
+
 class Executor {
  public:
-  Executor(const void* blob, size_t size, const NamedData& data, const Options& options);
+  Executor(const void* blob, size_t size, const NamedData& data, const Options& options,
+           const SharedStatesFinder& find_shared = nullptr);
   ~Executor();
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
@@ -35,18 +44,20 @@ class Executor {
   [[nodiscard]] const std::vector<DispatchTime>& dispatch_times() const { return dispatch_times_; }
 
  private:
-  struct State;
+  struct Parts;
 
   // Makes the pipelines of every choice that a call may take.
+  std::unique_ptr<Schedule> compile_reachable();
   void make_schedule();
   void record_if_changed(bool profile);
   void run_and_tune();
 
-  std::unique_ptr<State, Retire> state_;
+  std::unique_ptr<Parts, Retire> parts_;
   std::vector<Argument> inputs_;
   std::vector<Argument> outputs_;
   std::vector<uint32_t> recorded_expressions_;
   std::vector<int64_t> recorded_values_;
+  std::map<uint32_t, uint64_t> recorded_costs_;  // by expression, in sixteenths of the budget
   bool recorded_ = false;
   bool profiled_ = false;
   double device_seconds_ = 0;

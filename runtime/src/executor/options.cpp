@@ -13,7 +13,7 @@
 namespace vkq {
 namespace {
 
-// In the order of schema::DeviceClass.
+// In the order of schema::DeviceClass. Java can give an option only as an integer.
 constexpr std::array kTuningNames{"baseline", "software", "mobile",    "desktop",
                                   "adreno",   "mali",     "integrated"};
 
@@ -47,11 +47,12 @@ std::string one_of(const std::vector<std::string>& names) {
 }
 
 schema::DeviceClass parse_tuning(Given given) {
-  const auto* const found = std::find(kTuningNames.begin(), kTuningNames.end(), given.value);
-  if (found == kTuningNames.end()) {
-    reject(given, one_of({kTuningNames.begin(), kTuningNames.end()}));
+  for (size_t i = 0; i < kTuningNames.size(); ++i) {
+    if (given.value == kTuningNames[i] || given.value == std::to_string(i)) {
+      return static_cast<schema::DeviceClass>(i);
+    }
   }
-  return static_cast<schema::DeviceClass>(found - kTuningNames.begin());
+  reject(given, join(one_of({kTuningNames.begin(), kTuningNames.end()}), ", or its number from 0"));
 }
 
 bool parse_flag(Given given, const char* expected = "0 or 1") {
@@ -63,10 +64,10 @@ bool parse_flag(Given given, const char* expected = "0 or 1") {
 }
 
 Tune parse_tune(Given given) {
-  if (given.value == "again") {
+  if (given.value == "again" || given.value == "2") {
     return Tune::Again;
   }
-  return parse_flag(given, "0, 1 or again") ? Tune::WhatIsNew : Tune::Never;
+  return parse_flag(given, "0, 1 or again (2)") ? Tune::WhatIsNew : Tune::Never;
 }
 
 uint32_t parse_positive(Given given) {
@@ -83,13 +84,16 @@ struct Known {
   void (*set)(Options&, Given);
 };
 
-constexpr std::array<Known, 8> kKnown{{
+constexpr std::array<Known, 10> kKnown{{
     {"device", [](Options& to, Given given) { to.device = given.value; }},
     {"tuning", [](Options& to, Given given) { to.tuning = parse_tuning(given); }},
     {"staging", [](Options& to, Given given) { to.staging = parse_flag(given); }},
     {"features", [](Options& to, Given given) { to.features = parse_flag(given); }},
     {"slow_features", [](Options& to, Given given) { to.slow_features = parse_flag(given); }},
     {"timeout_ms", [](Options& to, Given given) { to.timeout_ms = parse_positive(given); }},
+    {"budget", [](Options& to, Given given) { to.budget = parse_positive(given); }},
+    {"compile_threads",
+     [](Options& to, Given given) { to.compile_threads = parse_positive(given); }},
     {"pipeline_cache", [](Options& to, Given given) { to.pipeline_cache = given.value; }},
     {"tune", [](Options& to, Given given) { to.tune = parse_tune(given); }},
 }};

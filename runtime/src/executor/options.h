@@ -7,6 +7,7 @@
 #include <string>
 
 #include "plan_generated.h"
+#include "vulkan/memory_types.h"
 
 namespace vkq {
 
@@ -25,8 +26,16 @@ struct Options {
   bool features = true;        // use optional features at all
   bool slow_features = false;  // use optional features even where they are not accelerated
   uint64_t timeout_ms = 60'000;
-  std::string pipeline_cache;  // a folder
+  // The most that a submission may cost. This is about 0.1 s on a weak phone, well within any
+  // watchdog's limit.
+  uint64_t budget = 1ULL << 26U;
+  uint32_t compile_threads = 0;  // or 0 for as many as suit the driver
+  std::string pipeline_cache;    // a folder
   Tune tune = Tune::Never;
+
+  [[nodiscard]] Placement placement() const {
+    return staging ? Placement::Unmapped : Placement::Device;
+  }
 };
 
 // What the tuning option calls a class of device.

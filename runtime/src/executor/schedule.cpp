@@ -4,30 +4,54 @@
 
 #include "base/error.h"
 #include "executor/guards.h"
+#include "vulkan/portions.h"
 
 namespace vkq {
+namespace {
+
+bool reports_faults(const schema::Dispatch& dispatch) {
+  return std::any_of(dispatch.bindings()->begin(), dispatch.bindings()->end(),
+                     [](const auto* each) { return each->memory() == schema::Memory::Status; });
+}
+
+uint64_t parameter_bytes(const schema::Dispatch& dispatch) {
+  return aligned(uint64_t{4} * dispatch.parameter_words());
+}
+
+}  // namespace
 
 Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& code,
-                   const std::vector<Pick>& choices, const std::string& cache_folder)
+                   const std::vector<Pick>& choices, const CompileSettings& settings,
+                   Placement placement)
     : device_(device), plan_(*plan) {
   std::vector<PipelineRequest> requests;
-  uint64_t mailbox_size = kAlignment;
+  uint64_t status_end = 0;
+  uint64_t parameters_end = 0;
   for (const Pick pick : choices) {
     const schema::Choice& choice = choice_of(plan_, pick);
     first_launches_[pick] = launches_.size();
     for (const auto* dispatch : *choice.dispatches()) {
       requests.push_back(
           {dispatch, subgroup_size_for(choice, *dispatch, device.info().capabilities)});
-      launches_.push_back({dispatch, pick, nullptr, mailbox_size, {}});
-      mailbox_size += aligned(uint64_t{4} * dispatch->parameter_words());
+      Launch& launch = launches_.emplace_back(Launch{dispatch, pick, {}, {}, parameters_end, {}});
+      parameters_end += parameter_bytes(*dispatch);
+      if (reports_faults(*dispatch)) {
+        launch.status_offset = status_end;
+        status_end += kAlignment;
+      }
     }
   }
-  auto pipelines = Pipeline::get_all(device, plan, code, requests, cache_folder);
+  const std::vector<Compiled> compiled = Pipeline::get_all(device, plan, code, requests, settings);
   for (size_t i = 0; i < launches_.size(); ++i) {
-    launches_[i].pipeline = std::move(pipelines[i]);
+    launches_[i].pipeline = compiled[i].pipeline;
+    if (!compiled[i].pipeline) {
+      rejected_[launches_[i].pick] = compiled[i].rejection;
+    }
   }
-  mailbox_ = std::make_unique<Buffer>(device, mailbox_size, Placement::Host);
-  allocate_descriptors();
+  if (rejected_.empty()) {
+    mailbox_.emplace(device, status_end, parameters_end, placement);
+    allocate_descriptors();
+  }
 }
 
 const schema::Kernel& Schedule::kernel(const Launch& launch) const {
@@ -67,9 +91,17 @@ std::vector<uint32_t> Schedule::recorded_expressions() const {
   return expressions;
 }
 
+std::vector<uint32_t> Schedule::cost_expressions() const {
+  std::vector<uint32_t> expressions(launches_.size());
+  std::transform(launches_.begin(), launches_.end(), expressions.begin(),
+                 [](const Launch& launch) { return launch.dispatch->cost(); });
+  return expressions;
+}
+
 void Schedule::record(Commands& commands, const std::vector<Pick>& picks, const Sizes& sizes,
                       const Bindable& memory, Timestamps* timestamps) {
   recorded_.clear();
+  mailbox_->record_delivery(commands);
   std::vector<Access> accesses;
   std::vector<bool> is_bound(launches_.size());
   for (const Pick pick : picks) {
@@ -92,6 +124,7 @@ void Schedule::record(Commands& commands, const std::vector<Pick>& picks, const 
       recorded_.push_back(&launch);
     }
   }
+  mailbox_->record_collection(commands);
 }
 
 Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
@@ -100,11 +133,10 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
   const schema::Binding& binding = *launch.dispatch->bindings()->Get(slot);
   const bool writes = kernel(launch).slots()->Get(slot)->writes();
   if (binding.memory() == Memory::Status) {
-    return {mailbox_->handle(), 0, kAlignment, writes};
+    return mailbox_->status(*launch.status_offset);
   }
   if (binding.memory() == Memory::Parameters) {
-    const uint64_t size = aligned(uint64_t{4} * launch.dispatch->parameter_words());
-    return {mailbox_->handle(), launch.parameter_offset, size, false};
+    return mailbox_->parameters(launch.parameter_offset, parameter_bytes(*launch.dispatch));
   }
   const uint32_t index = binding.index();
   const bool in_arena = binding.memory() == Memory::Arena;
@@ -118,7 +150,7 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
          " lies outside its buffer");
   }
   if (in_arena) {
-    return {memory.arenas[index].handle(), offset, size, writes};
+    return {memory.arenas[index]->handle(), offset, size, writes};
   }
   const Constant& constant = memory.constants[index];
   return {constant.block->handle(), constant.offset + offset, size, false};
@@ -137,7 +169,7 @@ void Schedule::bind(const Launch& launch, const std::vector<Access>& accesses) c
 void Schedule::record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
                              const std::vector<Access>& accesses, Timestamps* timestamps) const {
   const schema::Dispatch& dispatch = *launch.dispatch;
-  std::array<uint32_t, 3> groups{};
+  Groups groups{};
   for (uint32_t axis = 0; axis < groups.size(); ++axis) {
     groups[axis] = sizes.word(dispatch.groups()->Get(axis));
     if (groups[axis] > device_.limits().maxComputeWorkGroupCount[axis]) {
@@ -148,21 +180,29 @@ void Schedule::record_launch(Commands& commands, const Launch& launch, const Siz
   std::transform(dispatch.push()->begin(), dispatch.push()->end(), push.begin(),
                  [&](uint32_t expression) { return sizes.word(expression); });
 
-  const auto& buffer = commands.next(accesses, static_cast<uint64_t>(sizes[dispatch.cost()]));
+  const auto cost = static_cast<uint64_t>(sizes[dispatch.cost()]);
+  const std::vector<Portion> portions = cut_into_portions(groups, cost, commands.budget());
   const vk::PipelineLayout layout = launch.pipeline->layout();
-  buffer.bindPipeline(vk::PipelineBindPoint::eCompute, launch.pipeline->handle());
-  buffer.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, launch.descriptors, {});
-  if (const uint32_t words = dispatch.push()->size(); words > 0) {
-    buffer.pushConstants<uint32_t>(layout, vk::ShaderStageFlagBits::eCompute, 0,
-                                   {words, push.data()});
-  }
-  if (timestamps != nullptr) {
-    timestamps->mark(buffer);
-  }
-  buffer.dispatch(groups[0], groups[1], groups[2]);
-  if (timestamps != nullptr) {
-    timestamps->mark(buffer);
-    commands.barrier();
+  for (const Portion& portion : portions) {
+    const auto& buffer = commands.next(accesses, portion.cost);
+    buffer.bindPipeline(vk::PipelineBindPoint::eCompute, launch.pipeline->handle());
+    buffer.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, launch.descriptors, {});
+    if (const uint32_t words = dispatch.push()->size(); words > 0) {
+      buffer.pushConstants<uint32_t>(layout, vk::ShaderStageFlagBits::eCompute, 0,
+                                     {words, push.data()});
+    }
+    if (timestamps != nullptr && &portion == &portions.front()) {
+      timestamps->mark(buffer);
+    }
+    if (portions.size() == 1) {
+      buffer.dispatch(groups[0], groups[1], groups[2]);
+    } else {
+      buffer.dispatchBase(portion.base[0], portion.base[1], 0, portion.count[0], 1, 1);
+    }
+    if (timestamps != nullptr && &portion == &portions.back()) {
+      timestamps->mark(buffer);
+      commands.barrier();
+    }
   }
 }
 
@@ -178,24 +218,26 @@ std::vector<DispatchTime> Schedule::times(const std::vector<uint64_t>& marks_ns,
 }
 
 void Schedule::before_run(const Sizes& sizes) const {
-  auto* words = reinterpret_cast<uint32_t*>(mailbox_->mapped());
-  words[0] = 0;
   for (const Launch* launch : recorded_) {
     const auto& parameters = *launch->dispatch->parameters();
-    std::transform(parameters.begin(), parameters.end(), words + (launch->parameter_offset / 4),
+    std::transform(parameters.begin(), parameters.end(),
+                   mailbox_->parameter_words(launch->parameter_offset),
                    [&](uint32_t expression) { return sizes.word(expression); });
   }
-  mailbox_->publish_to_device();
+  mailbox_->send();
 }
 
 void Schedule::after_run() const {
-  mailbox_->publish_to_host();
-  const uint32_t status = *reinterpret_cast<const uint32_t*>(mailbox_->mapped());
-  if (status > plan_.faults()->size()) {
-    fail(Cause::BadProgram, "a kernel reported the unknown fault ", status);
-  }
-  if (status != 0) {
-    fail(Cause::BadArgument, text(plan_.faults()->Get(status - 1)));
+  mailbox_->receive();
+  for (const Launch* launch : recorded_) {
+    const uint32_t status =
+        launch->status_offset ? mailbox_->status_word(*launch->status_offset) : 0;
+    if (status > plan_.faults()->size()) {
+      fail(Cause::BadProgram, "a kernel reported the unknown fault ", status);
+    }
+    if (status != 0) {
+      fail(Cause::BadArgument, text(plan_.faults()->Get(status - 1)));
+    }
   }
 }
 

@@ -3,10 +3,12 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "executor/chooser.h"
 #include "executor/constants.h"
+#include "executor/mailbox.h"
 #include "plan/sizes.h"
 #include "vulkan/buffer.h"
 #include "vulkan/commands.h"
@@ -17,17 +19,21 @@ namespace vkq {
 
 // The memory that dispatches bind.
 struct Bindable {
-  std::vector<Buffer> arenas;
+  Arenas arenas;
   Constants constants;
 };
 
 class Schedule {
  public:
   Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& code,
-           const std::vector<Pick>& choices, const std::string& cache_folder);
+           const std::vector<Pick>& choices, const CompileSettings& settings, Placement placement);
+
+  // The choices for which the driver would not make a pipeline. With any, nothing can be recorded.
+  [[nodiscard]] const std::map<Pick, Rejection>& rejected() const { return rejected_; }
 
   // The expressions whose values a recording fixes. Kernels read the rest from parameter blocks.
   [[nodiscard]] std::vector<uint32_t> recorded_expressions() const;
+  [[nodiscard]] std::vector<uint32_t> cost_expressions() const;
   // `picks` are among the choices, and may repeat. With `timestamps`, each dispatch runs alone
   // between two marks.
   void record(Commands& commands, const std::vector<Pick>& picks, const Sizes& sizes,
@@ -37,9 +43,9 @@ class Schedule {
   [[nodiscard]] std::vector<DispatchTime> times(const std::vector<uint64_t>& marks_ns,
                                                 uint64_t offset_ns) const;
 
-  // Writes the parameter blocks and clears the status word.
+  // Writes the parameter blocks and clears the status words.
   void before_run(const Sizes& sizes) const;
-  // Fails if a kernel reported a fault.
+  // Fails with the first fault that a kernel reported.
   void after_run() const;
 
  private:
@@ -47,6 +53,7 @@ class Schedule {
     const schema::Dispatch* dispatch;
     Pick pick;
     std::shared_ptr<const Pipeline> pipeline;
+    std::optional<uint64_t> status_offset;
     uint64_t parameter_offset;
     vk::DescriptorSet descriptors;
   };
@@ -64,7 +71,8 @@ class Schedule {
   std::vector<Launch> launches_;
   std::map<Pick, size_t> first_launches_;
   std::vector<const Launch*> recorded_;
-  std::unique_ptr<Buffer> mailbox_;  // the status word, then each launch's parameter block
+  std::map<Pick, Rejection> rejected_;
+  std::optional<Mailbox> mailbox_;
   vk::raii::DescriptorPool descriptor_pool_ = nullptr;
 };
 

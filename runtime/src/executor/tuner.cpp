@@ -86,6 +86,10 @@ void Tuner::run_and_tune() {
       measured_.insert(situation);
       pick.choice = finding.fastest;
     }
+    while (!schedule_for(pick).rejected().empty()) {
+      bench_.chooser.give_way(schedule_for(pick).rejected());
+      pick.choice = bench_.chooser.first_in_tuning(pick.step, bench_.sizes);
+    }
     run(pick);
   }
   const std::string path = bench_.findings.save();
@@ -152,10 +156,8 @@ std::vector<TrialNote> Tuner::measure(uint32_t step) {
 }
 
 std::string Tuner::fault_of(Pick pick, const Contents& before, const Contents& expected) {
-  try {
-    schedule_for(pick);
-  } catch (const vk::SystemError& error) {
-    return join("the driver cannot compile it: ", error.what());
+  if (const auto& rejected = schedule_for(pick).rejected(); !rejected.empty()) {
+    return join("the driver cannot compile it: ", rejected.at(pick).reason);
   }
   write_results(pick.step, before);
   try {
@@ -195,8 +197,9 @@ void Tuner::race(std::vector<TrialNote>& trials) {
 Schedule& Tuner::schedule_for(Pick pick) {
   std::unique_ptr<Schedule>& schedule = schedules_[pick];
   if (!schedule) {
-    schedule = std::make_unique<Schedule>(bench_.device, bench_.plan, bench_.code,
-                                          std::vector<Pick>{pick}, "");
+    schedule = std::make_unique<Schedule>(
+        bench_.device, bench_.plan, bench_.code, std::vector<Pick>{pick},
+        CompileSettings{"", bench_.options.compile_threads}, bench_.options.placement());
   }
   return *schedule;
 }
@@ -204,6 +207,7 @@ Schedule& Tuner::schedule_for(Pick pick) {
 double Tuner::run(Pick pick, uint32_t repeats) {
   using Clock = std::chrono::steady_clock;
   Schedule& schedule = schedule_for(pick);
+  bench_.chooser.give_way(schedule.rejected());  // fails, since only the plain choice can be one
   bench_.commands.begin();
   schedule.record(bench_.commands, std::vector<Pick>(repeats, pick), bench_.sizes, bench_.memory,
                   nullptr);
@@ -225,7 +229,7 @@ Tuner::Contents Tuner::read_results(uint32_t step) {
     if (offset > room || size > room - offset || size == 0) {
       fail(Cause::BadProgram, "a result of step ", step, " lies outside its buffer");
     }
-    contents.push_back(bench_.transfer.read(bench_.memory.arenas[result->arena()], offset, size));
+    contents.push_back(bench_.transfer.read(*bench_.memory.arenas[result->arena()], offset, size));
   }
   return contents;
 }
@@ -234,9 +238,10 @@ void Tuner::write_results(uint32_t step, const Contents& contents) {
   const auto& results = *bench_.plan->steps()->Get(step)->results();
   for (uint32_t i = 0; i < results.size(); ++i) {
     const auto offset = static_cast<uint64_t>(bench_.sizes[results[i]->offset()]);
-    bench_.transfer.write(bench_.memory.arenas[results[i]->arena()], offset, contents[i].data(),
+    bench_.transfer.write(*bench_.memory.arenas[results[i]->arena()], offset, contents[i].data(),
                           contents[i].size());
   }
+  bench_.transfer.finish();
 }
 
 }  // namespace vkq

@@ -23,7 +23,7 @@ struct Workbench {
   const std::vector<Spirv>& code;
   const Bindable& memory;
   const Sizes& sizes;
-  const Chooser& chooser;
+  Chooser& chooser;
   Findings& findings;
   Commands& commands;
   Transfer& transfer;

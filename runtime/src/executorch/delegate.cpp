@@ -79,8 +79,13 @@ void deliver(const Argument& result, const schema::Tensor& declared, const Tenso
 
 }  // namespace
 
-Delegate::Delegate(const void* blob, size_t size, const NamedData& data, const Options& options)
-    : executor_(blob, size, data, options),
+Delegate::Delegate(const void* blob, size_t size, const NamedData& data, const Options& options,
+                   et::BackendInitContext& context)
+    : executor_(blob, size, data, options,
+                [&](uint32_t plan_checksum) {
+                  membership_ = join_program(context, plan_checksum);
+                  return states_of(*membership_);
+                }),
       spares_(executor_.plan().inputs()->size() + executor_.plan().outputs()->size()) {}
 
 void Delegate::call(et::Span<et::EValue*> values, et::EventTracer* tracer) {

@@ -2,6 +2,7 @@
 #include <executorch/runtime/backend/interface.h>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "executorch/delegate.h"
 
 namespace vkq {
@@ -14,6 +15,7 @@ template <typename Work>
 et::Error guarded(const Work& work) noexcept {
   try {
     last_error().clear();
+    refuse_forked_child();  // before any lock, which a thread of the parent may have held
     work();
     return et::Error::Ok;
   } catch (...) {
@@ -80,7 +82,7 @@ class VkqBackend final : public et::BackendInterface {
     const et::Error error = guarded([&] {
       handle = new Delegate(processed->data(), processed->size(),
                             ProgramData(context.get_named_data_map()),
-                            current_options(to_settings(context.runtime_specs())));
+                            current_options(to_settings(context.runtime_specs())), context);
     });
     processed->Free();
     if (error != et::Error::Ok) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/checked.h"
 #include "base/error.h"
 
 namespace vkq {
@@ -10,15 +11,20 @@ namespace {
 
 using schema::Opcode;
 
+bool store(Checked value, int64_t& result) {
+  result = value.value_or(0);
+  return value.has_value();
+}
+
 // Returns false on overflow or division by zero. Division rounds down, as Python's does.
 bool apply(Opcode operation, int64_t a, int64_t b, int64_t& result) {
   switch (operation) {
     case Opcode::Add:
-      return !__builtin_add_overflow(a, b, &result);
+      return store(checked_sum(a, b), result);
     case Opcode::Subtract:
-      return !__builtin_sub_overflow(a, b, &result);
+      return store(checked_difference(a, b), result);
     case Opcode::Multiply:
-      return !__builtin_mul_overflow(a, b, &result);
+      return store(checked_product(a, b), result);
     case Opcode::FloorDivide:
     case Opcode::Modulo: {
       if (b == 0 || a == std::numeric_limits<int64_t>::min()) {
@@ -134,13 +140,12 @@ uint32_t Sizes::word(uint32_t expression) const {
 
 uint64_t Sizes::element_count(const schema::Tensor& tensor) const {
   const uint64_t room = plan_.arenas()->Get(tensor.arena()) - tensor.offset();
-  uint64_t count = 1;
+  int64_t count = 1;
   bool valid = true;
   for (const uint32_t size : *tensor.shape()) {
-    valid = valid && values_[size] >= 0 &&
-            !__builtin_mul_overflow(count, static_cast<uint64_t>(values_[size]), &count);
+    valid = valid && values_[size] >= 0 && store(checked_product(count, values_[size]), count);
   }
-  if (!valid || count > room / device_element_size(tensor)) {
+  if (!valid || static_cast<uint64_t>(count) > room / device_element_size(tensor)) {
     fail(Cause::BadArgument, "a tensor is larger than the memory that was planned for it");
   }
   return count;

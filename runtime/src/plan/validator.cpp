@@ -155,6 +155,8 @@ class Validator {
     expect(state.size() > 0 && state.size() % 4 == 0, "state size");
     expect(state.size() <= room - state.offset(), "state size");
     expect(state.initial() == nullptr || state.initial()->size() == state.size(), "state size");
+    expect(!state.shared() || (state.offset() == 0 && aligned(state.size()) == room),
+           "arena of a shared state");
     count_bytes(state.size());
     if (state.initial() != nullptr) {
       blob(*state.initial());

@@ -1,16 +1,13 @@
 #include "vulkan/cache_file.h"
 
-#include <executorch/runtime/platform/log.h>
-#include <executorch/runtime/platform/runtime.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <random>
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/log.h"
 
 namespace vkq {
 namespace {
@@ -41,36 +38,27 @@ CacheHeader header_for(const Device& device, const std::vector<uint8_t>& data) {
           properties.pipelineCacheUUID};
 }
 
-bool write_all(int file, const void* data, size_t size) {
-  const auto* rest = static_cast<const char*>(data);
-  while (size > 0) {
-    const ssize_t written = write(file, rest, size);
-    if (written < 0 && errno != EINTR) {
-      return false;
-    }
-    rest += std::max<ssize_t>(written, 0);
-    size -= std::max<ssize_t>(written, 0);
-  }
-  return true;
-}
-
+// If power fails before the bytes reach the disk, the checksum tells.
 std::error_code replace_file(const std::filesystem::path& path, const CacheHeader& header,
                              const std::vector<uint8_t>& data) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
-  std::string temporary = path.string() + ".XXXXXX";
-  const int file = mkstemp(temporary.data());
-  if (file < 0) {
-    return {errno, std::generic_category()};
+  if (error) {
+    return error;
   }
-  const bool done = write_all(file, &header, sizeof(header)) &&
-                    write_all(file, data.data(), data.size()) && fsync(file) == 0 &&
-                    rename(temporary.c_str(), path.c_str()) == 0;
-  error.assign(done ? 0 : errno, std::generic_category());
-  close(file);
-  if (!done) {
-    unlink(temporary.c_str());
+  std::filesystem::path temporary = path;
+  temporary += join(".", std::random_device()());
+  std::ofstream file(temporary, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(&header), sizeof(header));
+  file.write(reinterpret_cast<const char*>(data.data()), static_cast<std::streamsize>(data.size()));
+  file.close();
+  if (file) {
+    std::filesystem::rename(temporary, path, error);
+  } else {
+    error.assign(errno != 0 ? errno : EIO, std::generic_category());
   }
+  std::error_code ignored;
+  std::filesystem::remove(temporary, ignored);
   return error;
 }
 
@@ -109,9 +97,7 @@ bool CacheFile::write(const std::vector<uint8_t>& data) const {
   }
   const std::error_code error = replace_file(path_, header_for(device_, data), data);
   if (error) {
-    executorch::runtime::runtime_init();
-    ET_LOG(Error, "vkq: cannot write the pipeline cache %s: %s", path_.c_str(),
-           error.message().c_str());
+    log_error(join("cannot write the pipeline cache ", path_.string(), ": ", error.message()));
   }
   return !error;
 }

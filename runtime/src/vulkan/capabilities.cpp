@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "vulkan/vendors.h"
-
 namespace vkq {
 namespace {
 
 using Physical = vk::raii::PhysicalDevice;
 using schema::Feature;
+
+// Vulkan's headers have this name only among their provisional ones.
+constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
 
 template <typename Features>
 Features features_of(const Physical& physical) {
@@ -21,18 +22,12 @@ void add(Capabilities& capabilities, Feature feature, bool is_fast) {
   capabilities.fast_features |= is_fast ? bit(feature) : 0;
 }
 
-// Mesa's driver does not flag the signed dot product, though its compiler has one instruction for
-// it from the Adreno 750 on. A device's id is its chip's: 0x43051401 for the 750, 0x44... for 8xx.
-bool is_adreno_with_signed_dot(const vk::PhysicalDeviceProperties& properties) {
-  return properties.vendorID == vendor::kQualcomm && properties.deviceID >= 0x4305'1400;
-}
-
 // The instructions may be present, yet slower than plain arithmetic.
-void find_dot_products(const Physical& physical, Capabilities& found) {
+void find_dot_products(const Physical& physical, const Quirks& quirks, Capabilities& found) {
   const auto dot = properties_of<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical);
   add(found, Feature::IntegerDot,
       dot.integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE ||
-          is_adreno_with_signed_dot(physical.getProperties()));
+          quirks.has(Quirk::HiddenSignedDot));
   add(found, Feature::MixedDot,
       dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated == VK_TRUE);
 }
@@ -56,6 +51,15 @@ void find_subgroups(const Physical& physical, bool is_gpu, Capabilities& found) 
     found.max_subgroup_size = sizes.maxSubgroupSize;
     found.max_required_subgroups = sizes.maxComputeWorkgroupSubgroups;
   }
+}
+
+spirv::FloatControls find_float_controls(const Physical& physical) {
+  const auto offered = properties_of<vk::PhysicalDeviceFloatControlsProperties>(physical);
+  // Without independence, a rounding mode for fp32 would need the same for every other width.
+  const bool is_independent =
+      offered.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone;
+  return {offered.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE,
+          offered.shaderRoundingModeRTEFloat32 == VK_TRUE && is_independent};
 }
 
 #ifdef VK_KHR_cooperative_matrix  // older headers, such as Debian 12's, lack it
@@ -97,11 +101,12 @@ bool offers(const Extensions& extensions, std::string_view name) {
                      [name](const auto& each) { return name == each.extensionName.data(); });
 }
 
-Capabilities find_capabilities(const Physical& physical, const Extensions& extensions) {
+Capabilities find_capabilities(const Physical& physical, const Extensions& extensions,
+                               const Quirks& quirks) {
   const bool is_gpu = physical.getProperties().deviceType != vk::PhysicalDeviceType::eCpu;
   Capabilities found;
   if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
-    find_dot_products(physical, found);
+    find_dot_products(physical, quirks, found);
   }
   if (offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME) &&
       features_of<vk::PhysicalDeviceShaderFloat16Int8Features>(physical).shaderFloat16 == VK_TRUE) {
@@ -110,8 +115,14 @@ Capabilities find_capabilities(const Physical& physical, const Extensions& exten
   if (offers(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     find_subgroups(physical, is_gpu, found);
   }
+  if (offers(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
+    found.float_controls = find_float_controls(physical);
+  }
+  found.is_portability_subset = offers(extensions, kPortabilitySubset);
 #ifdef VK_KHR_cooperative_matrix
-  find_matrices(physical, extensions, is_gpu, found);
+  if (!quirks.has(Quirk::BrokenMatrices)) {
+    find_matrices(physical, extensions, is_gpu, found);
+  }
 #endif
   return found;
 }
@@ -121,6 +132,12 @@ vk::raii::Device create_device(const Physical& physical, uint32_t queue_family,
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue({}, queue_family, 1, &priority);
   std::vector<const char*> extensions;
+  if (capabilities.float_controls.any()) {
+    extensions.push_back(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
+  }
+  if (capabilities.is_portability_subset) {  // all that it takes away concerns graphics
+    extensions.push_back(kPortabilitySubset);
+  }
   void* chain = nullptr;
   const auto enable = [&](Feature feature, const char* extension, auto& features) {
     if (capabilities.has(feature)) {

@@ -6,6 +6,8 @@
 
 #include "base/vulkan_hpp.h"
 #include "plan_generated.h"
+#include "spirv/float_controls.h"
+#include "vulkan/quirks.h"
 
 namespace vkq {
 
@@ -25,6 +27,8 @@ struct Capabilities {
   uint32_t max_required_subgroups = 0;  // in a workgroup whose pipeline requires a size
 
   std::vector<schema::MatrixShape> matrices;
+  spirv::FloatControls float_controls;
+  bool is_portability_subset = false;  // as MoltenVK is
 
   [[nodiscard]] bool has(schema::Feature feature) const { return (features & bit(feature)) != 0; }
 };
@@ -38,7 +42,7 @@ Properties properties_of(const vk::raii::PhysicalDevice& physical) {
 }
 
 Capabilities find_capabilities(const vk::raii::PhysicalDevice& physical,
-                               const Extensions& extensions);
+                               const Extensions& extensions, const Quirks& quirks);
 
 vk::raii::Device create_device(const vk::raii::PhysicalDevice& physical, uint32_t queue_family,
                                const Capabilities& capabilities);

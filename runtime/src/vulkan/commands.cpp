@@ -10,14 +10,13 @@ namespace {
 using Flag = vk::AccessFlagBits;
 using Stage = vk::PipelineStageFlagBits;
 
-// About 0.1 s on a weak phone, far inside any watchdog's limit.
-constexpr uint64_t kSubmissionCost = 1ULL << 26U;
 // Keeps the search for hazards linear in the number of commands.
 constexpr size_t kMaxTrackedAccesses = 256;
 
 constexpr vk::PipelineStageFlags kStages = Stage::eComputeShader | Stage::eTransfer;
 constexpr vk::AccessFlags kWrites = Flag::eShaderWrite | Flag::eTransferWrite;
-constexpr vk::AccessFlags kAccesses = kWrites | Flag::eShaderRead | Flag::eTransferRead;
+constexpr vk::AccessFlags kAccesses =
+    kWrites | Flag::eShaderRead | Flag::eUniformRead | Flag::eTransferRead;
 
 bool conflict(const Access& a, const Access& b) {
   return (a.writes || b.writes) && a.buffer == b.buffer && a.offset < b.offset + b.size &&
@@ -26,9 +25,10 @@ bool conflict(const Access& a, const Access& b) {
 
 }  // namespace
 
-Commands::Commands(Device& device, uint64_t timeout_ms)
+Commands::Commands(Device& device, uint64_t timeout_ms, uint64_t budget)
     : device_(device),
       timeout_ms_(timeout_ms),
+      budget_(budget),
       pool_(device.handle(), vk::CommandPoolCreateInfo({}, device.info().queue_family)) {}
 
 void Commands::begin() {
@@ -60,8 +60,8 @@ bool Commands::needs_barrier(const std::vector<Access>& accesses) const {
 }
 
 const vk::raii::CommandBuffer& Commands::next(const std::vector<Access>& accesses, uint64_t cost) {
-  cost = std::min(cost, kSubmissionCost);
-  if (cost_ + cost > kSubmissionCost) {
+  cost = std::min(cost, budget_);
+  if (cost_ + cost > budget_) {
     current().end();
     open_submission();
   }
@@ -85,6 +85,10 @@ void Commands::copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target
     next({{source, source_offset, size, false}, {target, target_offset, size, true}}, size / 4)
         .copyBuffer(source, target, vk::BufferCopy(source_offset, target_offset, size));
   }
+}
+
+void Commands::clear(vk::Buffer target, uint64_t offset, uint64_t size) {
+  next({{target, offset, size, true}}, size / 4).fillBuffer(target, offset, size, 0);
 }
 
 void Commands::end() {

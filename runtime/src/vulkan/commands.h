@@ -17,7 +17,10 @@ struct Access {
 
 class Commands {
  public:
-  Commands(Device& device, uint64_t timeout_ms);
+  // The commands of one submission cost `budget` at most.
+  Commands(Device& device, uint64_t timeout_ms, uint64_t budget);
+
+  [[nodiscard]] uint64_t budget() const { return budget_; }
 
   // Drops what was recorded.
   void begin();
@@ -25,6 +28,7 @@ class Commands {
   const vk::raii::CommandBuffer& next(const std::vector<Access>& accesses, uint64_t cost);
   void copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target, uint64_t target_offset,
             uint64_t size);
+  void clear(vk::Buffer target, uint64_t offset, uint64_t size);
   // Makes what follows wait for everything before it.
   void barrier();
   void end();
@@ -47,6 +51,7 @@ class Commands {
 
   Device& device_;
   uint64_t timeout_ms_;
+  uint64_t budget_;
   vk::raii::CommandPool pool_;
   std::vector<Submission> submissions_;
   size_t recorded_ = 0;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "vulkan/loader.h"
 #include "vulkan/vendors.h"
 
@@ -18,16 +19,24 @@ constexpr const char* kAdvice =
     "Install your GPU's Vulkan driver, or Mesa's lavapipe to run on the CPU";
 
 PFN_vkGetInstanceProcAddr open_loader() {
+  watch_for_fork();
   if (const PFN_vkGetInstanceProcAddr entry = vulkan_entry_point()) {
     return entry;
   }
-  fail(Cause::NoDevice, "no Vulkan driver: the loader libvulkan.so.1 is missing. ", kAdvice);
+  fail(Cause::NoDevice, "no Vulkan driver: the loader ", kLoaderNames[0], " is missing. ", kAdvice);
 }
 
 vk::raii::Instance create_instance(const vk::raii::Context& context) {
   const vk::ApplicationInfo application(nullptr, 0, "vkq", 0, VK_API_VERSION_1_1);
+  vk::InstanceCreateInfo instance({}, &application);
+  // Without this, the loader hides drivers that are not quite conformant, such as MoltenVK.
+  const char* const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+  if (offers(context.enumerateInstanceExtensionProperties(), portability)) {
+    instance.setFlags(vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR);
+    instance.setPEnabledExtensionNames(portability);
+  }
   try {
-    return {context, vk::InstanceCreateInfo({}, &application)};
+    return {context, instance};
   } catch (const vk::IncompatibleDriverError&) {
     fail(Cause::NoDevice, "no Vulkan driver was found. ", kAdvice);
   }
@@ -56,12 +65,12 @@ DeviceClass classify(const vk::PhysicalDeviceProperties& properties) {
   }
 }
 
-std::string driver_of(const vk::raii::PhysicalDevice& physical, const Extensions& extensions) {
-  if (!offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
-    return "";
+vk::PhysicalDeviceDriverProperties driver_of(const vk::raii::PhysicalDevice& physical,
+                                             const Extensions& extensions) {
+  if (offers(extensions, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
+    return properties_of<vk::PhysicalDeviceDriverProperties>(physical);
   }
-  const auto driver = properties_of<vk::PhysicalDeviceDriverProperties>(physical);
-  return driver.driverInfo[0] == '\0' ? driver.driverName.data() : driver.driverInfo.data();
+  return {};
 }
 
 std::string describe(const DeviceInfo& device) {
@@ -84,15 +93,19 @@ std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
     return std::nullopt;
   }
   const Extensions extensions = physical.enumerateDeviceExtensionProperties();
-  DeviceInfo device{physical,
-                    properties,
-                    static_cast<uint32_t>(compute - families.begin()),
-                    classify(properties),
-                    find_capabilities(physical, extensions),
-                    // Some Mali drivers report a period of zero.
-                    properties.limits.timestampPeriod > 0 ? compute->timestampValidBits : 0,
-                    driver_of(physical, extensions),
-                    {}};
+  const vk::PhysicalDeviceDriverProperties driver = driver_of(physical, extensions);
+  const Quirks quirks(properties, driver.driverID);
+  DeviceInfo device{
+      physical,
+      properties,
+      physical.getMemoryProperties(),
+      static_cast<uint32_t>(compute - families.begin()),
+      classify(properties),
+      quirks,
+      find_capabilities(physical, extensions, quirks),
+      quirks.has(Quirk::NoTimestamps) ? 0 : compute->timestampValidBits,
+      driver.driverInfo[0] == '\0' ? driver.driverName.data() : driver.driverInfo.data(),
+      {}};
   device.description = describe(device);
   return device;
 }
@@ -159,6 +172,7 @@ DeviceClass broad_class(DeviceClass device_class) {
 }
 
 const std::vector<DeviceInfo>& device_list() {
+  refuse_forked_child();
   // Never destroyed: methods may outlive static destructors, and drivers may not survive them.
   static const Loader* const loader = start_loader().release();
   return loader->devices;

@@ -13,8 +13,10 @@ namespace vkq {
 struct DeviceInfo {
   vk::raii::PhysicalDevice physical;
   vk::PhysicalDeviceProperties properties;
+  vk::PhysicalDeviceMemoryProperties memory;
   uint32_t queue_family;
   schema::DeviceClass device_class;
+  Quirks quirks;
   Capabilities capabilities;
   uint32_t timestamp_bits;  // zero if it cannot time dispatches
   std::string driver;

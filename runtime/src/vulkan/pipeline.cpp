@@ -4,16 +4,13 @@
 #include <cstring>
 #include <future>
 #include <map>
+#include <mutex>
 #include <thread>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/error.h"
+#include "base/process.h"
+#include "spirv/for_driver.h"
 #include "vulkan/pipeline_cache.h"
-#include "vulkan/specialize.h"
-#include "vulkan/vendors.h"
 
 namespace vkq {
 namespace {
@@ -46,19 +43,11 @@ vk::raii::PipelineLayout create_layout(const Device& device, const schema::Kerne
 
 vk::raii::Pipeline compile(const Device& device, const Spirv& code, const PipelineRequest& request,
                            vk::PipelineLayout layout, const vk::raii::PipelineCache& cache) {
-  const auto& given = *request.dispatch->specialization();
-  const std::vector<uint32_t> values(given.begin(), given.end());
-  const bool swiftshader = device.info().properties.vendorID == vendor::kGoogle;
-  const Spirv words = swiftshader ? specialize(code, values) : code;
+  const auto& constants = *request.dispatch->specialization();
+  const Spirv words = spirv::for_driver(code, {constants.begin(), constants.end()},
+                                        device.info().capabilities.float_controls);
   const vk::raii::ShaderModule module(device.handle(), vk::ShaderModuleCreateInfo({}, words));
-  std::vector<vk::SpecializationMapEntry> entries;
-  entries.reserve(values.size());
-  for (uint32_t id = 0; id < values.size(); ++id) {
-    entries.emplace_back(id, id * 4, 4);
-  }
-  const vk::SpecializationInfo specialization(static_cast<uint32_t>(entries.size()), entries.data(),
-                                              values.size() * 4, values.data());
-  vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main", &specialization);
+  vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main");
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo required(request.subgroup_size);
   if (request.subgroup_size != 0) {
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
@@ -66,7 +55,8 @@ vk::raii::Pipeline compile(const Device& device, const Spirv& code, const Pipeli
       stage.pNext = &required;
     }
   }
-  return {device.handle(), cache, vk::ComputePipelineCreateInfo({}, stage, layout)};
+  const auto in_portions = vk::PipelineCreateFlagBits::eDispatchBase;  // see portions.h
+  return {device.handle(), cache, vk::ComputePipelineCreateInfo(in_portions, stage, layout)};
 }
 
 std::string key_of(const schema::Kernel& kernel, const PipelineRequest& request) {
@@ -81,11 +71,19 @@ std::string key_of(const schema::Kernel& kernel, const PipelineRequest& request)
   return key;
 }
 
+size_t thread_count(const Device& device, const CompileSettings& settings) {
+  constexpr uint32_t kUsualThreads = 4;
+  if (settings.threads != 0) {
+    return settings.threads;
+  }
+  if (device.info().quirks.has(Quirk::SerialCompiler)) {
+    return 1;
+  }
+  return std::min(kUsualThreads, std::thread::hardware_concurrency());
+}
+
 // Compiling is most of a cold load. The first failure is thrown once every thread has ended.
-void in_parallel(size_t count, const std::function<void(size_t)>& work) {
-  constexpr size_t kMaxThreads = 4;
-  const size_t threads =
-      std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
+void in_parallel(size_t count, size_t threads, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
   const auto drain = [&] {
     for (size_t n = next++; n < count; n = next++) {
@@ -93,7 +91,7 @@ void in_parallel(size_t count, const std::function<void(size_t)>& work) {
     }
   };
   std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < threads; ++i) {
+  for (size_t i = 1; i < std::min(count, threads); ++i) {
     helpers.push_back(std::async(std::launch::async | std::launch::deferred, drain));
   }
   drain();
@@ -119,10 +117,11 @@ std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data)
   return kernels;
 }
 
-std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
-    Device& device, const Plan& plan, const std::vector<Spirv>& code,
-    const std::vector<PipelineRequest>& requests, const std::string& cache_folder) {
-  std::vector<std::shared_ptr<const Pipeline>> pipelines(requests.size());
+std::vector<Compiled> Pipeline::get_all(Device& device, const Plan& plan,
+                                        const std::vector<Spirv>& code,
+                                        const std::vector<PipelineRequest>& requests,
+                                        const CompileSettings& settings) {
+  std::vector<Compiled> results(requests.size());
   std::map<std::string, size_t> first_with_key;
   std::vector<size_t> firsts;
   std::vector<std::pair<std::string, size_t>> missing;
@@ -131,29 +130,38 @@ std::vector<std::shared_ptr<const Pipeline>> Pipeline::get_all(
         key_of(*plan->kernels()->Get(requests[i].dispatch->kernel()), requests[i]);
     const auto [entry, is_new] = first_with_key.emplace(key, i);
     firsts.push_back(entry->second);
-    pipelines[i] = is_new ? device.pipelines().find(key) : nullptr;
-    if (is_new && !pipelines[i]) {
+    results[i].pipeline = is_new ? device.pipelines().find(key) : nullptr;
+    if (is_new && !results[i].pipeline) {
       missing.emplace_back(key, i);
     }
   }
-  const PipelineCache cache(device, missing.empty() ? "" : cache_folder, plan.checksum());
-  in_parallel(missing.size(), [&](size_t n) {
+  // An application may load several methods at once.
+  static std::mutex serial_compiler;
+  std::unique_lock turn(serial_compiler, std::defer_lock);
+  if (device.info().quirks.has(Quirk::SerialCompiler)) {
+    turn.lock();
+  }
+  const PipelineCache cache(device, missing.empty() ? "" : settings.cache_folder, plan.checksum());
+  in_parallel(missing.size(), thread_count(device, settings), [&](size_t n) {
     const auto& [key, i] = missing[n];
     const uint32_t kernel = requests[i].dispatch->kernel();
-    pipelines[i] = std::make_shared<const Pipeline>(device, *plan->kernels()->Get(kernel),
-                                                    code[kernel], requests[i], cache.handle());
-    device.pipelines().insert(key, pipelines[i]);
+    try {
+      results[i].pipeline = std::make_shared<const Pipeline>(
+          device, *plan->kernels()->Get(kernel), code[kernel], requests[i], cache.handle());
+      device.pipelines().insert(key, results[i].pipeline);
+    } catch (const vk::SystemError&) {  // of any kind: some compilers plead lack of memory
+      const Failure failure = current_failure();
+      results[i].rejection = {failure.cause(), failure.what()};
+    }
   });
   cache.save();
-#ifdef __GLIBC__
   if (!missing.empty()) {
-    malloc_trim(0);  // or what the compiler has freed would stay resident beside the weights
+    release_freed_memory();
   }
-#endif
   for (size_t i = 0; i < requests.size(); ++i) {
-    pipelines[i] = pipelines[firsts[i]];
+    results[i] = results[firsts[i]];
   }
-  return pipelines;
+  return results;
 }
 
 Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel, const Spirv& code,

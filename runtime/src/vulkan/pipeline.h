@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "plan/plan.h"
 #include "vulkan/device.h"
 
@@ -21,12 +23,29 @@ struct PipelineRequest {
   uint32_t subgroup_size;  // of full subgroups, or 0 if the kernel does not care
 };
 
+struct CompileSettings {
+  std::string cache_folder;
+  uint32_t threads = 0;  // or 0 for as many as suit the driver
+};
+
+// Why the driver made no pipeline.
+struct Rejection {
+  Cause cause = Cause::Device;
+  std::string reason;
+};
+
+struct Compiled {
+  std::shared_ptr<const Pipeline> pipeline;  // null after a rejection
+  Rejection rejection;
+};
+
 class Pipeline {
  public:
   // Shares the pipeline of any loaded method that has the same one.
-  static std::vector<std::shared_ptr<const Pipeline>> get_all(
-      Device& device, const Plan& plan, const std::vector<Spirv>& code,
-      const std::vector<PipelineRequest>& requests, const std::string& cache_folder);
+  static std::vector<Compiled> get_all(Device& device, const Plan& plan,
+                                       const std::vector<Spirv>& code,
+                                       const std::vector<PipelineRequest>& requests,
+                                       const CompileSettings& settings);
   Pipeline(const Device& device, const schema::Kernel& kernel, const Spirv& code,
            const PipelineRequest& request, const vk::raii::PipelineCache& cache);
 

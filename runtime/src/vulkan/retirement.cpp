@@ -6,6 +6,8 @@
 #include <memory>
 #include <mutex>
 
+#include "base/process.h"
+
 namespace vkq {
 namespace {
 
@@ -27,6 +29,9 @@ Retired& retired() {
 }  // namespace
 
 void Retire::operator()(Resources* resources) const noexcept {
+  if (is_forked_child()) {
+    return;  // they are the parent's
+  }
   if (!exiting && resources->recorded().settle(kPatienceMs)) {
     delete resources;
     return;

@@ -1,5 +1,5 @@
-// Writes and reads device buffers outside a call, through a small staging buffer where they are
-// not mapped.
+// Writes and reads device buffers outside a call, through a staging buffer where they are not
+// mapped. Staged writes are gathered, so that a load takes few submissions.
 #pragma once
 
 #include <memory>
@@ -12,21 +12,35 @@ namespace vkq {
 
 class Transfer {
  public:
-  Transfer(const Device& device, Commands& commands) : device_(device), commands_(commands) {}
+  // The staging buffer is no larger than `most_bytes`. `commands` loses what it has recorded.
+  Transfer(const Device& device, Commands& commands, uint64_t most_bytes);
 
-  // Null `data` stands for zeros.
+  // These may take effect only with finish(), and the target must live until then.
   void write(const Buffer& target, uint64_t offset, const uint8_t* data, uint64_t size);
+  void clear(const Buffer& target, uint64_t offset, uint64_t size);  // whole words
+  void finish();
+  // Forgets the writes of an attempt that has failed.
+  void discard();
+
   std::vector<uint8_t> read(const Buffer& source, uint64_t offset, uint64_t size);
-  void release() { staging_.reset(); }
+  // Finishes, and frees the staging buffer.
+  void release();
 
  private:
+  struct Copy {
+    vk::Buffer source;  // null for zeros
+    vk::Buffer target;
+    vk::BufferCopy range;
+  };
+
   const Buffer& staging();
-  void copy(vk::Buffer source, uint64_t source_offset, vk::Buffer target, uint64_t target_offset,
-            uint64_t size);
 
   const Device& device_;
   Commands& commands_;
+  uint64_t capacity_;
   std::unique_ptr<Buffer> staging_;  // a member so that it outlives a copy that timed out
+  uint64_t staged_ = 0;              // bytes of it
+  std::vector<Copy> waiting_;
 };
 
 }  // namespace vkq

@@ -1,54 +1,13 @@
-#include "vulkan/specialize.h"
+#include "spirv/specialize.h"
 
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
 
-#include "base/error.h"
-
-namespace vkq {
+namespace vkq::spirv {
 namespace {
 
-constexpr size_t kHeaderWords = 5;
 constexpr uint32_t kSpecIdDecoration = 1;
-
-// SPIR-V's opcodes.
-enum SpirvOpcode : uint8_t {
-  kTypeBool = 20,
-  kConstantTrue = 41,
-  kConstantFalse = 42,
-  kConstant = 43,
-  kConstantComposite = 44,
-  kSpecConstantTrue = 48,
-  kSpecConstantFalse = 49,
-  kSpecConstant = 50,
-  kSpecConstantComposite = 51,
-  kSpecConstantOp = 52,
-  kDecorate = 71,
-  kCompositeExtract = 81,
-  kAdd = 128,
-  kSubtract = 130,
-  kMultiply = 132,
-  kDivide = 134,
-  kModulo = 137,
-  kLogicalOr = 166,
-  kLogicalAnd = 167,
-  kLogicalNot = 168,
-  kSelect = 169,
-  kEqual = 170,
-  kNotEqual = 171,
-  kGreater = 172,
-  kGreaterEqual = 174,
-  kLess = 176,
-  kLessEqual = 178,
-  kShiftRight = 194,
-  kShiftLeft = 196,
-  kBitwiseOr = 197,
-  kBitwiseAnd = 199,
-};
-
-using Words = std::vector<uint32_t>;
 
 // Unsigned operations on scalars, with booleans as 0 and 1.
 std::optional<uint32_t> compute(uint32_t opcode, Words operands) {
@@ -74,6 +33,8 @@ std::optional<uint32_t> compute(uint32_t opcode, Words operands) {
       return a & b;
     case kLogicalNot:
       return a == 0;
+    case kBitwiseNot:
+      return ~a;
     case kSelect:
       return a != 0 ? b : operands[2];
     case kEqual:
@@ -174,26 +135,15 @@ class Specializer {
 
 }  // namespace
 
-Words specialize(const Words& code, const Words& values) {
-  const uint32_t* at = code.data() + std::min(kHeaderWords, code.size());
-  const uint32_t* const end = code.data() + code.size();
-  Words result(code.data(), at);
+void specialize(Module& module, const Words& values) {
   Specializer specializer(values);
-  Words operands;
-  while (at != end) {
-    uint32_t opcode = *at & 0xFFFFU;
-    const uint32_t length = *at >> 16U;
-    if (length == 0 || length > end - at) {
-      fail(Cause::BadProgram, "a kernel is not valid SPIR-V");
-    }
-    operands.assign(at + 1, at + length);
-    at += length;
-    if (specializer.rewrite(opcode, operands)) {
-      result.push_back(static_cast<uint32_t>(operands.size() + 1) << 16U | opcode);
-      result.insert(result.end(), operands.begin(), operands.end());
+  std::vector<Instruction> kept;
+  for (Instruction& each : module.instructions) {
+    if (specializer.rewrite(each.opcode, each.operands)) {
+      kept.push_back(std::move(each));
     }
   }
-  return result;
+  module.instructions = std::move(kept);
 }
 
-}  // namespace vkq
+}  // namespace vkq::spirv

@@ -1,0 +1,40 @@
+# vkq_set_flags(TARGET): what differs between compilers and systems.
+function(vkq_set_flags target)
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /W3 /EHsc /bigobj)
+  else()
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -fexceptions
+                                             -ffunction-sections -fdata-sections)
+  endif()
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
+  elseif(APPLE)
+    target_link_options(${target} PRIVATE LINKER:-dead_strip)
+  else()
+    # Newer Android phones, and some Arm boards, have pages of 16 KB.
+    target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,max-page-size=16384)
+  endif()
+endfunction()
+
+# vkq_keep_linked(TARGET): an application needs no symbol of the library, only its registration, so
+# a linker would drop it.
+function(vkq_keep_linked target)
+  set(file $<TARGET_FILE:vkq::${target}>)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL STATIC_LIBRARY)
+    if(MSVC)
+      set(keep LINKER:/WHOLEARCHIVE:${file})
+    elseif(APPLE)
+      set(keep LINKER:-force_load,${file})
+    else()
+      set(keep LINKER:--push-state,--whole-archive,${file},--pop-state)
+    endif()
+  elseif(MSVC)
+    set(keep LINKER:/INCLUDE:vkq_last_error)
+  elseif(APPLE OR WIN32)
+    set(keep "")  # Apple's linker keeps a shared library, and MinGW's has no flag for it
+  else()
+    set(keep LINKER:--push-state,--no-as-needed,${file},--pop-state)
+  endif()
+  target_link_options(${target} INTERFACE ${keep})
+endfunction()

@@ -1,0 +1,18 @@
+// Asks for the IEEE behaviour that Vulkan otherwise lets a driver leave out.
+#pragma once
+
+#include "spirv/module.h"
+
+namespace vkq::spirv {
+
+// For fp32, as far as the device offers them.
+struct FloatControls {
+  bool keeps_special_values = false;  // NaN, the infinities and the sign of zero
+  bool rounds_to_even = false;
+
+  [[nodiscard]] bool any() const { return keeps_special_values || rounds_to_even; }
+};
+
+void declare(Module& module, FloatControls controls);
+
+}  // namespace vkq::spirv

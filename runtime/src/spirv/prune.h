@@ -1,0 +1,15 @@
+// Drops the functions that a specialized kernel can never call.
+//
+//   if (false) { y = decode(x); }      ->      if (false) { y = undefined; }
+//
+// A driver may inline every call before it looks at a branch. It would then build the code of
+// every variant at every call, only to discard nearly all of it.
+#pragma once
+
+#include "spirv/module.h"
+
+namespace vkq::spirv {
+
+void prune(Module& module);
+
+}  // namespace vkq::spirv

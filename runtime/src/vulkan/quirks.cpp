@@ -1,0 +1,98 @@
+#include "vulkan/quirks.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "vulkan/vendors.h"
+
+// These workarounds cost so little that every driver gets them:
+//
+//   What goes wrong                           Source                   What vkq does
+//   ----------------------------------------  -----------------------  ---------------------------
+//   Adreno: a scalar read of a host-visible   ExecuTorch 5db6f22fe6    memory_types.cpp prefers
+//   buffer returns the previous element                                other memory
+//   Adreno: a barrier without accesses is     ExecuTorch e500fee673    commands.cpp names them
+//   ignored
+//   Adreno 740: a late-constant index into a  ExecuTorch 447e317605    Kernels load the vector
+//   uniform vector crashes the compiler                                first; a test lints them
+//   Adreno 830: an integer dot product does   audio.cpp #453           The step's next choice runs
+//   not compile
+//   Adreno: large matrix kernels do not       llama.cpp #6395          for_driver.h specializes
+//   compile                                                            and prunes them
+//   SwiftShader on arm64: stores after a      Seen in tests/arm        The same
+//   branch on such a constant are dropped
+//   MoltenVK: no specialization constant can  SPIRV-Cross              The same
+//   size a shared array
+//   Panfrost, Adreno: a long submission is    Linux's panfrost_job.c;  The option `budget`
+//   killed                                    ggml #1420
+//   A damaged pipeline cache is not noticed   ncnn's gpu.cpp           cache_file.cpp checks it
+
+namespace vkq {
+namespace {
+
+using Properties = vk::PhysicalDeviceProperties;
+
+struct Entry {
+  Quirk quirk;
+  const char* name;
+  bool (*applies)(const Properties&, vk::DriverId);
+};
+
+// Mesa names its drivers. A phone's own driver may be too old to give a name.
+bool is_phone_vendors_driver(const Properties& device, vk::DriverId driver) {
+  using Id = vk::DriverId;
+  const bool is_phone = device.vendorID == vendor::kQualcomm || device.vendorID == vendor::kArm ||
+                        device.vendorID == vendor::kImagination ||
+                        device.vendorID == vendor::kSamsung;
+  return is_phone && driver != Id::eMesaTurnip && driver != Id::eMesaPanvk;
+}
+
+constexpr std::array<Entry, 4> kQuirks{{
+    // Compiling on several threads crashes them.
+    // Source: Dolphin's DriverDetails.cpp, which turns it off for all of Android's drivers.
+    {Quirk::SerialCompiler, "serial_compiler", is_phone_vendors_driver},
+
+    // The signed dot product is one instruction from the Adreno 750 on, but is not flagged as fast.
+    // A device's id is its chip's: 0x43051401 for the 750, and 0x44... for the 800s.
+    // Source: Mesa's ir3 compiler; `./dev counts a750` shows the instruction.
+    {Quirk::HiddenSignedDot, "hidden_signed_dot",
+     [](const Properties& device, vk::DriverId) {
+       return device.vendorID == vendor::kQualcomm && device.deviceID >= 0x4305'1400;
+     }},
+
+    // Cooperative matrices crash or miscompile, so not even the tuner may try them.
+    // Source: ncnn's gpu.cpp for Adreno; ExecuTorch's linear_dq8ca_qw_coopmat.glsl for Xclipse.
+    {Quirk::BrokenMatrices, "broken_matrices",
+     [](const Properties& device, vk::DriverId) {
+       return device.vendorID == vendor::kQualcomm || device.vendorID == vendor::kSamsung;
+     }},
+
+    // Some Mali drivers count ticks, and say that a tick takes no time.
+    // Source: ExecuTorch's QueryPool.cpp.
+    {Quirk::NoTimestamps, "no_timestamps",
+     [](const Properties& device, vk::DriverId) { return device.limits.timestampPeriod <= 0; }},
+}};
+
+uint32_t bit_of(Quirk quirk) { return 1U << static_cast<uint32_t>(quirk); }
+
+}  // namespace
+
+Quirks::Quirks(const Properties& properties, vk::DriverId driver) {
+  for (const Entry& entry : kQuirks) {
+    bits_ |= entry.applies(properties, driver) ? bit_of(entry.quirk) : 0;
+  }
+}
+
+bool Quirks::has(Quirk quirk) const { return (bits_ & bit_of(quirk)) != 0; }
+
+std::string Quirks::names() const {
+  std::string found;
+  for (const Entry& entry : kQuirks) {
+    if (has(entry.quirk)) {
+      found += join(found.empty() ? "" : ", ", entry.name);
+    }
+  }
+  return found.empty() ? "none" : found;
+}
+
+}  // namespace vkq

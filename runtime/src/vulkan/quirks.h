@@ -1,0 +1,25 @@
+// What vkq does differently for some drivers. quirks.cpp has the table, with each entry's source.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/vulkan_hpp.h"
+
+namespace vkq {
+
+enum class Quirk : std::uint8_t { SerialCompiler, HiddenSignedDot, BrokenMatrices, NoTimestamps };
+
+class Quirks {
+ public:
+  Quirks(const vk::PhysicalDeviceProperties& properties, vk::DriverId driver);
+
+  [[nodiscard]] bool has(Quirk quirk) const;
+  // With commas between them, or "none".
+  [[nodiscard]] std::string names() const;
+
+ private:
+  uint32_t bits_ = 0;
+};
+
+}  // namespace vkq
