@@ -13,6 +13,7 @@ _COMMANDS = """commands:
   demo [IMAGE]     quantize ResNet-50, lower it and classify a photograph
   test [ARGS]      run the tests; ARGS go to pytest
   suite [ARGS]     run ExecuTorch's backend operator suite through vkq; ARGS go to pytest
+  test-1.6 [ARGS]  run the end-to-end tests on ExecuTorch 1.6, which downloads some gigabytes
   fuzz [ARGS]      run a thousand random graphs beside eager; see ./dev fuzz --help
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
@@ -26,6 +27,7 @@ _PROGRAMS = {
     "demo": "python -m examples.classify_resnet50",
     "test": "pytest -n auto --dist worksteal",
     "suite": f"pytest -q -n auto --dist worksteal --tb=short -p no:logging {_SUITE}",
+    "test-1.6": "python -m devtools.newer_executorch",
     "fuzz": "python -m devtools.random_graphs",
     "bundle": "python -m devtools.bundle",
     "bench": "python -m benchmarks",

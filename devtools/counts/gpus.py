@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from devtools.counts import dialects
-from devtools.counts.mesa import unpacked_mesa
+from devtools.unstable import loader_in, unpack
+from devtools.workspace import HOME
 
-_TRIPLES = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+FOLDER = HOME / "counts"
+# The drivers, and devices that accept their work and execute nothing.
+_MESA = ["mesa-vulkan-drivers", "mesa-drm-shim"]
 _PATIENCE = 120  # seconds; some kernels keep PowerVR's compiler busy for many minutes
-_LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 
 Statistics: TypeAlias = Mapping[str, str]
 
@@ -42,10 +44,9 @@ class Gpu:
     def run(self, program: Path, *arguments: str | Path) -> str:
         """The program must be built for the driver's architecture. Returns its output."""
         driver = self.driver
-        root = unpacked_mesa(driver.architecture)
-        libraries = root / "usr/lib" / _TRIPLES[driver.architecture]
-        # The drivers need a newer C library than the host's, so its loader starts the program.
-        command: list[str | Path] = [libraries / _LOADERS[driver.architecture]]
+        root = FOLDER / driver.architecture
+        libraries = unpack(root, _MESA, driver.architecture)
+        command: list[str | Path] = [loader_in(libraries, driver.architecture)]
         command += ["--library-path", f"{libraries}:{program.parent.parent}/lib"]
         command += ["--preload", libraries / f"lib{driver.shim}_noop_drm_shim.so"]
         if driver.architecture == "arm64":

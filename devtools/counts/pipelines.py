@@ -8,9 +8,8 @@ from functools import cache
 from math import prod
 from pathlib import Path
 
-from devtools.counts.gpus import Gpu
+from devtools.counts.gpus import FOLDER, Gpu
 from devtools.counts.machine_code import Trips, weigh
-from devtools.counts.mesa import FOLDER
 from devtools.workspace import BUILD, ROOT, run
 
 _COMPILERS = {"amd64": "g++", "arm64": "aarch64-linux-gnu-g++"}

@@ -41,3 +41,15 @@ inline executorch::runtime::Error call(executorch::extension::Module& module, in
   }
   return outputs.error();
 }
+
+// `forward` counts its calls from 5, in a buffer that it shares with the method `count`.
+inline executorch::runtime::Error count_afresh(executorch::extension::Module& module) {
+  const vkq::FreshState fresh;
+  if (const auto error = call(module, 2, 1); error != executorch::runtime::Error::Ok) {
+    return error;
+  }
+  const auto outputs = module.execute("count", executorch::extension::zeros({1}));
+  require(!outputs.ok() || *outputs->at(0).toTensor().const_data_ptr<float>() == 6,
+          "the state was reset once, and is shared");
+  return outputs.error();
+}

@@ -28,7 +28,7 @@ Error load_and_call(bool may_call_again) {
       return error;
     }
   }
-  return Error::Ok;
+  return count_afresh(module);
 }
 
 // Returns false if the fault was never reached.
@@ -65,6 +65,7 @@ int main(int argc, char** argv) {
 
   // These succeed once in a process, so no load may succeed between them.
   for (const auto& [function, calls] : {std::pair{"vkCreateInstance", 1},
+                                        {"vkEnumerateInstanceExtensionProperties", 2},
                                         {"vkEnumeratePhysicalDevices", 2},
                                         {"vkEnumerateDeviceExtensionProperties", 2},
                                         {"vkCreateDevice", 1}}) {
@@ -73,7 +74,12 @@ int main(int argc, char** argv) {
     }
   }
   set_option("pipeline_cache", argv[2]);
-  set_option("staging", "1");  // it makes every call that mapped memory does, and more
+  for (const VkResult result : {VK_ERROR_UNKNOWN, VK_ERROR_OUT_OF_HOST_MEMORY}) {
+    inject({"vkCreateComputePipelines", 0, result});
+    require(load_and_call(false) == Error::Ok && withdraw(), "the step's next choice runs");
+  }
+  set_option("tuning", "baseline");  // so that no pipeline has a next choice
+  set_option("staging", "1");        // it makes every call that mapped memory does, and more
   for (const std::string& function : fallible_functions()) {
     survive_each({function, 0, VK_ERROR_OUT_OF_DEVICE_MEMORY}, kMemory);
   }
@@ -86,6 +92,7 @@ int main(int argc, char** argv) {
   for (const bool lasting : {false, true}) {
     survive_each({"vkWaitForFences", 0, VK_TIMEOUT, lasting}, Error::Internal);
   }
+  set_option("tuning", "");
   set_option("tune", "again");
   constexpr int kStride = 7;  // the tuner submits many times alike
   Fault timeout{"vkWaitForFences", 0, VK_TIMEOUT, true};

@@ -89,6 +89,7 @@ const std::map<std::string, Entry>& hooks() {
       HOOK(vkAllocateCommandBuffers, 1),
       HOOK(vkFreeCommandBuffers, -1),
       HOOK(vkAllocateDescriptorSets, 0),
+      HOOK(vkEnumerateInstanceExtensionProperties, 0),
       HOOK(vkEnumeratePhysicalDevices, 0),
       HOOK(vkEnumerateDeviceExtensionProperties, 0),
       HOOK(vkBindBufferMemory, 0),

@@ -1,5 +1,7 @@
 // Loads and calls a plan on the fake driver. The input is a byte of choices, then the FlatBuffer,
 // which gets a right header and checksum here so that the fuzzer reaches what lies behind them.
+#include <vkq/vkq.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -8,10 +10,12 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "executor/executor.h"
+#include "spirv/for_driver.h"
 
 namespace {
 
 constexpr size_t kMaxBytes = 1U << 16U;
+constexpr uint8_t kKernelInput = 0xFF;  // a first byte after which comes SPIR-V instead
 size_t completed_calls = 0;
 
 // A key names a number of zero bytes.
@@ -63,6 +67,15 @@ void call(vkq::Executor& executor, int64_t free_size, bool profile) {
   ++completed_calls;
 }
 
+void rewrite_kernel(const uint8_t* bytes, size_t size) {
+  vkq::spirv::Words code((size + 3) / 4);
+  std::memcpy(code.data(), bytes, size);
+  try {
+    vkq::spirv::for_driver(code, {64, 1, 0, 3}, {true, true});
+  } catch (const vkq::Failure&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
@@ -85,16 +98,22 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size < 2) {
     return 0;
   }
+  if (data[0] == kKernelInput) {
+    rewrite_kernel(data + 1, size - 1);
+    return 0;
+  }
   const unsigned choices = data[0];
   vkq::Options options;
   options.tuning = static_cast<vkq::schema::DeviceClass>(choices % 7);
   // Tuning takes as long as hundreds of calls.
   options.tune = vkq::crc32(data, size) % 128 == 0 ? vkq::Tune::Again : vkq::Tune::Never;
   options.staging = (choices & 4U) != 0;
+  options.budget = (choices & 2U) != 0 ? 16 : options.budget;
   const std::vector<uint8_t> blob = with_header(data + 1, size - 1);
   try {
     vkq::Executor executor(blob.data(), blob.size(), Zeros(), options);
     call(executor, 3, false);
+    const vkq::FreshState fresh;
     call(executor, choices >> 4U, (choices & 8U) != 0);
   } catch (const vkq::Failure&) {       // NOLINT(bugprone-empty-catch): a refusal is a right answer
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): so is running out of memory

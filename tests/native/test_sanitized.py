@@ -11,13 +11,15 @@ import torch
 from torch.export import Dim
 
 from devtools.workspace import HOME, ROOT, TOOLS, run
+from support.counting import counting_methods
 from support.programs import lower, plans, run_command
 from support.reference import codes, qd
+from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.serialization.container import HEADER, encode
 
 INT8 = (-128, 127, torch.int8)
 # A longer run: VKQ_FUZZ_RUNS=10000000 ./dev test tests/native -k fuzz
-FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 12_000))
+FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 6000))
 
 
 @pytest.fixture(scope="module")
@@ -35,15 +37,6 @@ def sanitized():
         return done.stdout
 
     return launch
-
-
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    sizes, factor = [{0: Dim("rows", max=64)}], torch.full([8], 3.0)
-    edge = lower(lambda x, factor: x * factor + 1, [torch.zeros(4, 8)], sizes, factor=factor)
-    path = tmp_path_factory.mktemp("native") / "model.pte"
-    path.write_bytes(edge.to_executorch().buffer)
-    return path
 
 
 def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
@@ -84,6 +77,7 @@ def _seed_plans():
     rows = {0: Dim("rows", max=12)}
     args = [torch.zeros(4, 8), torch.zeros(1, dtype=torch.int64)]
     yield from plans(lower(cached, args, [rows, None], cache=torch.ones(8), weight=codes([8, 8])))
+    yield from plans(counting_methods(), "count")
     yield from plans(lower(converted, [args[0].double(), args[1]], [rows, None]))
 
 
@@ -100,7 +94,9 @@ def _with_zeros_for_data(plan):
     return plan
 
 
-def test_a_fuzzed_plan(sanitized, tmp_path):
+@pytest.mark.parametrize("gpu", ["mali", "discrete"])
+def test_a_fuzzed_plan(sanitized, gpu, tmp_path):
+    (tmp_path / "kernel").write_bytes(b"\xff" + load_kernel("cumsum").code)
     for index, plan in enumerate(_seed_plans()):
         body = encode(_with_zeros_for_data(plan))[HEADER.size :]
         for choices in (0x21, 0xCE, 0x19):
@@ -114,6 +110,6 @@ def test_a_fuzzed_plan(sanitized, tmp_path):
         f"-artifact_prefix={HOME}/",
     ]
     output = sanitized(
-        "fuzz_plan", *flags, tmp_path, HOME="", XDG_CACHE_HOME=""
+        "fuzz_plan", *flags, tmp_path, FAKE_GPU=gpu, HOME="", XDG_CACHE_HOME=""
     )  # keeps no findings
     assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 50

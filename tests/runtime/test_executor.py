@@ -1,6 +1,7 @@
 """The plan's features, on plans built by hand."""
 
 import itertools
+import sys
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import vkq
 from support.hand_built import copy, plan_of
+from support.programs import Function, load, run_command
 from support.reference import assert_same
 from vkq.backend.codegen.plan import Choice, Guard
 from vkq.backend.ir.graph import Graph
@@ -32,6 +34,24 @@ def test_barriers_order_a_chain_that_reuses_memory(memory, cost):
     for _ in range(3):
         x = torch.randn(4096)
         assert_same(run(x), x)
+
+
+@pytest.mark.parametrize("groups", [1, 7, 1000, 70_001], ids="{} groups".format)
+def test_a_dispatch_over_the_budget_runs_in_portions(monkeypatch, groups):
+    monkeypatch.setenv("VKQ_BUDGET", "1000")
+    x = torch.randn(groups * 256 - 4)
+    assert_same(LoadedPlan(chain(2, count=len(x), cost=12_345))(x), x)
+
+
+def test_real_kernels_give_the_same_bits_in_portions(monkeypatch, tuning):
+    def model(x):
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x) @ x.mT
+
+    x = torch.randn(1, 3, 70, 16)
+    pte = vkq.export(Function(model), (x,)).buffer
+    (whole,) = load(pte)(x)
+    monkeypatch.setenv("VKQ_BUDGET", "777")
+    assert_same(load(pte)(x), whole)
 
 
 def test_the_validation_layer_sees_a_missing_barrier(validation_messages):
@@ -119,7 +139,7 @@ def test_a_choice_that_asks_too_much_is_passed_over(monkeypatch, guard, changes)
 
 
 def test_a_shared_constant_outlives_the_plan_that_loaded_it(memory):
-    weight = torch.randn(3 << 20)  # more than the staging buffer holds
+    weight = torch.randn(5 << 20)  # more than the staging buffer holds
     graph, target = Graph(), empty(weight.shape, weight.dtype)
     graph.output("y", target)
     plan = plan_of(graph, [copy(constant(weight), target)])
@@ -150,9 +170,47 @@ def test_the_device_is_chosen_by_index_or_name(monkeypatch):
         ("VKQ_TUNING", "fast", "must be baseline, software, mobile"),
         ("VKQ_STAGING", "maybe", "must be 0 or 1"),
         ("VKQ_TIMEOUT_MS", "-5", "positive whole number"),
+        ("VKQ_BUDGET", "0", "positive whole number"),
     ],
 )
 def test_a_bad_option_is_named(monkeypatch, variable, value, cause):
     monkeypatch.setenv(variable, value)
     with pytest.raises(RuntimeError, match=cause):
         LoadedPlan(chain(1))
+
+
+FORKING = """
+import os, sys, vkq, torch
+from executorch.runtime import Runtime
+
+def load():
+    return Runtime.get().load_program(sys.argv[1]).load_method("forward")
+
+def in_child(work):
+    if os.fork() == 0:
+        try:
+            work()
+            print("worked", flush=True)
+        except RuntimeError:
+            print(vkq.last_error(), flush=True)
+        globals().pop("method", None)
+        os._exit(0)
+    assert os.wait()[1] == 0
+
+inputs = list(torch.load(sys.argv[1][:-1])[0][0])
+in_child(lambda: load().execute(inputs))
+method = load()
+in_child(lambda: method.execute(inputs))
+in_child(load)
+method.execute(inputs)
+"""
+
+
+def test_a_forked_child_works_or_is_told_why_not(request):
+    done = run_command(
+        sys.executable, "-c", FORKING, request.config.rootpath / "tests/golden/v1_state.pte"
+    )
+    assert done.returncode == 0, done.stderr
+    before, *after = done.stdout.splitlines()
+    assert before == "worked"
+    assert ["was forked" in each for each in after] == [True, True]

@@ -10,6 +10,7 @@ from torch import nn
 import vkq
 from support.programs import load, run_command
 from support.reference import assert_close
+from vkq_format.installed import package_file
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +85,9 @@ def test_an_unsupported_executorch_fails_at_import(version):
     code = f"import executorch.version as v; v.__version__ = '{version}'; import vkq"
     error = run_command(sys.executable, "-c", code).stderr.splitlines()[-1]
     assert error.startswith(f"ImportError: vkq works with ExecuTorch 1.5 and 1.6, and {version}")
+
+
+def test_the_library_is_small(tmp_path):
+    library = package_file("vkq", "lib/libvkq.so")
+    assert run_command("strip", library, "-o", tmp_path / "stripped").returncode == 0
+    assert (tmp_path / "stripped").stat().st_size < 600_000

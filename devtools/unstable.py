@@ -1,32 +1,35 @@
-"""Unpacks a recent Mesa from Debian's unstable suite. Nothing is installed."""
+"""Unpacks packages from Debian's unstable suite. Nothing is installed."""
 
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from devtools.workspace import HOME, run
+from devtools.workspace import run
 
-FOLDER = HOME / "counts"
-# The drivers, and devices that accept their work and execute nothing.
-_PACKAGES = ["mesa-vulkan-drivers", "mesa-drm-shim"]
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_TRIPLES = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+_LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 
 
-def unpacked_mesa(architecture: str) -> Path:
-    """A root folder with Mesa and every library that it needs, the C library included."""
-    root = FOLDER / architecture
+def unpack(root: Path, packages: list[str], architecture: str) -> Path:
+    """Fills `root` with them and every library that they need. Returns the libraries' folder."""
     if not root.exists():
-        print(f"dev: fetching Mesa for {architecture}", file=sys.stderr, flush=True)
-        FOLDER.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
-            for package in _download(architecture, Path(scratch)):
+        print(f"dev: fetching {packages[0]} for {architecture}", file=sys.stderr, flush=True)
+        root.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+            for package in _download(packages, architecture, Path(scratch)):
                 run("dpkg-deb", "--extract", package, f"{scratch}/root")
             Path(scratch, "root").rename(root)
-    return root
+    return root / "usr/lib" / _TRIPLES[architecture]
 
 
-def _download(architecture: str, state: Path) -> list[Path]:
+def loader_in(libraries: Path, architecture: str) -> Path:
+    """The packages need a newer C library than the host's, so its loader must start a program."""
+    return libraries / _LOADERS[architecture]
+
+
+def _download(packages: list[str], architecture: str, state: Path) -> list[Path]:
     """With a private apt that believes that nothing is installed."""
     for folder in ("lists/partial", "archives/partial", "no-parts"):
         (state / folder).mkdir(parents=True)
@@ -45,7 +48,7 @@ def _download(architecture: str, state: Path) -> list[Path]:
     }
     apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
     run(*apt, "update")
-    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *_PACKAGES)
+    run(*apt, "install", "--yes", "--download-only", "--no-install-recommends", *packages)
     return sorted(state.glob("archives/*.deb"))
 
 
@@ -56,4 +59,4 @@ def _mirror() -> str:
         release, address = line.split()
         if "-" not in release and "debian" in address:  # not bookworm-security or the like
             return address
-    raise FileNotFoundError("Mesa comes from Debian's archive, and apt knows no mirror of it")
+    raise FileNotFoundError("apt knows no mirror of Debian's archive")

@@ -1,0 +1,120 @@
+"""Lints over the SPIR-V that drivers get."""
+
+import re
+import subprocess
+
+import pytest
+import torch
+
+import vkq
+from devtools.bundle.cases import all_cases
+from devtools.unstable import loader_in, unpack
+from devtools.workspace import HOME, TOOLS
+from vkq.backend.codegen import spirv
+from vkq.backend.codegen.reflection import kernel_code
+from vkq.backend.native import built_file, kernel_for_driver
+from vkq.backend.serialization import writer
+
+KERNELS = sorted(path.stem for path in built_file("kernels").glob("*.spv"))
+# The others measure a device in the self-test.
+IN_MODELS = [each for each in KERNELS if not each.startswith(("copy", "peak"))]
+
+
+def through(tool, code, *flags):
+    done = subprocess.run([tool, *flags, "-"], input=code, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+def compiled(source):
+    """Without names, as in a .pte."""
+    command = [TOOLS / "bin/glslc", "--target-env=vulkan1.1", "-fshader-stage=comp", "-", "-o", "-"]
+    code = subprocess.run(command, input=source.encode(), capture_output=True, check=True).stdout
+    header, instructions = spirv.parse(code)
+    return spirv.assemble(header, (each for each in instructions if each.opcode not in spirv.DEBUG))
+
+
+def text_of(code):
+    return through(TOOLS / "bin/spirv-dis", code, "--raw-id")
+
+
+@pytest.fixture(scope="module")
+def dispatches():
+    """For each kernel, the first and the last that the self-test's models launch."""
+    found = {}
+    write = writer._Writer._dispatch
+
+    def keep(self, dispatch):
+        found.setdefault(dispatch.kernel.name, [dispatch, dispatch])[1] = dispatch
+        return write(self, dispatch)
+
+    with pytest.MonkeyPatch.context() as patch, torch.no_grad():
+        patch.setattr(writer._Writer, "_dispatch", keep)
+        for case in all_cases():
+            vkq.export(case.model, case.calls[0], case.dynamic_shapes, precision=case.precision)
+    return found
+
+
+def late_indices_into_uniform_vectors(text):
+    constants = dict(re.findall(r"(%\d+) = OpConstant %\d+ (\d+)$", text, re.MULTILINE))
+    types = {name: words.split() for name, words in re.findall(r"(%\d+) = OpType(.*)", text)}
+    blocks = dict(re.findall(r"(%\d+) = OpVariable (%\d+) (?:Uniform|PushConstant)\b", text))
+    for base, indices in re.findall(r"OpAccessChain %\d+ (%\d+) (.*)", text):
+        if base not in blocks:
+            continue
+        reached = types[blocks[base]][-1]
+        for index in indices.split():
+            kind, *parts = types[reached]
+            if kind == "Vector" and index not in constants:
+                yield indices
+            reached = parts[int(constants[index])] if kind == "Struct" else parts[0]
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_no_uniform_vector_is_indexed_by_a_variable(name):
+    assert not list(late_indices_into_uniform_vectors(text_of(kernel_code(name))))
+
+
+def test_that_lint_finds_the_fault():
+    code = compiled("""#version 450
+        layout(binding = 0) uniform block { uvec4 vectors[2]; };
+        layout(binding = 1) buffer result { uint y; };
+        void main() { y = vectors[y].x + vectors[1][y]; }""")
+    assert len(list(late_indices_into_uniform_vectors(text_of(code)))) == 1
+
+
+@pytest.mark.parametrize("name", IN_MODELS)
+def test_a_driver_gets_valid_code_with_no_variant_left(dispatches, name):
+    for dispatch in dispatches[name]:
+        code = kernel_for_driver(dispatch.kernel.code, dispatch.specialization)
+        through(TOOLS / "bin/spirv-val", code, "--target-env", "vulkan1.1")
+        text = text_of(code)
+        assert "OpSpecConstant" not in text
+        assert "SignedZeroInfNanPreserve 32" in text
+
+
+def test_only_the_functions_of_the_chosen_variant_remain():
+    code = compiled("""#version 450
+        layout(constant_id = 0) const uint VARIANT = 0;
+        layout(binding = 0) buffer result { float y; };
+        float first(float x) { precise float z = sin(x) * x; return z; }
+        void second() { y = cos(y); }
+        void main() { if (VARIANT * 2u == 2u) y = first(y); else second(); }""")
+    for variant, (kept, dropped) in enumerate([("Cos", "Sin"), ("Sin", "Cos")]):
+        pruned = kernel_for_driver(code, [variant])
+        through(TOOLS / "bin/spirv-val", pruned, "--target-env", "vulkan1.1")
+        assert (kept in text_of(pruned), dropped in text_of(pruned)) == (True, False)
+
+
+# Metal has no integer matrices, so on it that kernel's guard never holds.
+@pytest.mark.parametrize("name", [each for each in IN_MODELS if each != "cooperative_matmul"])
+def test_spirv_cross_turns_it_into_metal(dispatches, name):
+    root = HOME / "spirv-cross"  # Debian 12's is older than integer dot products in Metal
+    libraries = unpack(root, ["spirv-cross"], "amd64")
+    # Its float matrices are 8x8, which is the shape of the last choice.
+    tested = dispatches[name][-1:] if name.startswith("cooperative") else dispatches[name]
+    tool = ["--library-path", libraries, root / "usr/bin/spirv-cross"]
+    for dispatch in tested:
+        code = kernel_for_driver(dispatch.kernel.code, dispatch.specialization)
+        flags = ["--msl", "--msl-version", "30100", "--msl-dispatch-base"]
+        assert "kernel void main0" in through(loader_in(libraries, "amd64"), code, *tool, *flags)
