@@ -115,7 +115,8 @@ Capabilities find_capabilities(const Physical& physical, const Extensions& exten
   if (offers(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     find_subgroups(physical, is_gpu, found);
   }
-  if (offers(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) {
+  if (offers(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
+      !quirks.has(Quirk::SlowFloatControls)) {
     found.float_controls = find_float_controls(physical);
   }
   found.is_portability_subset = offers(extensions, kPortabilitySubset);

@@ -47,7 +47,7 @@ bool is_phone_vendors_driver(const Properties& device, vk::DriverId driver) {
   return is_phone && driver != Id::eMesaTurnip && driver != Id::eMesaPanvk;
 }
 
-constexpr std::array<Entry, 4> kQuirks{{
+constexpr std::array<Entry, 5> kQuirks{{
     // Compiling on several threads crashes them.
     // Source: Dolphin's DriverDetails.cpp, which turns it off for all of Android's drivers.
     {Quirk::SerialCompiler, "serial_compiler", is_phone_vendors_driver},
@@ -71,6 +71,11 @@ constexpr std::array<Entry, 4> kQuirks{{
     // Source: ExecuTorch's QueryPool.cpp.
     {Quirk::NoTimestamps, "no_timestamps",
      [](const Properties& device, vk::DriverId) { return device.limits.timestampPeriod <= 0; }},
+
+    // With them, SwiftShader takes many minutes and gigabytes over a large kernel.
+    // Source: tests/shaders/test_matmul.py, on products with a codebook.
+    {Quirk::SlowFloatControls, "slow_float_controls",
+     [](const Properties& device, vk::DriverId) { return device.vendorID == vendor::kGoogle; }},
 }};
 
 uint32_t bit_of(Quirk quirk) { return 1U << static_cast<uint32_t>(quirk); }

@@ -8,7 +8,13 @@
 
 namespace vkq {
 
-enum class Quirk : std::uint8_t { SerialCompiler, HiddenSignedDot, BrokenMatrices, NoTimestamps };
+enum class Quirk : std::uint8_t {
+  SerialCompiler,
+  HiddenSignedDot,
+  BrokenMatrices,
+  NoTimestamps,
+  SlowFloatControls
+};
 
 class Quirks {
  public:
