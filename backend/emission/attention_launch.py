@@ -12,7 +12,6 @@ from vkq.backend.ir.views import permute
 from vkq.backend.operations.attention import Attention
 
 SLOTS = 4  # the queries of a team
-_UNROLLED_QUADS = 4
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class QueryTeams:
     workgroup: int
     team: int
     keys: int  # that a thread scores in each tile
+    unrolled_quads: int
 
 
 def value_lanes(attention: Attention) -> int:
@@ -46,7 +46,7 @@ def attention_dispatch(
         "VALUE_LANES": lanes,
         "OWNED": ceil_div(upper_bound(value_quads), lanes),
         "KEY_QUADS": key_quads,
-        "UNROLLED_QUADS": gcd(key_quads, _UNROLLED_QUADS),
+        "UNROLLED_QUADS": gcd(key_quads, teams.unrolled_quads),
         "SPLITS_KEYS": splits is not None,
         "MASK_FORMAT": views["mask"].format if attention.mask else NO_FORMAT,
         "tiles": [*divisor(tiles), *divisor(key_heads)],

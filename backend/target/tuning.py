@@ -23,6 +23,8 @@ class Tuning:
     reduction_team: int  # threads that reduce one segment through shared memory
     reduction_quads: int  # per thread
     row_team: int  # threads that share one row of a norm, a softmax or an attention
+    unshared_columns: int  # a norm's row of up to this many takes one thread, and so no barrier
+    attention_quads: int  # of a head, that one pass of attention's innermost loops covers
     depthwise_pixels: int  # per thread
     token_workgroups: int  # among which one token's attention splits its keys
     token_keys: int  # that a thread of those scores at a time
@@ -44,6 +46,7 @@ class Tuning:
         return self.device_class.name.lower()
 
 
+# Barriers and unrolling cost lavapipe far more to compile than they save in a call.
 SOFTWARE = Tuning(
     DeviceClass.SOFTWARE,
     workgroup=128,
@@ -51,6 +54,8 @@ SOFTWARE = Tuning(
     reduction_team=1,
     reduction_quads=64,
     row_team=8,
+    unshared_columns=2048,
+    attention_quads=1,
     depthwise_pixels=4,
     token_workgroups=4,
     token_keys=4,
@@ -58,7 +63,7 @@ SOFTWARE = Tuning(
     vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16),),
     busy_threads=0,
     shuffles=False,
-    matrix_tiles=(Tile(FLOAT, 8, 4, threads_n=8, unroll_k=16),),
+    matrix_tiles=(Tile(FLOAT, 8, 4, threads_n=8, unroll_k=8),),
     tall_tile=Tile(FLOAT, 16, 4, threads_n=8, unroll_k=8),
 )
 
@@ -70,6 +75,8 @@ MOBILE = Tuning(
     reduction_team=64,
     reduction_quads=32,
     row_team=64,
+    unshared_columns=0,
+    attention_quads=4,
     depthwise_pixels=4,
     token_workgroups=48,
     token_keys=1,
@@ -133,6 +140,8 @@ DESKTOP = Tuning(
     reduction_team=128,
     reduction_quads=32,
     row_team=128,
+    unshared_columns=0,
+    attention_quads=4,
     depthwise_pixels=4,
     token_workgroups=128,
     token_keys=1,

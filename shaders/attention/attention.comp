@@ -22,7 +22,8 @@
 const uint FEWEST_SPLIT_KEYS = 32;
 const uint TILE_KEYS = TEAM * KEYS;
 const uint KEY_TEAMS = TEAM / VALUE_LANES;  // parts of a team that add different keys' values
-const uint UNROLLED_KEYS = VALUE_LANES * KEYS < 4u ? VALUE_LANES * KEYS : 4u;  // while adding values
+// While adding values.
+const uint UNROLLED_KEYS = VALUE_LANES * KEYS < UNROLLED_QUADS ? VALUE_LANES * KEYS : UNROLLED_QUADS;
 const float LOWEST = -3.402823466e38;
 const uint HIDDEN = SIGN_BIT | INFINITY_BITS;  // the score of a key that a query does not see
 

@@ -11,6 +11,7 @@ from vkq.backend.emission.arguments import NO_FORMAT, optional_tensor
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.emission.row_results import bound_rows, row_results, team_for
+from vkq.backend.ir.sizes import upper_bound
 from vkq.backend.ir.terms import loads, map_loads
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.layouts import in_quads
@@ -23,6 +24,12 @@ class Rows:
     kernel: Kernel
     views: dict[str, Value]  # by binding; each has the rows as its first dimension
     arguments: Arguments
+
+
+@dataclass(frozen=True)
+class RowTeams:
+    workgroup: int
+    team: int
 
 
 @prepares(Normalize)
@@ -45,19 +52,20 @@ def _prepare(emitter: Emitter, normalize: Normalize, *results: Value) -> Iterato
 
 
 @candidate_for(Normalize)
-class NormalizeKernel(KernelFamily[Rows, int]):
-    def configurations(self, problem: Rows, tuning: Tuning) -> list[int]:
-        return [tuning.row_team]
+class NormalizeKernel(KernelFamily[Rows, RowTeams]):
+    def configurations(self, problem: Rows, tuning: Tuning) -> list[RowTeams]:
+        is_short = upper_bound(problem.views["floats"].shape[1]) <= tuning.unshared_columns
+        team = 1 if is_short else team_for(problem.views, tuning.row_team)
+        return [RowTeams(tuning.row_team, team)]
 
-    def emit(self, problem: Rows, workgroup: int) -> Iterator[Dispatch]:
+    def emit(self, problem: Rows, teams: RowTeams) -> Iterator[Dispatch]:
         columns = problem.views["floats"].shape[1]
-        team = team_for(problem.views, workgroup)
         for piece in pieces(problem.views, [0]):
             rows = piece["first"].shape[0]
             yield launch(
                 problem.kernel,
-                problem.arguments | bound_rows(piece, team),
-                threads=rows * team,
-                workgroup=workgroup,
+                problem.arguments | bound_rows(piece, teams.team),
+                threads=rows * teams.team,
+                workgroup=teams.workgroup,
                 cost=rows * columns * 3,
             )

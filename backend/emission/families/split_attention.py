@@ -38,7 +38,9 @@ class SplitAttention(KernelFamily[AttentionProblem, Splitting]):
     priority = 1
 
     def configurations(self, problem: AttentionProblem, tuning: Tuning) -> list[Splitting]:
-        teams = QueryTeams(tuning.row_team, tuning.row_team, tuning.token_keys)
+        teams = QueryTeams(
+            tuning.row_team, tuning.row_team, tuning.token_keys, tuning.attention_quads
+        )
         splitting = Splitting(teams, tuning.token_workgroups)
         fits = (
             _partials(problem, _splits(problem, splitting)).storage.capacity < USABLE_BINDING_BYTES
