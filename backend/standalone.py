@@ -78,15 +78,16 @@ class LoadedPlan:
                 argument.integer = given
             else:
                 argument.shape[: given.dim()] = given.shape
-                self._attach(argument, given.permute(declared.dim_order).contiguous())
+                self._attach(argument, given.permute(declared.as_called()[2]).contiguous())
         _check(_prepare(self._handle))
         outputs: list[Any] = []
         for i, declared in enumerate(self._plan.outputs):
             argument = _output(self._handle, i).contents
             if isinstance(declared.value, Value):
-                shape: Sequence[int] = argument.shape[: declared.value.rank]
-                strides: Any = dense_strides(shape, declared.dim_order)
-                outputs.append(torch.empty_strided(shape, strides, dtype=declared.value.dtype))
+                dtype, _, dim_order = declared.as_called()
+                shape: Sequence[int] = argument.shape[: len(dim_order)]
+                strides: Any = dense_strides(shape, dim_order)
+                outputs.append(torch.empty_strided(shape, strides, dtype=dtype))
                 self._attach(argument, outputs[-1])
             else:
                 outputs.append(argument.integer)

@@ -13,6 +13,7 @@ _COMMANDS = """commands:
   demo [IMAGE]     quantize ResNet-50, lower it and classify a photograph
   test [ARGS]      run the tests; ARGS go to pytest
   suite [ARGS]     run ExecuTorch's backend operator suite through vkq; ARGS go to pytest
+  suite opinfo     the same for PyTorch's own samples of its operators
   test-1.6 [ARGS]  run the end-to-end tests on ExecuTorch 1.6, which downloads some gigabytes
   fuzz [ARGS]      run a thousand random graphs beside eager; see ./dev fuzz --help
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
@@ -22,11 +23,12 @@ _COMMANDS = """commands:
   run COMMAND...   run any command in the environment, such as python or vkq-run
 """
 
-_SUITE = "-p devtools.suite --pyargs executorch.backends.test.suite.operators"
+_OPINFO_CASES = "-p devtools.opinfo devtools/opinfo.py"
+_EXECUTORCH_CASES = "-p devtools.suite --pyargs executorch.backends.test.suite.operators"
 _PROGRAMS = {
     "demo": "python -m examples.classify_resnet50",
     "test": "pytest -n auto --dist worksteal",
-    "suite": f"pytest -q -n auto --dist worksteal --tb=short -p no:logging {_SUITE}",
+    "suite": "pytest -q -n auto --dist worksteal --tb=short -p no:logging",
     "test-1.6": "python -m devtools.newer_executorch",
     "fuzz": "python -m devtools.random_graphs",
     "bundle": "python -m devtools.bundle",
@@ -66,4 +68,8 @@ def _execute(command: str, arguments: list[str], env: dict[str, str]) -> None:
     if command in ("test", "suite"):
         os.chdir(workspace.ROOT)
     words = _PROGRAMS[command].split() + arguments
+    if command == "suite":
+        is_opinfo = arguments[:1] == ["opinfo"]
+        cases = _OPINFO_CASES if is_opinfo else _EXECUTORCH_CASES
+        words = _PROGRAMS[command].split() + cases.split() + arguments[is_opinfo:]
     os.execvpe(words[0], words, env)

@@ -7,6 +7,9 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq.partitioner.stand_ins import admit_past_the_verifier
+from vkq.partitioner.strided_views import flatten_strided_operands
+
 # It is in ExecuTorch's table and yet stays in the graph, so it would always ask for a second trace.
 NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
 
@@ -14,6 +17,7 @@ NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     table = _default_decomposition_table()
     result: ExportedProgram = ExportedProgram.run_decompositions(program, table)
+    flatten_strided_operands(result)
     return result
 
 
@@ -29,5 +33,7 @@ def decompose_when_functionalized(program: ExportedProgram) -> None:
 
 def _run_decompositions(program: ExportedProgram, table: Any = None, **options: Any) -> Any:
     if table == {}:
-        return decomposed(program)
+        result = decomposed(program)
+        admit_past_the_verifier(result)
+        return result
     return ExportedProgram.run_decompositions(program, table, **options)

@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 
 from vkq.backend.compiler import compile_graph, enabled_passes
 from vkq.backend.frontend.importer import Importer
-from vkq.backend.frontend.registry import all_lowerings, name_of
+from vkq.backend.frontend.registry import is_known, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.partitioner.grouping import constant_nodes, is_tuple_part
 from vkq.partitioner.remembered_shapes import describe_traced
@@ -28,7 +29,7 @@ class Trials:
 
     def objection(self, node: Node) -> Unsupported | None:
         """Why the node does not lower alone, from its arguments' shapes and dtypes."""
-        if name_of(node) not in all_lowerings():
+        if not is_known(name_of(node)):
             return Unsupported("vkq has no lowering for this operator")
         used = [user.args[1] for user in node.users if is_tuple_part(user) and user.users]
         key = repr(
@@ -48,8 +49,8 @@ class Trials:
             if is_item and (reason := _objection_to_item(node, inputs, refused)):
                 refused[node] = reason
         # A weight too large to exist as floats can still be read by a fused kernel.
-        derived = constant_nodes(graph, constants, lambda n: name_of(n) in all_lowerings())
-        for node in [n for n in refused if n not in derived and name_of(n) in all_lowerings()]:
+        derived = constant_nodes(graph, constants, lambda n: is_known(name_of(n)))
+        for node in [n for n in refused if n not in derived and is_known(name_of(n))]:
             group = _with_sources(node, derived)
             calls_in_group = [each for each in group if each.op == "call_function"]
             private = all(set(each.users) <= set(group) for each in calls_in_group[:-1])
@@ -98,6 +99,8 @@ def _objection(nodes: Sequence[Node], constants: Collection[Node]) -> Unsupporte
         compile_graph(importer.graph)
     except Unsupported as reason:
         return reason.with_traceback(None)
+    except GuardOnDataDependentSymNode:
+        return Unsupported("its sizes depend on the data")
     except Exception as error:  # a case that the lowering has not foreseen must not stop an export
         cause = f"{type(error).__name__}: {error}"
         message = f"vkq crashed on {name_of(nodes[-1])}, which is a bug. Please report: {cause}"

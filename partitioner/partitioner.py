@@ -13,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
-from vkq.backend.frontend.registry import all_lowerings, is_assertion, name_of
+from vkq.backend.frontend.registry import is_assertion, is_known, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
@@ -71,8 +71,10 @@ class VkqPartitioner(Partitioner):
         self.refusals: list[Refusal] = []
         self.share_buffers = share_buffers
         self._buffers = Buffers(on_device=share_buffers)
+        self._is_decomposing = False
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
+        self._is_decomposing = True
         self._buffers.note(exported_program)
         program = editable_copy(exported_program)
         if self.share_buffers:
@@ -84,9 +86,11 @@ class VkqPartitioner(Partitioner):
         return program
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
-        return list(NEVER_DECOMPOSED), None
+        # ExecuTorch asks again after partitioning, and then fails if one is left on the CPU.
+        return list(NEVER_DECOMPOSED) if self._is_decomposing else [], None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        self._is_decomposing = False
         signature = exported_program.graph_signature
         changing = self._buffers.changing(exported_program)
         specs = {spec.arg.name: spec for spec in signature.input_specs}
@@ -126,9 +130,7 @@ class VkqPartitioner(Partitioner):
             if name != "executorch_call_delegate" and not is_assertion(node):
                 self.refusals.append(Refusal(node.name, name, str(reason), source_line(node)))
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
-                _log.log(
-                    logging.WARNING if name in all_lowerings() else logging.INFO, self.refusals[-1]
-                )
+                _log.log(logging.WARNING if is_known(name) else logging.INFO, self.refusals[-1])
         accepted: set[Node] = set()
         for node in module.graph.nodes:
             lowers = node.args[0] in accepted if is_tuple_part(node) else node not in refused

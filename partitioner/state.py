@@ -7,6 +7,13 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
+# The key in a program's `meta` which says that its answers depend on another method's buffers.
+NEEDS_SHARING = "vkq_needs_sharing"
+
+
+def needs_sharing(program: ExportedProgram) -> bool:
+    return NEEDS_SHARING in program.graph_module.meta
+
 
 class Buffers:
     """What the methods of one program do with their buffers.
@@ -27,6 +34,8 @@ class Buffers:
 
     def note(self, program: ExportedProgram) -> None:
         """Every method is noted before any is partitioned."""
+        if needs_sharing(program) and not self._on_device:
+            raise ValueError("these methods pass each other buffers: set share_buffers=True")
         if self._complete:
             self._forget()
         tensors = {**program.state_dict, **program.constants}
@@ -74,7 +83,8 @@ class Buffers:
         }
         for placeholder, name in signature.inputs_to_buffers.items():
             node = nodes[placeholder]
-            keeper = _keeper(node, updates.get(name))
+            is_complex = node.meta["val"].is_complex()  # a state is a single tensor of reals
+            keeper = None if is_complex else _keeper(node, updates.get(name))
             may_keep = self._on_device if name in shared else name in updates
             if may_keep and keeper is not None and keeper in useful:
                 node.meta["delegation_tag"] = keeper

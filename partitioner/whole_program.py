@@ -11,12 +11,10 @@ Any program that needs more of ExecuTorch than that takes the usual route, throu
 import operator
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
-from torch._export.passes.replace_view_ops_with_view_copy_ops_pass import get_view_copy_of_view_op
 from torch.export import ExportedProgram, ExportGraphSignature
 from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
 from torch.fx import Graph, GraphModule, Node
@@ -24,7 +22,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_map_only
 
 from vkq.backend.frontend.partition import FOLDED, Partition, partition_of
-from vkq.backend.frontend.registry import is_assertion, name_of
+from vkq.backend.frontend.registry import copying_form, is_assertion, name_of
 from vkq.partitioner.decomposition import decomposed
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
@@ -98,6 +96,8 @@ def sole_partition(
         return None
     _as_in_edge_dialect(program.graph)
     partition = partition_of(program, shared)
+    if any(buffer.initial.is_complex() for buffer in partition.buffers.values()):
+        return None
     used = [node for node in partition.inputs if node.users]
     if not used or not all(isinstance(node.meta.get("val"), torch.Tensor) for node in used):
         return None
@@ -139,16 +139,9 @@ def _as_in_edge_dialect(graph: Graph) -> None:
     graph.eliminate_dead_code()
     for handle, node in enumerate(graph.nodes):
         if node.op == "call_function":
-            node.target = _copying_form(node.target)
+            node.target = copying_form(node.target)
             node.meta["val"] = tree_map_only(torch.Tensor, _dense, node.meta.get("val"))
             node.meta["debug_handle"] = handle
-
-
-def _copying_form(target: Any) -> Any:
-    """Such as `permute_copy` for `permute`."""
-    if target is torch.ops.aten._unsafe_view.default:
-        return torch.ops.aten.view_copy.default
-    return (hasattr(target, "_schema") and get_view_copy_of_view_op(target._schema)) or target
 
 
 def _dense(traced: torch.Tensor) -> torch.Tensor:

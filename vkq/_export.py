@@ -12,11 +12,12 @@ from executorch.exir import (
     to_edge_transform_and_lower,
 )
 from torch.export import ExportedProgram
+from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES
 
 from vkq._exportable import make_exportable
 from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
-from vkq.partitioner.state import shared_buffers_of
+from vkq.partitioner.state import needs_sharing, shared_buffers_of
 from vkq.partitioner.whole_program import FoldedPartitioner, fold
 
 Model: TypeAlias = torch.nn.Module | ExportedProgram
@@ -43,18 +44,18 @@ def export(
     `own_kernels` says that the application registers the missing ones. The other keywords are
     those of `VkqPartitioner`.
     """
-    partitioner = VkqPartitioner(
-        external_weights=external_weights,
-        precision=precision,
-        gpus=gpus,
-        share_buffers=share_buffers,
-    )
     if isinstance(model, Mapping):
         programs = _traced_methods(model, args or {}, dynamic_shapes or {})
     else:
         programs = {"forward": _traced(model, args, dynamic_shapes)}
     if both := programs.keys() & (constant_methods or {}).keys():
         raise ValueError(f"{min(both)!r} names both a method and a constant method")
+    partitioner = VkqPartitioner(
+        external_weights=external_weights,
+        precision=precision,
+        gpus=gpus,
+        share_buffers=share_buffers or any(map(needs_sharing, programs.values())),
+    )
     pte = serialize(lower(programs, partitioner, constant_methods=constant_methods), partitioner)
     if not own_kernels:
         require_kernels(pte, partitioner.refusals)
@@ -111,6 +112,7 @@ def lower(
 
 
 def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> ExecutorchProgramManager:
+    _name_pytorchs_tuples()
     try:
         return edge.to_executorch()
     except RuntimeError as error:
@@ -119,3 +121,11 @@ def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> Executor
         operators = sorted(set(re.findall(r"\w+::\w+", str(error))))
         advice = "It has no out variant either, so no application can register one"
         raise MissingKernels(operators, partitioner.refusals, advice) from error
+
+
+def _name_pytorchs_tuples() -> None:
+    """A .pte names the types that hold its results, and PyTorch leaves topk's and such unnamed."""
+    for kind, entry in list(SUPPORTED_SERIALIZED_TYPES.items()):
+        if kind.__module__ == "torch.return_types":
+            name = f"torch.return_types.{kind.__name__}"
+            SUPPORTED_SERIALIZED_TYPES[kind] = entry._replace(serialized_type_name=name)

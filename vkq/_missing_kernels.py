@@ -13,7 +13,7 @@ _PYTORCH_NAMESPACES = ("aten", "prims", "dim_order_ops", "quantized", "quantized
 
 
 class MissingKernels(RuntimeError):
-    """`operators` are named as the runtime does, such as aten::sort.values."""
+    """`operators` are named as the runtime does, such as aten::igamma.out."""
 
     def __init__(
         self, operators: Sequence[str], refusals: Collection[Refusal], advice: str
@@ -42,7 +42,7 @@ def require_kernels(pte: ExecutorchProgramManager, refusals: Collection[Refusal]
 def _with_reasons(operators: Sequence[str], refusals: Collection[Refusal]) -> str:
     described = []
     for operator in operators:
-        # The overloads differ: aten.sort is refused, and aten::sort.values would run.
+        # The overloads differ: aten.igamma is refused, and aten::igamma.out would run.
         name = operator.partition(".")[0].split("::")
         refusal = next((each for each in refusals if each.operator.split(".")[:2] == name), None)
         details = [refusal.reason, refusal.source] if refusal else []

@@ -1,7 +1,7 @@
 """Launches a product kernel with a given tile. The families choose the kernel and the tile."""
 
 from collections.abc import Iterator
-from math import floor, log2
+from math import floor, lcm, log2
 
 from vkq.backend.codegen.binding import UNUSED, pieces, unused_view
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
@@ -48,6 +48,11 @@ def dispatches(
         return
     panel_bytes = max(upper_bound(problem.weights.shape[3]) * 4, 1)
     columns_per_binding = max(USABLE_BINDING_BYTES // panel_bytes, 1) * PANEL
+    if problem.operation.expert_rows:
+        for first, count, piece in _parts_of_experts(problem, views, columns_per_binding):
+            bound = shared | {"bound_columns": count}
+            yield _dispatch(name, problem, tile, bound, piece, first, problem.packed_columns)
+        return
     for first, count in spans(problem.packed_columns, columns_per_binding):
         some_columns = {
             "weights": narrow(problem.weights, 2, first // PANEL, ceil_div(count, PANEL)),
@@ -56,6 +61,18 @@ def dispatches(
         }
         for piece in pieces(views | some_columns, [0, 1]):
             yield _dispatch(name, problem, tile, shared, piece, first, count)
+
+
+def _parts_of_experts(
+    problem: MatmulProblem, views: dict[str, Value], columns_per_binding: int
+) -> Iterator[tuple[int, Size, dict[str, Value]]]:
+    """A dispatch binds whole experts, in whole panels, and skips the batches that have others."""
+    unit = lcm(upper_bound(problem.packed_columns), PANEL)
+    all_columns = problem.weights.shape[2] * PANEL
+    for first, count in spans(all_columns, max(columns_per_binding // unit, 1) * unit):
+        weights = narrow(problem.weights, 2, first // PANEL, count // PANEL)
+        for piece in pieces(views | {"weights": weights}, [0]):
+            yield first, count, piece
 
 
 def _dispatch(

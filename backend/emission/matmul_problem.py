@@ -14,6 +14,7 @@ import torch
 
 from vkq.backend.codegen.binding import UNUSED
 from vkq.backend.emission.arguments import epilogue_operand
+from vkq.backend.emission.bands import in_bands
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
 from vkq.backend.ir.formats import FLOAT32, HALF, Format, Kind
@@ -31,7 +32,7 @@ from vkq.backend.ir.views import (
     unsqueeze,
 )
 from vkq.backend.operations.geometry import Geometry
-from vkq.backend.operations.layouts import in_quads, zero_extended
+from vkq.backend.operations.layouts import in_quads, in_words, zero_extended
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import QParam
@@ -75,7 +76,7 @@ class MatmulProblem:
     matrix: Matrix | None  # what decodes the weights, unless they are fp32 from the device
     column_terms: ColumnTerms
     target: Value  # [batch, images, pixels, N]
-    operand: Value  # of the epilogue, with the target's shape
+    operand: Value  # of the epilogue, or else the experts' first columns, with the target's shape
     segments: list[Segment]
 
     @property
@@ -111,21 +112,34 @@ class MatmulProblem:
 
 @prepares(Matmul)
 def _prepare(emitter: Emitter, matmul: Matmul, *results: Value) -> Iterator[MatmulProblem]:
-    matmul = _as_linear_if_pointwise(matmul)
+    for band, band_results in in_bands(_as_linear_if_pointwise(matmul), results):
+        yield _problem(emitter, band, band_results)
+
+
+def _problem(emitter: Emitter, matmul: Matmul, results: tuple[Value, ...]) -> MatmulProblem:
     source = _source(emitter, matmul)
     joined, segments = _in_one_storage(emitter, results)
     target = _by_image(matmul, source, joined)
     operand = _by_image(matmul, source, epilogue_operand(matmul.epilogue, joined))
+    if matmul.expert_rows:
+        operand = in_words(emitter, matmul.expert_rows).view(target.shape, [1, 0, 0, 0])
     if isinstance(matmul.weight, Matrix):
         matrix, packed = matmul.weight, unsqueeze(matmul.weight.packed, 0)
     else:
         matrix, packed = None, _pack_on_device(emitter, matmul, matmul.weight, source.shape[-1])
     weights = expand(unsqueeze(packed, 1), [*source.shape[:2], *packed.shape[1:]])
     row_qparams = _row_qparams(emitter, matmul, source)
-    column_terms = _column_terms(matmul, matrix, upper_bound(target.shape[3]))
-    yield MatmulProblem(
+    columns = _expert_columns(matmul) if matmul.expert_rows else upper_bound(target.shape[3])
+    column_terms = _column_terms(matmul, matrix, columns)
+    return MatmulProblem(
         matmul, source, row_qparams, weights, matrix, column_terms, target, operand, segments
     )
+
+
+def _expert_columns(matmul: Matmul) -> int:
+    """Of all the experts together."""
+    weight = matmul.weight
+    return len(weight.codes) if isinstance(weight, Matrix) else upper_bound(weight.shape[1])
 
 
 def _weight_format(matmul: Matmul) -> Format:

@@ -5,34 +5,31 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from executorch.exir.tensor import dim_order_from_stride, get_scalar_type
+from executorch.exir.tensor import get_scalar_type
 from torch.fx import Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves, tree_map_only, tree_unflatten
 
 from vkq.backend.codegen.binding import is_large
+from vkq.backend.frontend import boundary
+from vkq.backend.frontend.complex_numbers import holds_complex
+from vkq.backend.frontend.expansion import expand
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.partition import Buffer, Partition
 from vkq.backend.frontend.registry import (
+    all_decompositions,
     all_lowerings,
     call_of,
     is_assertion,
     name_of,
-    operator_name,
 )
 from vkq.backend.frontend.symbols import Symbols
-from vkq.backend.ir.formats import format_of
 from vkq.backend.ir.graph import Graph, State
 from vkq.backend.ir.operation import Origin
-from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.values import Value, constant, empty
+from vkq.backend.ir.refusal import TooWide, Unsupported
+from vkq.backend.ir.values import Value, empty
 from vkq.backend.operations.layouts import in_order, materialize
-
-
-def dim_order_of(traced: torch.Tensor) -> tuple[int, ...]:
-    if traced.is_contiguous() or any(isinstance(s, int) and s == 0 for s in traced.stride()):
-        return tuple(range(traced.dim()))
-    return tuple(dim_order_from_stride(traced.stride()))
 
 
 def bind_arguments(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -81,16 +78,14 @@ class Importer:
         traced = node.meta.get("val")
         if isinstance(traced, torch.Tensor):
             shape = self.symbols.input_shape(node.name, traced.shape)
-            order = dim_order_of(traced)
-            self.results[node] = self.graph.input(node.name, shape, traced.dtype, order)
+            self.results[node] = boundary.add_input(self.graph, node.name, shape, traced)
         elif isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool):
             self.results[node] = self.symbols.input_integer(node.name, traced)
         else:
             raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
 
     def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
-        order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride()[d])
-        self.results[node] = constant(tensor, order)
+        self.results[node] = boundary.as_constant(tensor)
 
     def add_state(self, node: Node, buffer: Buffer) -> None:
         initial = buffer.initial.detach()
@@ -98,30 +93,90 @@ class Importer:
         self.graph.states.append(State(buffer.name, value, initial, is_shared=buffer.is_shared))
 
     def lower(self, node: Node) -> None:
-        if node.target is operator.getitem:
-            source, index = node.args
-            self.results[node] = self.results[source][index]  # type: ignore[index]
-            return
-        handle, traced = node.meta.get("debug_handle"), node.meta.get("val")
+        handle = node.meta.get("debug_handle")
         handles = () if handle is None else (handle,)
         self.graph.origin = Origin(node.name, handles, ((node.name, name_of(node)),))
+        self.results[node] = self._result_of(node, self.results)
+
+    def _result_of(self, node: Node, results: Mapping[Node, Any]) -> Any:
+        """`results` has those of the nodes before it, in the partition or in a decomposition."""
+        if node.target is operator.getitem:
+            source, index = node.args
+            return results[source][index]  # type: ignore[index]
+        traced = node.meta.get("val")
+        if holds_complex([traced, *(each.meta.get("val") for each in node.all_input_nodes)]):
+            refusal = Unsupported("vkq has no lowering for it on complex numbers")
+            return self._decomposed(node, results, refusal, of_complex=True)
+        try:
+            result = self._lowered(node, results)
+        except TooWide:
+            raise
+        except Unsupported as refusal:
+            result = self._decomposed(node, results, refusal)
+        if isinstance(traced, torch.SymInt):
+            return self.symbols.define(traced, result)
+        if isinstance(result, Value):
+            target, args, kwargs = call_of(node)
+            return folded(target, map_arg((args, kwargs), results.__getitem__), result)
+        return result
+
+    def _lowered(self, node: Node, results: Mapping[Node, Any]) -> Any:
+        lowering, traced = all_lowerings().get(name_of(node)), node.meta.get("val")
+        if lowering is None:
+            raise Unsupported(f"vkq has no lowering for this form of {name_of(node)}")
         self.graph.traced_shape = self.symbols.shape(
             traced[0] if isinstance(traced, tuple | list) and traced else traced
         )
-        target, args, kwargs = call_of(node)
-        arguments: Any = map_arg(bind_arguments(target, args, kwargs), self._operand)
-        result = all_lowerings()[operator_name(target)](self.graph, *arguments)
-        if isinstance(traced, torch.SymInt):
-            result = self.symbols.define(traced, result)
-        elif isinstance(result, Value):
-            result = folded(target, map_arg((args, kwargs), self.results.__getitem__), result)
-        self.results[node] = result
+        arguments: Any = map_arg(
+            bind_arguments(*call_of(node)), lambda each: self._operand(each, results[each])
+        )
+        result = lowering(self.graph, *arguments)
+        for index in _used_parts(node) if isinstance(result, tuple) else ():
+            if result[index] is None:
+                raise Unsupported(f"its result {index} is used, which vkq does not compute")
+        return result
 
-    def _operand(self, node: Node) -> Any:
-        operand = self.results[node]
+    def _operand(self, node: Node, operand: Any) -> Any:
         if self._copies_large_views and isinstance(operand, Value) and is_large(operand):
-            return in_order(self.graph, operand, dim_order_of(node.meta["val"]))
+            return in_order(self.graph, operand, boundary.dim_order_of(node.meta["val"]))
         return operand
+
+    def _decomposed(
+        self,
+        node: Node,
+        results: Mapping[Node, Any],
+        refusal: Unsupported,
+        of_complex: bool = False,
+    ) -> Any:
+        """Raises `refusal` if no decomposition takes the node."""
+        decomposition = all_decompositions(of_complex=of_complex).get(name_of(node))
+        expansion = decomposition and expand(node, decomposition, bind_arguments(*call_of(node)))
+        if not expansion:
+            raise refusal
+        graph = expansion.module.graph
+        operands = tree_leaves([results[each] for each in node.all_input_nodes])
+        widened = tree_map_only(Value, self._in_float32, operands)
+        inner = dict(zip(graph.find_nodes(op="placeholder"), widened, strict=True))
+        for each in graph.nodes:
+            if each.op == "get_attr":
+                inner[each] = boundary.as_constant(getattr(expansion.module, each.target))
+            elif each.op == "call_function" and not is_assertion(each):
+                inner[each] = self._result_of(each, inner)
+        leaves: Any = map_arg(graph.output_node().args[0], inner.__getitem__)
+        return self._as_traced(tree_unflatten(leaves, expansion.structure), node.meta["val"])
+
+    def _in_float32(self, value: Value) -> Value:
+        return cast(self.graph, value, torch.float32) if value.dtype.is_floating_point else value
+
+    def _as_traced(self, result: Any, traced: Any) -> Any:
+        """In the node's own dtypes, and with its sizes in PyTorch's terms."""
+        if isinstance(result, tuple | list):
+            return tuple(map(self._as_traced, result, traced))
+        if not isinstance(result, Value):
+            return result
+        self.graph.traced_shape = self.symbols.shape(traced)
+        settled = result.view(self.graph.settle(result.shape), result.strides)
+        return cast(self.graph, settled, traced.dtype)
 
     def update_state(self, node: Node, name: str) -> None:
         state = next(state for state in self.graph.states if state.name == name)
@@ -134,24 +189,13 @@ class Importer:
     def add_output(self, node: Node) -> None:
         result, traced = self.results[node], node.meta["val"]
         if not isinstance(result, tuple):
-            self._add_output(node.name, result, traced)
+            boundary.add_output(self.graph, node.name, result, traced)
             return
-        used: set[Any] = {user.args[1] for user in node.users if user.users}
-        for index in sorted(used):
-            if result[index] is None:
-                raise Unsupported(f"its result {index} is used, which vkq does not compute")
-            self._add_output(node.name, result[index], traced[index])
+        for index in _used_parts(node):
+            boundary.add_output(self.graph, node.name, result[index], traced[index])
 
-    def _add_output(self, name: str, result: Any, traced: Any) -> None:
-        if not isinstance(result, Value):
-            self.graph.output(name, result)
-            return
-        if result.rank != traced.dim():
-            raise Unsupported("its traced result has another rank than eager gives")
-        order = dim_order_of(traced)
-        result = cast(self.graph, result, traced.dtype)
-        ready = result.format == format_of(traced.dtype) and result.storage.data is None
-        ready &= all(result.storage is not state.value.storage for state in self.graph.states)
-        if not (ready and result.has_order(order)):
-            result = materialize(self.graph, result, order)
-        self.graph.output(name, result, order)
+
+def _used_parts(node: Node) -> list[Any]:
+    """Of a node with several results."""
+    used: set[Any] = {user.args[1] for user in node.users if user.users}
+    return sorted(used)

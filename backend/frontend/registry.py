@@ -1,4 +1,4 @@
-"""The table of lowerings. It is the only list of supported operators."""
+"""The tables of lowerings and decompositions. They are the only list of supported operators."""
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
@@ -6,15 +6,20 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
+import torch
 from torch import SymBool
+from torch._export.passes.replace_view_ops_with_view_copy_ops_pass import get_view_copy_of_view_op
 from torch.fx import Node
 
-from vkq.backend.frontend import lowerings
+from vkq.backend.frontend import decompositions, lowerings
 
 Lowering: TypeAlias = Callable[..., Any]
+Decomposition: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=Lowering)
 
 _lowerings: dict[str, Lowering] = {}
+_decompositions: dict[str, Decomposition] = {}
+_complex_decompositions: dict[str, Decomposition] = {}
 _kept_whole: set[str] = set()
 
 # Stand-ins for the operators that are kept whole live here. See partitioner/stand_ins.py.
@@ -26,26 +31,68 @@ def lowers(*operators: str, keep_whole: bool = False) -> Callable[[_F], _F]:
 
     Operators go by name, so that those of optional packages need no import.
     """
+    return _registering(_lowerings, operators, keep_whole)
 
-    def register(lowering: _F) -> _F:
-        _lowerings.update(dict.fromkeys(operators, lowering))
+
+def decomposes(*operators: str, keep_whole: bool = False) -> Callable[[_F], _F]:
+    """Registers a function that computes the operator from others, in plain PyTorch.
+
+    It takes the arguments in the schema's order, with floats in fp32. It serves where there is no
+    lowering, or the lowering refuses. `NotImplemented` lets that refusal stand.
+    """
+    return _registering(_decompositions, operators, keep_whole)
+
+
+def decomposes_complex(*operators: str, keep_whole: bool = False) -> Callable[[_F], _F]:
+    """The same for a call with a complex argument or result, which is then a `Complex`."""
+    return _registering(_complex_decompositions, operators, keep_whole)
+
+
+def _registering(
+    table: dict[str, Any], operators: Sequence[str], keep_whole: bool
+) -> Callable[[_F], _F]:
+    def register(function: _F) -> _F:
+        table.update(dict.fromkeys(operators, function))
         _kept_whole.update(operators if keep_whole else ())
-        return lowering
+        return function
 
     return register
 
 
 @cache
+def _import_all() -> None:
+    """Each module registers its own operators when it is imported."""
+    for package in (lowerings, decompositions):
+        for module in pkgutil.iter_modules(package.__path__):
+            import_module(f"{package.__name__}.{module.name}")
+
+
 def all_lowerings() -> Mapping[str, Lowering]:
-    """By operator. Each module in lowerings/ registers its own when it is imported."""
-    for module in pkgutil.iter_modules(lowerings.__path__):
-        import_module(f"{lowerings.__name__}.{module.name}")
+    _import_all()
     return _lowerings
 
 
+def all_decompositions(*, of_complex: bool = False) -> Mapping[str, Decomposition]:
+    _import_all()
+    return _complex_decompositions if of_complex else _decompositions
+
+
+def is_known(operator: str) -> bool:
+    """Whether some calls of it can be delegated."""
+    tables = all_lowerings(), all_decompositions(), all_decompositions(of_complex=True)
+    return any(operator in table for table in tables)
+
+
 def is_kept_whole(operator: str) -> bool:
-    """Whether it has a lowering, but ExecuTorch would decompose it before partitioning."""
-    return operator in all_lowerings() and operator in _kept_whole
+    """Whether it is known, but ExecuTorch would decompose it before partitioning."""
+    return is_known(operator) and operator in _kept_whole
+
+
+def copying_form(target: Any) -> Any:
+    """Such as `permute_copy` for `permute`. The edge dialect has no views."""
+    if target is torch.ops.aten._unsafe_view.default:
+        return torch.ops.aten.view_copy.default
+    return (hasattr(target, "_schema") and get_view_copy_of_view_op(target._schema)) or target
 
 
 def operator_name(target: Any) -> str:
@@ -55,7 +102,7 @@ def operator_name(target: Any) -> str:
         return str(getattr(target, "__name__", target))
     namespace, name = schema.name.split("::")
     if namespace == STAND_IN_NAMESPACE:
-        return str(name.replace("__", "."))
+        namespace, name = name.split("__", 1)
     return ".".join(filter(None, [namespace, name, schema.overload_name]))
 
 

@@ -36,7 +36,7 @@ _FUNCTIONS: dict[str, Callable[[list[Size]], Size]] = {
 }
 
 
-def _bounds(size: torch.SymInt) -> tuple[int, int]:
+def bounds_of(size: torch.SymInt) -> tuple[int, int]:
     """Within int32, whose limits stand for no bound."""
     known = size.node.shape_env.var_to_range
     # PyTorch traces as if sizes were at least 2, yet lets a program run at 0 and 1.
@@ -59,20 +59,20 @@ class Symbols:
         """The shape of the input that the plan declares next."""
         sizes: list[Any] = list(shape)
         for dimension, size in enumerate(sizes):
-            if isinstance(size, torch.SymInt) and _bounds(size)[1] == _UNBOUNDED:
+            if isinstance(size, torch.SymInt) and bounds_of(size)[1] == _UNBOUNDED:
                 raise Unsupported(
                     f"dimension {dimension} of '{name}' has no upper bound; "
                     "export it with torch.export.Dim(name, max=...)"
                 )
             if self.find(size) is None:
-                low, high = _bounds(size)
+                low, high = bounds_of(size)
                 self._sizes[size.node.expr] = self._graph.input_size(
                     name, dimension, max(low, 0), high
                 )
         return [self.size(size) for size in sizes]
 
     def input_integer(self, name: str, size: int | torch.SymInt) -> Size:
-        bounds = (size, size) if isinstance(size, int) else _bounds(size)
+        bounds = (size, size) if isinstance(size, int) else bounds_of(size)
         integer = self._graph.input_integer(name, *bounds)
         if isinstance(size, torch.SymInt) and self.find(size) is None:
             self._sizes[size.node.expr] = integer
@@ -83,7 +83,7 @@ class Symbols:
         if (known := self.find(traced)) is not None:
             return known
         if isinstance(size, Expression) and traced.node.expr.is_Symbol:
-            low, high = _bounds(traced)
+            low, high = bounds_of(traced)
             high = min(high + 2, _UNBOUNDED)  # the bound may assume that a length is at least 2
             message = f"{{}} is outside its exported bounds of {low} to {high}"
             self._graph.require(at_most(low, size) * at_most(size, high), message, size)

@@ -8,6 +8,7 @@ from vkq.backend.fusion.epilogues import epilogue_hosts
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.terms import Call, Computed, Term, constant_of
 from vkq.backend.operations.epilogue import ColumnAffine, WithColumnAffine
+from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.window import Window
 
@@ -26,7 +27,8 @@ def fold_column_affine(flow: Dataflow) -> None:
         for host in epilogue_hosts(flow, task, pointwise.term):
             operation = host.operation
             is_pool = isinstance(operation, Window) and operation.weight is None
-            if not isinstance(operation, WithColumnAffine) or is_pool:
+            has_experts = isinstance(operation, Matmul) and operation.expert_rows is not None
+            if not isinstance(operation, WithColumnAffine) or is_pool or has_experts:
                 continue
             if affine := _followed_by(operation.affine, host.term):
                 flow.replace(task, replace(operation, affine=affine), host.result)

@@ -62,7 +62,7 @@ def per_channel_weight(flow: Dataflow, value: Value, axis: int) -> Weight | None
 
 
 def _weight_behind(flow: Dataflow, value: Value) -> Weight | None:
-    """The view may permute and unsqueeze what a task has decoded, but not slice or reshape it."""
+    """The view may permute and unsqueeze what a task has decoded, or join a row's dimensions."""
     if (tensor := value.as_tensor()) is not None:
         return Weight(tensor)
     task = flow.task_of(value)
@@ -74,7 +74,7 @@ def _weight_behind(flow: Dataflow, value: Value) -> Weight | None:
         return squeezed.map(lambda table: table.unsqueeze(added)) if squeezed else None
     order = dimension_order(value, task.result)
     if order is None:
-        return None
+        return _with_joined_dimensions(flow, value, task.result)
     match task.operation:
         case Dequantize() as dequantize:
             weight = _dequantized(flow, dequantize)
@@ -88,6 +88,19 @@ def _weight_behind(flow: Dataflow, value: Value) -> Weight | None:
         return None
     # A codebook has one more dimension, which stays last.
     return weight.map(lambda table: table.permute(*order, *range(len(order), table.dim())))
+
+
+def _with_joined_dimensions(flow: Dataflow, view: Value, whole: Value) -> Weight | None:
+    """As a 3-D convolution's weight is, to serve a 2-D one. Each row has one scale."""
+    keeps_rows = view.rank > 1 and view.shape[0] == whole.shape[0] and view.count == whole.count
+    is_reshape = view.has_order(range(view.rank)) and whole.has_order(range(whole.rank))
+    weight = _weight_behind(flow, whole) if keeps_rows and is_reshape else None
+    if weight is None or weight.codebook is not None:
+        return None
+    if any(table.numel() != len(table) for table in weight.qparams):
+        return None
+    by_row = weight.map(lambda table: table.reshape(len(table), -1, *[1] * (view.rank - 2)))
+    return replace(by_row, codes=weight.codes.reshape([upper_bound(n) for n in view.shape]))
 
 
 def _dequantized(flow: Dataflow, dequantize: Dequantize) -> Weight | None:

@@ -121,6 +121,6 @@ def _move_into_epilogue(flow: Dataflow, task: Task, term: Term) -> None:
     for host in epilogue_hosts(flow, task, term):
         so_far = as_stored(host.operation.epilogue, host.task.result.format)
         epilogue = substitute(host.term, {Computed(): so_far})
-        if is_small_enough(epilogue, operands=1) and not can_fault(epilogue):
+        if is_small_enough(epilogue, host.operation.epilogue_loads) and not can_fault(epilogue):
             flow.replace(task, replace(host.operation, epilogue=epilogue), host.result)
             return

@@ -122,7 +122,7 @@ def _views_of(result: Value, operands: tuple[Value, ...]) -> Iterator[Value]:
 def _narrow_source(flow: Dataflow, task: Task, matmul: Matmul, copies: dict[Value, Value]) -> None:
     """A layer multiplies in fp16 only if it reads fp16."""
     source = matmul.source
-    has_many_rows = upper_bound(task.result.shape[0]) > _VECTOR_ROWS
+    has_many_rows = upper_bound(task.result.shape[0]) > _VECTOR_ROWS and not matmul.expert_rows
     is_wide = matmul.scaling is None and source.format != HALF and source.storage.data is None
     if not (_is_layer(matmul) and has_many_rows and is_wide) or lower_bound(source.shape[-1]) == 0:
         return

@@ -50,8 +50,8 @@ def join_siblings(flow: Dataflow) -> None:
 
 
 def _can_join(layer: _Layer) -> bool:
-    result = layer.task.result
-    is_linear = layer.matmul.geometry is None and layer.matmul.source.shape[0] == 1
+    result, matmul = layer.task.result, layer.matmul
+    is_linear = not (matmul.geometry or matmul.expert_rows) and matmul.source.shape[0] == 1
     writes_float_quads = (
         result.format == FLOAT32 and result.has_order([0, 1]) and is_multiple(result.shape[1], 4)
     )

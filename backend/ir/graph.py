@@ -20,6 +20,14 @@ class Port:
     name: str
     value: Value | Size
     dim_order: tuple[int, ...] = ()
+    is_complex: bool = False  # then the value has a last dimension more, of a number's two parts
+
+    def as_called(self) -> tuple[torch.dtype, Shape, tuple[int, ...]]:
+        """A tensor's dtype, shape and dim order, as the caller sees them."""
+        assert isinstance(self.value, Value)
+        if self.is_complex:
+            return torch.complex64, self.value.shape[:-1], self.dim_order[:-1]
+        return self.value.dtype, self.value.shape, self.dim_order
 
 
 @dataclass(frozen=True)

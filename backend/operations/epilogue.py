@@ -17,6 +17,11 @@ class WithEpilogue(Operation):
 
     epilogue: Term = field(default=Computed(), kw_only=True)
 
+    @property
+    def epilogue_loads(self) -> int:
+        """The most that there may be."""
+        return 1
+
     def shapes_that_agree(self, *results: Value) -> Iterator[tuple[Shape, Shape]]:
         return ((load.shape, results[0].shape) for load in loads(self.epilogue))
 

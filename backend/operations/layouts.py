@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vkq.backend.codegen.binding import is_part_of_large
-from vkq.backend.ir.formats import Format
+from vkq.backend.ir.formats import FLOAT32, INT32, Format
 from vkq.backend.ir.operation import Builder
 from vkq.backend.ir.sizes import Shape, Size, is_multiple, round_up, upper_bound
 from vkq.backend.ir.terms import COORDINATES, Literal, Term, call, coordinate, map_loads
@@ -92,3 +92,11 @@ def _has_whole_rows(value: Value) -> bool:
     pitch = upper_bound(round_up(value.storage.zero_padded_row, 4))
     starts = [value.offset, *(stride for size, stride in value.axes[:-1] if size != 1)]
     return pitch > 0 and value.strides[-1] == 1 and all(is_multiple(s, pitch) for s in starts)
+
+
+def in_words(builder: Builder, value: Value) -> Value:
+    """Dense, row-major and in 32 bits, for a kernel that reads no other format."""
+    stored = INT32 if value.format.is_integer else FLOAT32
+    if value.format == stored:
+        return in_order(builder, value)
+    return builder.compute(Pointwise(value), empty(value.shape, value.dtype, stored=stored))

@@ -67,7 +67,7 @@ class BagMode(IntEnum):
 
 @dataclass(frozen=True)
 class Bags(Operation):
-    """Reduces the rows of each bag of indices to one. The table is row-wise."""
+    """Reduces the rows of each bag of indices to one. The table is float, or row-wise."""
 
     table: EmbeddingTable
     indices: Value

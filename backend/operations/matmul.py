@@ -20,6 +20,8 @@ class Matmul(WithColumnAffine):
 
     With a geometry, [images, height, width, channels] is convolved with a weight in PyTorch's
     layout, and M counts the output pixels. Several results are segments of N, side by side.
+
+    In a mixture of experts, M is 1, and the weight is [1, experts * N, K].
     """
 
     source: Value
@@ -28,6 +30,11 @@ class Matmul(WithColumnAffine):
     groups: int = 1
     # If the source holds codes: their scale and zero point, as numbers or [batch, M] views.
     scaling: tuple[QParam, QParam] | None = None
+    expert_rows: Value | None = None  # [batch]: where each batch's expert starts in the weight
+
+    @property
+    def epilogue_loads(self) -> int:
+        return 0 if self.expert_rows else 1  # the kernel has one binding for either
 
     def shapes_that_agree(self, *results: Value) -> Iterator[tuple[Shape, Shape]]:
         yield from super().shapes_that_agree(*results)
@@ -38,7 +45,7 @@ class Matmul(WithColumnAffine):
         for qparam in self.scaling or ():
             if isinstance(qparam, Value):
                 yield qparam.shape, (batch, m)
-        if isinstance(self.weight, Matrix):
+        if isinstance(self.weight, Matrix) and not self.expert_rows:
             n = sum((result.shape[1] for result in results), start=0)
             yield tuple(self.weight.codes.shape), (n, 1, k)
 

@@ -1,4 +1,4 @@
-"""Sums, products and extremes along one axis, and running sums."""
+"""Sums, products and extremes along one axis, whole or running."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,5 +29,6 @@ class Reduce(WithEpilogue):
 
 
 @dataclass(frozen=True)
-class Cumsum(Operation):
+class Cumulative(Operation):
     source: Value  # [outer, length, inner]
+    function: Reduction

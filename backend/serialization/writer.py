@@ -121,12 +121,13 @@ class _Writer:
         if not isinstance(value, Value):
             return {"name": port.name, "integer": self._expression(value)}
         arena, offset = self._memory.places[value.storage]
+        dtype, shape, dim_order = port.as_called()
         tensor = {
-            "scalar_type": int(scalar_type_enum(value.dtype)),
-            "element_size": value.dtype.itemsize,
-            "conversion": _CONVERSIONS.get(value.dtype, "None"),
-            "shape": self._each(value.shape),
-            "dim_order": port.dim_order,
+            "scalar_type": int(scalar_type_enum(dtype)),
+            "element_size": dtype.itemsize,
+            "conversion": _CONVERSIONS.get(dtype, "None"),
+            "shape": self._each(shape),
+            "dim_order": dim_order,
             "arena": arena,
             "offset": offset,
         }

@@ -10,6 +10,7 @@ from torch.export import Dim
 from torch.nn import functional
 
 from vkq import recipes
+from vkq._experts import ExpertLinear
 from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
 
 qd, ops = torch.ops.quantized_decomposed, torch.ops.vkq
@@ -190,7 +191,8 @@ def _others() -> Iterator[Case]:
         return functional.max_pool2d(x, 2), doubled
 
     def formulas(x: Tensor) -> Tensor:
-        return torch.cat([x.sin() * x.sigmoid(), (x.abs() + 1).log() - x.tanh()], 1).T.contiguous()
+        parts = x.sin() * x.sigmoid(), (x.abs() + 1).log() - x.tanh(), x.atan() + x.fmod(0.7)
+        return torch.cat(parts, 1).T.contiguous()
 
     yield _plain("norms", norms, randn(5, 300), tolerance=_SUMS)
     yield _plain("reductions", reductions, randn(6, 700), tolerance=_SUMS)
@@ -199,6 +201,33 @@ def _others() -> Iterator[Case]:
     yield Case("state", _Counter(), [(randn(10),)])
 
 
+class _Experts(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = ExpertLinear(randn(6, 24, 64), None, shares_inputs=True)
+
+    def forward(self, x: Tensor, experts: Tensor) -> Any:
+        return self.layer(x, experts)
+
+
+def _routing_and_scans() -> Iterator[Case]:
+    def in_order(x: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+        return x.sort().values, x[:4].index_add(0, rows, x)
+
+    def scans(x: Tensor, gains: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+        values, rates = x[..., :4], -state.abs()
+        mamba = ops.recurrence(x, x, values, gains, state, None, rates, False)
+        return *mamba, *ops.recurrence(x, x, values, gains, state, -gains, None, True)
+
+    yield _plain(
+        "sorting", in_order, randn(6, 300), torch.tensor([3, 0, 3, 1, 3, 0]), tolerance=1e-6
+    )
+    tokens = functional.normalize(randn(1, 5, 2, 32), dim=3), torch.rand(1, 5, 2, 1)
+    yield _plain("scans", scans, *tokens, randn(1, 2, 4, 32), tolerance=_SUMS)
+    call = randn(4, 64), torch.tensor([5, 0, 2, 5])
+    yield Case("experts", recipes.quantize(_Experts(), "8da4w"), [call], _SUMS)
+
+
 def all_cases() -> list[Case]:
     torch.manual_seed(0)
-    return [*_conversions(), *_tables(), *_layers(), *_others()]
+    return [*_conversions(), *_tables(), *_layers(), *_others(), *_routing_and_scans()]

@@ -6,6 +6,7 @@ from executorch.runtime import Runtime
 from torch.export import Dim, ExportedProgram
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from devtools.random_graphs.draft import ROWS_IN_EACH_CALL
 from devtools.random_graphs.program import Program, ProgramModule, agree
 from devtools.random_graphs.rules import random_program
@@ -13,6 +14,7 @@ from devtools.random_graphs.rules import random_program
 _TOLERANCE = 1e-3
 
 
+@left_on_the_cpu("aten.atan")
 def check_seed(seed: int) -> None:
     """Even seeds go through vkq.export, and odd ones through the partitioner."""
     program = random_program(seed)

@@ -36,6 +36,8 @@
   FLOAT2(div, exact_divide(x, y))                                                           \
   FLOAT2(floor_div, floored_quotient(x, y))                                                 \
   FLOAT2(trunc_div, trunc(exact_divide(x, y)))                                              \
+  FLOAT2(fmod, truncated_remainder(x, y))                                                   \
+  FLOAT2(atan2, arc_tangent(x, y))                                                          \
   FLOAT2(pow, power(x, y))                                                                  \
   FLOAT2(minimum, keep_nan(keep_nan(min(x, y), x), y))                                      \
   FLOAT2(maximum, keep_nan(keep_nan(max(x, y), x), y))                                      \
@@ -59,6 +61,8 @@
   INT2(and, a & b)                                                                          \
   INT2(or, a | b)                                                                           \
   INT2(xor, a ^ b)                                                                          \
+  INT2(shift_left, a << b)                                                                  \
+  INT2(shift_right, a >> b)                                                                 \
   INT2(wrap_signed, a << b >> b)                                                            \
   INT2(wrap_unsigned, ivec4(uvec4(a) << b >> b))                                            \
   INT3(where, mix(c, b, bvec4(a)))

@@ -105,3 +105,38 @@ vec4 floored_quotient(vec4 x, vec4 y) {
   // Eager takes the remainder first, and infinity has none.
   return mix(q, mix(not_a_number(), q, is_zero(y)), is_infinite(x));
 }
+
+// The angle of the point (x, y). The series is Moshier's, from Cephes, and holds up to tan(pi / 8).
+vec4 arc_tangent(vec4 y, vec4 x) {
+  const float PI = 3.14159265359;
+  vec4 shorter = min(abs(x), abs(y)), longer = max(abs(x), abs(y));
+  vec4 slope = mix(exact_divide(shorter, longer), vec4(1.0), is_infinite(shorter));
+  slope = mix(slope, vec4(0.0), is_zero(longer));
+  vec4 t = below(slope, 0.41421356, slope, (slope - 1.0) / (slope + 1.0)), z = t * t;
+  vec4 series = ((8.05374449538e-2 * z - 1.38776856032e-1) * z + 1.99777106478e-1) * z - 3.33329491539e-1;
+  vec4 angle = t + t * z * series + below(slope, 0.41421356, vec4(0.0), vec4(PI / 4));
+
+  // From the first octant to the point's own.
+  angle = mix(angle, PI / 2 - angle, greaterThan(abs(y), abs(x)));
+  angle = mix(angle, PI - angle, lessThan(floatBitsToInt(x), ivec4(0)));
+  return keep_nan(keep_nan(copy_sign(angle, y), x), y);
+}
+
+// C's fmod, which is exact: a long division of the significands, eight bits at a time.
+float truncated_remainder(float x, float y) {
+  uint top = magnitude_bits(x), bottom = magnitude_bits(y);
+  if (top >= INFINITY_BITS || bottom == 0u || bottom > INFINITY_BITS) return uintBitsToFloat(NAN_BITS);
+  if (top < bottom) return x;
+  int top_exponent, exponent;
+  uint n = normalize_bits(top, top_exponent), d = normalize_bits(bottom, exponent);
+  n %= d;
+  for (int left = top_exponent - exponent; left > 0; left -= 8) n = (n << min(left, 8)) % d;
+  int shift;
+  uint significand = normalize_bits(floatBitsToUint(float(int(n))), shift);
+  return with_sign(n == 0u ? 0u : round_bits(significand * 4u, exponent + shift - 150), x, 1.0);
+}
+
+vec4 truncated_remainder(vec4 x, vec4 y) {
+  [[unroll]] for (int i = 0; i < 4; ++i) x[i] = truncated_remainder(x[i], y[i]);
+  return x;
+}

@@ -11,6 +11,9 @@
 // Variant: matmul_shuffle -DSUBGROUPS
 // Variant: matmul_dot_shuffle -DSIGNED_DOT -DSUBGROUPS
 // Variant: matmul_mixed_shuffle -DMIXED_DOT -DSUBGROUPS
+// Variant: matmul_experts -DEXPERTS
+// Variant: matmul_dot_experts -DSIGNED_DOT -DEXPERTS
+// Variant: matmul_mixed_experts -DMIXED_DOT -DEXPERTS
 
 #ifdef SUBGROUPS
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -153,6 +156,9 @@ void redo_in_fp32(Share share) {
 
 void main() {
   Share share = share_of_thread();
+#ifdef EXPERTS
+  if (share.batch >= batch_count || expert_column(share.batch) >= bound_columns) return;  // as a workgroup
+#endif
   Tile(vec4) totals;
   multiply(totals, share);
 #ifdef HALVES

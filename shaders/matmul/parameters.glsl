@@ -59,6 +59,9 @@ layout(binding = 8) uniform parameters {
   uvec2 group_chunks;     // a divisor
   uint codebooks_per_block;
   uint codebook_entries;
+#ifdef EXPERTS
+  uint bound_columns;  // from first_column; another dispatch has the other experts
+#endif
 
   // result.glsl. Several products of one source: where each starts, its width, and where it goes.
   uvec4 segment_starts;

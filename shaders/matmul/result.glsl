@@ -30,7 +30,7 @@ void find_group(inout uint batch, inout uint column) {
 }
 
 Destination destination_of(uint batch, uint column) {
-  uint quad = (first_column + column) / 4u;
+  uint quad = (first_column + FOR_EXPERT(batch, column)) / 4u;
   uvec3 at = uvec3(quad * column_layout.xy, quad) + uvec3(0u, column_layout.zw);
   find_group(batch, column);
   return Destination(batch, column, view_for(column), column_terms[at.x], column_terms[at.y], column_terms[at.z]);

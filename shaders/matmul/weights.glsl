@@ -34,12 +34,21 @@ struct Group {
   vec4 scales;
 };
 
+#ifdef EXPERTS
+// The weights hold every expert's columns, and each batch has the N of one. Its first column
+// comes in the place of the epilogue's operand, since no other binding is free.
+uint expert_column(uint batch) { return operand_words[address(operand_view, uvec3(batch, 0u, 0u))] - first_column; }
+#define FOR_EXPERT(batch, column) (expert_column(batch) + (column))
+#else
+#define FOR_EXPERT(batch, column) (column)
+#endif
+
 // The quad of columns that is `nth` after `column`, in the same panel.
 Columns columns_at(uint batch, uint column, uint nth) {
-  uint first_word = weights_offset + batch * weights_batch_stride + panel_index(column, 0u, column_words);
-  uint first_group = panel_index(first_column + column, 0u, scale_groups);
+  uint first_word = weights_offset + batch * weights_batch_stride + panel_index(FOR_EXPERT(batch, column), 0u, column_words);
+  uint first_group = panel_index(first_column + FOR_EXPERT(batch, column), 0u, scale_groups);
   column += 4u * nth;
-  uvec4 codebooks = first_column + min(column + LANES, n - 1u);
+  uvec4 codebooks = first_column + FOR_EXPERT(batch, min(column + LANES, n - 1u));
   EACH_LANE codebooks[i] = quotient(codebooks[i], codebook_blocks.xy) * codebooks_per_block;
   return Columns(first_word / 4u + nth, first_group / 4u + nth, codebooks);
 }

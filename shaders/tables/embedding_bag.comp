@@ -1,6 +1,6 @@
 #version 450
-// Sums, averages or takes the maximum of bags of row-wise quantized rows, in order. A thread owns
-// one quad of one bag; the rows of the target are padded to whole quads. Long bags and large tables
+// Sums, averages or takes the maximum of bags of rows, float or row-wise quantized, in order. A thread
+// owns one quad of one bag; the rows of the target are padded to whole quads. Long bags and large tables
 // take several dispatches, and each continues from what the one before wrote.
 
 #define STATUS_SLOT 7
@@ -70,6 +70,16 @@ bool find_row(uint member, out uint row) {
   return row != padding_index && row - first_row < window_rows;
 }
 
+// A row's quad times the weight, plus the total.
+vec4 with_row(vec4 total, uint start, uvec4 column, float weight) {
+  uvec4 fields = table_fields(start, column);
+  if (LAYOUT != ROWWISE) return total + weight * decode_floats(fields, TABLE_FORMAT);
+  precise vec2 affine = row_scale_and_offset(start, row_bits);
+  if (WEIGHTS_FORMAT != 0u) affine *= weight;
+  precise vec4 base = total + affine.y;
+  return exact_fma(affine.x, vec4(ivec4(fields)), base);
+}
+
 void main() {
   uint thread = thread_index(), bag = thread;
   if (thread >= quad_count) return;
@@ -86,10 +96,8 @@ void main() {
     uint row;
     if (!find_row(member, row)) continue;
     uint start = table_offset + (row - first_row) * row_bits;
-    precise vec2 affine = row_scale_and_offset(start, row_bits);
-    if (WEIGHTS_FORMAT != 0u) affine *= decode_floats(uvec4(weights_field(member)), WEIGHTS_FORMAT).x;
-    precise vec4 base = MODE == MAX ? vec4(affine.y) : total + affine.y;
-    vec4 next = exact_fma(affine.x, vec4(ivec4(table_fields(start, column))), base);
+    float weight = WEIGHTS_FORMAT == 0u ? 1.0 : decode_floats(uvec4(weights_field(member)), WEIGHTS_FORMAT).x;
+    vec4 next = with_row(MODE == MAX ? vec4(0.0) : total, start, column, weight);
     total = MODE == MAX && count > 0u ? max(total, next) : next;
     ++count;
   }

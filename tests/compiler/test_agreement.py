@@ -42,6 +42,7 @@ def constants(shader):
         (Layout, "tables/table.glsl"),
         (Norm, "general/normalize.comp"),
         (Reduction, "general/reduce.comp"),
+        (Reduction, "include/combine.glsl"),
         (Unpacking, "matmul/weights.glsl"),
         (Mode, "general/window.comp"),
     ],

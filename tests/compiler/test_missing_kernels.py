@@ -15,7 +15,8 @@ _library.impl("twice", lambda x: x * 2, "CompositeExplicitAutograd")
 
 
 @pytest.mark.parametrize(
-    ("model", "name"), [(lambda x: x.exp2() + 1, "exp2"), (lambda x: x.sort().values + 1, "sort")]
+    ("model", "name"),
+    [(lambda x: x.igamma(x) + 1, "igamma"), (lambda x: x.histogram(4).hist + 1, "histogram")],
 )
 def test_an_aten_operator_is_named(model, name):
     with pytest.raises(RuntimeError, match=f"no CPU kernel for aten::{name}.*no lowering.*own_ker"):
@@ -23,9 +24,9 @@ def test_an_aten_operator_is_named(model, name):
 
 
 def test_the_application_may_bring_its_own():
-    pte = vkq.export(export(lambda x: x.exp2() + 1, [X]), own_kernels=True)
+    pte = vkq.export(export(lambda x: x.igamma(x) + 1, [X]), own_kernels=True)
     assert [each.name for each in pte.executorch_program.execution_plan[0].operators] == [
-        "aten::exp2"
+        "aten::igamma"
     ]
 
 

@@ -5,10 +5,12 @@ import torch
 from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
+from devtools.cpu_nodes import left_on_the_cpu
 from devtools.operator_table import PAGE, operator_table
 from support.programs import cpu_operators, delegates, export, lower, plans
 from support.reference import codes, qd, scales, zeros
 from vkq import VkqPartitioner
+from vkq.partitioner.state import NEEDS_SHARING
 
 INT8 = (-128, 127, torch.int8)
 X = torch.randn(4, 6)
@@ -21,7 +23,7 @@ def quantize(x):
 @pytest.mark.parametrize(
     ("model", "args", "dynamic", "reason"),
     [
-        (lambda x: x.atan(), [X], None, "no lowering"),
+        (lambda x: x.igamma(x), [X], None, "no lowering"),
         (quantize, [X], [{0: Dim.AUTO}], "has no upper bound"),
         (quantize, [X], [{0: Dim("rows", max=2**26)}], "1 GiB"),
         (lambda x: qd.quantize_per_tensor(x, 0.0, 0, *INT8), [X], None, "scale is zero"),
@@ -47,6 +49,7 @@ def test_a_refused_node_stays_on_the_cpu_with_a_reason(model, args, dynamic, rea
     assert not delegates(edge)
 
 
+@left_on_the_cpu("aten.atan2")
 def test_each_weight_is_dequantized_in_the_delegate_before_its_reader():
     def model(x, **weights):
         for weight in weights.values():
@@ -71,3 +74,10 @@ def test_weights_stay_packed_and_kernels_are_stored_once():
 
 def test_the_docs_list_every_operator():
     assert PAGE.read_text() == operator_table(), "run python -m devtools.operator_table"
+
+
+def test_methods_that_depend_on_shared_buffers_are_not_lowered_without_them():
+    program = export(lambda x: x + 1, [torch.ones(2)])
+    program.graph_module.meta[NEEDS_SHARING] = True
+    with pytest.raises(ValueError, match="set share_buffers=True"):
+        lower(program)

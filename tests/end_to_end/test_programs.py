@@ -10,6 +10,7 @@ from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import cpu_operators, delegates, export, load, lower, run_command
 from support.reference import assert_same, codes, qd, scales, zeros
 from vkq import VkqPartitioner
@@ -21,6 +22,7 @@ def fake_quantize(x, scale=0.05):
     return qd.dequantize_per_tensor(qd.quantize_per_tensor(x, scale, 1, *INT8), scale, 1, *INT8)
 
 
+@left_on_the_cpu("aten.topk")
 def test_several_delegates_share_a_constant_with_the_cpu():
     def model(x, scale, zero):
         for _ in range(2):

@@ -8,6 +8,7 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.runtime import Runtime
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import cpu_operators, export, load, plans
 from support.reference import assert_close, assert_same
 from support.transformers import decoder, quantized
@@ -99,6 +100,7 @@ def test_decode_reads_the_cache_that_prefill_wrote(kv_cache, precision):
     assert (logits - expected).norm() < 5e-3 * expected.norm()
 
 
+@left_on_the_cpu("aten.atan2")
 def test_a_buffer_that_cannot_be_shared_is_refused():
     def on_the_cpu(x, total):
         return torch.atan2(x, total) * 2

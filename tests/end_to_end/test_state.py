@@ -11,6 +11,7 @@ from executorch.runtime import Runtime
 from torch.export import Dim
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import Function, export, kernels, load, lower, plans
 from support.reference import assert_close, assert_same
 from vkq import VkqPartitioner
@@ -39,6 +40,7 @@ def returned(x, a, b):
     ("model", "on_cpu", "states"),
     [(kept_inside, [], 2), (read_on_the_cpu, ["aten.atan2"], 0), (returned, [], 1)],
 )
+@left_on_the_cpu("aten.atan2")
 def test_every_call_gives_eagers_values(model, on_cpu, states, memory):
     def buffers():
         return {"a": torch.full([6], 7.0), "b": torch.arange(6.0)}

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 import vkq
+from devtools.bundle.cases import all_cases
 from devtools.counts.figures import figures_of
 from devtools.counts.gpus import GPUS
 from devtools.counts.picked import hot_launches, run_program
@@ -66,3 +67,11 @@ def test_a_whole_model_loads_with_the_kernels_that_suit(program, precision, kern
     for name, kernel in zip(ADRENOS, kernels, strict=True):
         choices = run_program(GPUS[name], tmp_path / "model.pte")["choices"]
         assert kernel in {each["kernels"] for each in choices}, name
+
+
+@pytest.mark.parametrize("name", ["sorting", "scans", "experts", "formulas"])
+def test_the_other_kernels_compile(name, tmp_path):
+    case = next(each for each in all_cases() if each.name == name)
+    (tmp_path / "case.pte").write_bytes(vkq.export(case.model, case.calls[0]).buffer)
+    for gpu in ADRENOS:
+        assert run_program(GPUS[gpu], tmp_path / "case.pte")["choices"], gpu

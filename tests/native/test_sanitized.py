@@ -96,7 +96,7 @@ def _with_zeros_for_data(plan):
 
 @pytest.mark.parametrize("gpu", ["mali", "discrete"])
 def test_a_fuzzed_plan(sanitized, gpu, tmp_path):
-    (tmp_path / "kernel").write_bytes(b"\xff" + load_kernel("cumsum").code)
+    (tmp_path / "kernel").write_bytes(b"\xff" + load_kernel("cumulative").code)
     for index, plan in enumerate(_seed_plans()):
         body = encode(_with_zeros_for_data(plan))[HEADER.size :]
         for choices in (0x21, 0xCE, 0x19):

@@ -199,3 +199,16 @@ def test_a_very_deep_layer():
             got[0].double(), wanted, rtol=1e-3, atol=0
         )
     )
+
+
+def test_each_row_takes_its_own_expert(every_path):
+    batch = Batch()
+    for rows, depth, columns in [(2, 544, 64), (19, 96, 32)]:
+        experts, matrix = torch.randint(5, (rows,)), weight(batch, 5 * columns, depth, group=32)
+        for x in (torch.randn(rows, depth), dynamic(batch, torch.randn(rows, depth))):
+            batch.expect(*both(batch, torch.ops.vkq.expert_linear, x, matrix, experts, columns))
+    batch.check(assert_close)
+    products = {name for name in used_kernels(batch) if "matmul" in name}
+    assert products
+    assert all("experts" in name for name in products)
+    assert "dequantize" not in used_kernels(batch)

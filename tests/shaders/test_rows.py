@@ -1,4 +1,4 @@
-"""normalize.comp, reduce.comp and cumsum.comp."""
+"""normalize.comp, reduce.comp and cumulative.comp."""
 
 import pytest
 import torch

@@ -6,6 +6,7 @@ from torch import nn
 from torch.export import Dim
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import export
 from support.reference import channels_last, qd
 from support.transformers import decoder, export_decoder, quantized
@@ -33,6 +34,7 @@ def layers():
     return export(Layers(), [torch.randn(4, 32)], [{0: Dim("rows", max=16)}])
 
 
+@left_on_the_cpu("aten.topk")
 def test_a_right_program_passes_and_its_cpu_nodes_are_listed(layers):
     found = vkq.verify(layers, (torch.randn(7, 32),))
     assert found, found
@@ -45,7 +47,7 @@ def test_a_right_program_passes_and_its_cpu_nodes_are_listed(layers):
     [
         ("quantize", FLOAT_MULTIPLY, FLOAT_DIVIDE, "quantize_per_tensor", "qd.quantize_per"),
         ("matmul", FLOAT_ADD, FLOAT_SUBTRACT, "addmm", "self.linear(x)"),
-        ("cumsum", FLOAT_ADD, FLOAT_SUBTRACT, "cumsum", "x.cumsum(1)"),
+        ("cumulative", FLOAT_ADD, FLOAT_SUBTRACT, "cumsum", "x.cumsum(1)"),
         ("normalize", FLOAT_SUBTRACT, FLOAT_MULTIPLY, "softmax", "x.softmax(1)"),
     ],
 )
@@ -88,8 +90,8 @@ def test_a_wrong_kernel_is_seen_in_tiny_and_in_coarse_values(monkeypatch, size, 
 
 def test_an_operator_that_nothing_can_run_is_named():
     x = torch.randn(5)
-    with pytest.raises(RuntimeError, match=r"has no CPU kernel for aten::sort"):
-        vkq.verify(export(lambda x: x.sort().values + 1, [x]), (x,))
+    with pytest.raises(RuntimeError, match=r"has no CPU kernel for aten::igamma"):
+        vkq.verify(export(lambda x: x.igamma(x) + 1, [x]), (x,))
 
 
 def test_a_quantized_decoder_with_its_cache(monkeypatch):

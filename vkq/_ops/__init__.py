@@ -1,5 +1,5 @@
 """The operators in torch.ops.vkq, and what others' operators lack for export."""
 
-from vkq._ops import codebook, packed_rows, ranges, rowwise, tracing
+from vkq._ops import codebook, experts, packed_rows, ranges, recurrence, rowwise, tracing
 
-__all__ = ["codebook", "packed_rows", "ranges", "rowwise", "tracing"]
+__all__ = ["codebook", "experts", "packed_rows", "ranges", "recurrence", "rowwise", "tracing"]

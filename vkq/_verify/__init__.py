@@ -15,7 +15,7 @@ from vkq._missing_kernels import missing_kernels
 from vkq._verify.comparison import FLIPPED_CODE_DRIFT, Expectation, difference, relative_error
 from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally
-from vkq.backend.frontend.importer import dim_order_of
+from vkq.backend.frontend.boundary import dim_order_of
 from vkq.backend.native import last_error
 from vkq.backend.target.settings import Precision, Settings
 from vkq.partitioner.partitioner import VkqPartitioner

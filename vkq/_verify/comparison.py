@@ -34,7 +34,7 @@ def typical_size(value: Tensor) -> float:
 def relative_error(actual: Tensor, expected: Tensor) -> float:
     if actual.shape != expected.shape:
         return float("inf")
-    got, wanted = actual.double(), expected.double()
+    got, wanted = _as_doubles(actual), _as_doubles(expected)
     gap = (got - wanted).masked_fill(_same(got, wanted), 0).nan_to_num(float("inf"), float("inf"))
     return float(gap.norm() / wanted.nan_to_num(0, 0, 0).norm().clamp(min=1e-30))
 
@@ -42,11 +42,11 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
 def difference(actual: Tensor, expected: Expectation, tolerance: float) -> str | None:
     if actual.shape != expected.value.shape:
         return f"its shape is {list(actual.shape)}, and eager's {list(expected.value.shape)}"
-    got, wanted = actual.double(), expected.value.double()
+    got, wanted = _as_doubles(actual), _as_doubles(expected.value)
     low = high = wanted
     for other in expected.alternatives:
-        low, high = low.fmin(other.double()), high.fmax(other.double())
-    if actual.is_floating_point() and actual.dtype.itemsize > 1:
+        low, high = low.fmin(_as_doubles(other)), high.fmax(_as_doubles(other))
+    if (actual.is_floating_point() or actual.is_complex()) and actual.dtype.itemsize > 1:
         slack = margin(wanted, max(tolerance, 2 * torch.finfo(actual.dtype).eps)) + expected.floor
         low, high = low - slack, high + slack
     wrong = ~(((low <= got) & (got <= high)) | _same(got, wanted))
@@ -60,6 +60,10 @@ def difference(actual: Tensor, expected: Expectation, tolerance: float) -> str |
         f"{count} of {wrong.numel()} elements differ, first at {list(first)}: "
         f"{float(got[first]):.7g} on the device, {float(wanted[first]):.7g} in eager"
     )
+
+
+def _as_doubles(x: Tensor) -> Tensor:
+    return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).double()
 
 
 def _same(a: Tensor, b: Tensor) -> Tensor:

@@ -203,7 +203,27 @@ def _rounds(node: Node) -> bool:
     results = [t for t in tree_leaves(node.meta.get("val")) if isinstance(t, torch.Tensor)]
     reads_floats = any(_is_float(each.meta.get("val")) for each in node.all_input_nodes)
     stepwise = any(word in name_of(node) for word in _STEPWISE)
-    return reads_floats and (stepwise or not all(map(_is_float, results)))
+    gives_integers = not all(_is_float(each) or each.is_complex() for each in results)
+    return reads_floats and (stepwise or gives_integers)
+
+
+def _stable_sort(x: torch.Tensor, dim: int = -1, descending: bool = False, **_: Any) -> Any:
+    return x.sort(dim=dim, descending=descending, stable=True)
+
+
+def _stable_topk(
+    x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any, **__: Any
+) -> Any:
+    ordered = _stable_sort(x, dim, largest)
+    return tuple(each.narrow(dim, 0, k) if x.dim() else each for each in ordered)
+
+
+# PyTorch leaves the order of equal elements open, and the device keeps them as they came.
+_STABLE_FORMS = {
+    "aten.sort": _stable_sort,
+    "aten.sort.stable": _stable_sort,
+    "aten.topk": _stable_topk,
+}
 
 
 def _evaluate(node: Node, value_of: Any) -> Any:
@@ -227,6 +247,6 @@ def _evaluate(node: Node, value_of: Any) -> Any:
         return _as_float32(result) if _is_float(traced) else result.to(traced.dtype)
 
     args, kwargs = map_arg((node.args, node.kwargs), value_of)
-    operator: Any = node.target
+    operator: Any = _STABLE_FORMS.get(name_of(node), node.target)
     result = operator(*tree_map(widened, args), **tree_map(widened, dict(kwargs)))
     return narrowed(result, node.meta.get("val"))

@@ -1,4 +1,4 @@
-"""Products with few rows, such as a decoder's for one token. See matmul.comp.
+"""Products with few rows, such as a decoder's for one token, or an expert's. See matmul.comp.
 
 Each weight is used once, so memory sets the pace. A thread takes one row, and split-K gives the
 device enough threads.
@@ -34,10 +34,10 @@ class MatrixVector(KernelFamily[MatmulProblem, FewRows]):
     priority = 3
 
     def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[FewRows]:
-        found = []
+        found, has_experts = [], problem.operation.expert_rows is not None
         for tile in problem.suitable(tuning.vector_tiles):
             tile = _with_enough_threads(problem, tile, tuning.busy_threads)
-            if tuning.shuffles and tile.split_k > 1:
+            if tuning.shuffles and tile.split_k > 1 and not has_experts:
                 found.append(FewRows(tile, tuning.vector_rows, shuffles=True))
             found.append(FewRows(tile, tuning.vector_rows, shuffles=False))
         return found
@@ -47,7 +47,8 @@ class MatrixVector(KernelFamily[MatmulProblem, FewRows]):
         return Guard(at_most(problem.m, few.max_m), few.tile.arithmetic.feature | subgroups)
 
     def emit(self, problem: MatmulProblem, few: FewRows) -> Iterator[Dispatch]:
-        name = f"matmul{few.tile.arithmetic.suffix}{'_shuffle' * few.shuffles}"
+        variant = "_experts" if problem.operation.expert_rows else "_shuffle" * few.shuffles
+        name = f"matmul{few.tile.arithmetic.suffix}{variant}"
         return dispatches(name, problem, few.tile, loop_over_k(problem, few.tile))
 
 

@@ -20,6 +20,8 @@ _TALL_M = 96
 @candidate_for(Matmul)
 class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
     def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Tile]:
+        if problem.operation.expert_rows:
+            return []
         tiles = tuning.matrix_tiles
         if problem.matrix and problem.matrix.groups == 1:
             tiles = tuning.ungrouped_tiles + tiles

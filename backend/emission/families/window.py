@@ -9,6 +9,7 @@ from vkq.backend.codegen.binding import UNUSED, bind, pieces
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.arguments import epilogue_arguments, epilogue_operand, geometry_arguments
+from vkq.backend.emission.bands import in_bands
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import ceil_div, product, upper_bound
@@ -36,6 +37,16 @@ class PixelTile:
 
 @prepares(Window)
 def _prepare(emitter: Emitter, window: Window, result: Value) -> Iterator[WindowProblem]:
+    # The other modes, like an average beside padding, depend on the size of the whole image.
+    is_plain_average = window.mode == Mode.AVERAGE_POOL and window.geometry.padding == (0, 0)
+    if window.mode in (Mode.DEPTHWISE, Mode.MAX_POOL) or is_plain_average:
+        for band, (part,) in in_bands(window, (result,)):
+            yield _problem(emitter, band, part)
+    else:
+        yield _problem(emitter, window, result)
+
+
+def _problem(emitter: Emitter, window: Window, result: Value) -> WindowProblem:
     source = in_quads(emitter, window.source)
     images, pixels = source.shape[0], product(window.geometry.output)
     views = {
@@ -61,7 +72,7 @@ def _prepare(emitter: Emitter, window: Window, result: Value) -> Iterator[Window
         "counts_padding": window.counts_padding,
         "aligns_corners": window.aligns_corners,
     }
-    yield WindowProblem(window, views, arguments)
+    return WindowProblem(window, views, arguments)
 
 
 def _depthwise_tables(emitter: Emitter, window: Window) -> tuple[Value, Value]:

@@ -82,19 +82,31 @@ def divide(graph: Graph, x: Operand, y: Operand, mode: str | None = None) -> Val
     return apply(graph, build, x, y, compute=dtype, result=dtype)
 
 
-def _remainder(mode: str, graph: Graph, x: Operand, y: Operand) -> Value:
+def remainder(mode: str, graph: Graph, x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
-    if dtype.is_floating_point:
-        raise Unsupported("a float remainder needs more precision than the device has")
 
     def build(a: Term, b: Term) -> Term:
-        return call("int_sub", a, call("int_mul", _quotient(a, b, dtype, mode), b))
+        if not dtype.is_floating_point:
+            return call("int_sub", a, call("int_mul", _quotient(a, b, dtype, mode), b))
+        rest = call("fmod", a, b)
+        if mode == "trunc":
+            return rest
+        signs_differ = call("xor", call("lt", rest, 0.0), call("lt", b, 0.0))
+        wraps = call("and", signs_differ, call("xor", call("eq", rest, 0.0), 1))
+        return call("where", wraps, call("add", rest, b), rest)
 
     return apply(graph, build, x, y, compute=dtype, result=dtype)
 
 
-lowers("aten.remainder.Tensor", "aten.remainder.Scalar")(partial(_remainder, "floor"))
-lowers("aten.fmod.Tensor", "aten.fmod.Scalar")(partial(_remainder, "trunc"))
+lowers("aten.remainder.Tensor", "aten.remainder.Scalar", "aten.remainder.Scalar_Tensor")(
+    partial(remainder, "floor")
+)
+lowers("aten.fmod.Tensor", "aten.fmod.Scalar")(partial(remainder, "trunc"))
+
+
+@lowers("aten.atan2")
+def arc_tangent(graph: Graph, y: Value, x: Value) -> Value:
+    return apply_float(graph, partial(call, "atan2"), y, x)
 
 
 @lowers("aten.pow.Tensor_Scalar", "aten.pow.Tensor_Tensor", "aten.pow.Scalar")
@@ -108,7 +120,7 @@ def power(graph: Graph, x: Operand, exponent: Operand) -> Value:
                 result = typed("mul", dtype, result, base)
             return result
         if not dtype.is_floating_point:
-            raise Unsupported("integers can be raised only to the powers 1 to 4")
+            raise Unsupported("integers can be raised only to a fixed power from 0 to 31")
         if exponent in (0.5, -0.5):
             return call("sqrt" if exponent == 0.5 else "rsqrt", base)
         return call("div", 1.0, base) if exponent == -1 else call("pow", base, given)
@@ -194,6 +206,27 @@ for _name in ("and", "or", "xor"):
     )
 lowers("aten.logical_not")(partial(_bitwise, "xor", True))
 lowers("aten.bitwise_not")(partial(_bitwise, "xor", False))
+
+
+def _shift(direction: str, graph: Graph, x: Operand, y: Operand) -> Value:
+    dtype = promote(x, y)
+
+    def build(a: Term, count: Term) -> Term:
+        is_short = call("unsigned_lt", count, min(8 * dtype.itemsize, 32))
+        if direction == "right":
+            return call("shift_right", a, call("where", is_short, count, 31))
+        shifted = call("where", is_short, call("shift_left", a, call("and", count, 31)), 0)
+        if dtype != torch.int64:
+            return shifted
+        restored = call("shift_right", shifted, call("and", count, 31))
+        return call("require", shifted, call("int_eq", restored, a))
+
+    return apply(graph, build, x, y, compute=dtype, result=dtype)
+
+
+for _name, _symbol in [("left", "__lshift__"), ("right", "__rshift__")]:
+    _forms = (f"aten.bitwise_{_name}_shift.{form}" for form in ("Tensor", "Tensor_Scalar"))
+    lowers(*_forms, f"aten.{_symbol}.Tensor", f"aten.{_symbol}.Scalar")(partial(_shift, _name))
 
 
 @lowers("aten.where.self")

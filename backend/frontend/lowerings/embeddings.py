@@ -103,6 +103,28 @@ def _bags(
     return graph.compute(operation, empty_rows([count, table.columns], torch.float32))
 
 
+@lowers("aten._embedding_bag", "aten._embedding_bag_forward_only")
+def embedding_bag(
+    graph: Graph,
+    weight: Value,
+    indices: Value,
+    offsets: Value,
+    _scale_grad: bool,
+    mode: int,
+    _sparse: bool,
+    weights: Value | None,
+    include_last_offset: bool,
+    padding_index: int,
+) -> tuple[Value | None, ...]:
+    """The other results serve the gradient."""
+    _check_matrix(weight)
+    table, name = EmbeddingTable(weight, weight.shape[1]), BagMode(mode).name
+    bags = _bags(
+        graph, table, indices, offsets, weights, include_last_offset, None, name, padding_index
+    )
+    return replace(bags, dtype=weight.dtype), None, None, None
+
+
 def _rowwise_offsets(
     bits: int,
     graph: Graph,

@@ -67,7 +67,7 @@ def convolution(
 ) -> Value:
     rank = x.rank - 2
     if rank > 2 or not all(isinstance(size, int) for size in weight.shape):
-        raise Unsupported("convolutions must be 1-D or 2-D, with a static weight")
+        raise Unsupported("a convolution needs a static weight")
     settings = [
         _pair(each)[:rank] for each in (weight.shape[2:], stride, padding, dilation, output_padding)
     ]

@@ -133,7 +133,7 @@ def index_put(
     graph: Graph, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
 ) -> Value:
     if accumulate:
-        raise Unsupported("accumulating needs float atomics, which Vulkan 1.1 lacks")
+        raise Unsupported("it can accumulate only at integer indices, or under one bool mask")
     places, moved = _advanced(graph, places_in(x), indices)
     return scatter_into(graph, x, places, values, moved)
 

@@ -7,7 +7,7 @@ from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.formats import INT32, INT32_MAX, INT32_MIN
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Expression, Size, at_most, maximum, minimum
+from vkq.backend.ir.sizes import Expression, Size, at_most, maximum, minimum, product
 from vkq.backend.ir.values import Value
 
 _OPERATORS = {
@@ -34,6 +34,11 @@ for _name in _OPERATORS:
 @lowers("aten.sym_size.int")
 def size_of(_graph: Graph, x: Value, dimension: int) -> Size:
     return x.shape[dimension]
+
+
+@lowers("aten.sym_numel")
+def count_of(_graph: Graph, x: Value) -> Size:
+    return product(x.shape)
 
 
 @lowers("aten._local_scalar_dense")

@@ -3,14 +3,16 @@
 import torch
 
 from vkq.backend.frontend.lowerings.arithmetic import binary
+from vkq.backend.frontend.lowerings.broadcast import broadcast_to
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.lowerings.formulas import result_like
+from vkq.backend.frontend.lowerings.indexing import index_select
 from vkq.backend.frontend.lowerings.shapes import pad
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import equal, product
-from vkq.backend.ir.values import Value, empty
+from vkq.backend.ir.values import Value, constant, empty
 from vkq.backend.ir.views import permute, reshaped, select, unsqueeze
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.conversion import dequantize
@@ -61,6 +63,16 @@ def linear(graph: Graph, x: Value, weight: Value, bias: Value | None) -> Value:
     )
     result = reshape(graph, result, [*x.shape[:-1], *weight.shape[:-1]])
     return binary("add", graph, result, bias) if bias else result
+
+
+@lowers("vkq.expert_linear")
+def expert_linear(graph: Graph, x: Value, weight: Value, experts: Value, columns: int) -> Value:
+    if not isinstance(weight.shape[0], int) or columns % 4:
+        raise Unsupported("each expert needs a static multiple of 4 outputs")
+    first_rows = constant(torch.arange(0, weight.shape[0], columns, dtype=torch.int32))
+    chosen = index_select(graph, first_rows, 0, broadcast_to(graph, experts, x.shape[:1]))
+    matmul = Matmul(unsqueeze(x, 1), unsqueeze(weight, 0), expert_rows=chosen)
+    return graph.compute(matmul, result_like((x.shape[0], columns), x.dtype))
 
 
 @lowers("quantized_decomposed.mixed_linear")

@@ -1,4 +1,4 @@
-"""Sums, means, extremes and variances."""
+"""Sums, means, extremes and variances, and the running ones."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,13 +11,14 @@ from vkq.backend.frontend.lowerings.arithmetic import binary, divide, typed
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.lowerings.formulas import apply, apply_float, result_like
 from vkq.backend.frontend.registry import lowers
+from vkq.backend.ir.formats import INT32_MAX
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.sizes import Size, at_most, equal, maximum, product
 from vkq.backend.ir.terms import Term, call, coordinate
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import memory_order, merge_axes, permute, unsqueeze
 from vkq.backend.operations.layouts import reshape
-from vkq.backend.operations.reduce import Cumsum, Reduce, Reduction
+from vkq.backend.operations.reduce import Cumulative, Reduce, Reduction
 
 Dimensions: TypeAlias = Sequence[int] | int | None
 
@@ -125,21 +126,22 @@ def _first_extreme(
     if dimension is None or x.rank == 0:
         flat = _first_extreme(function, graph, reshape(graph, x, [x.count]), 0, False)
         return reshape(graph, flat, [1] * x.rank if keep else [])
+    extremes = reduce(graph, function, x, dimension, True)
+    positions = _positions_of(graph, x, extremes, dimension, elsewhere=INT32_MAX)
+    return reduce(graph, Reduction.MINIMUM, positions, dimension, keep)
+
+
+def _positions_of(graph: Graph, x: Value, wanted: Value, dimension: int, elsewhere: int) -> Value:
+    """Each element's position along the dimension, if it is the wanted one or NaN."""
 
     def build(element: Term, best: Term, position: Term) -> Term:
         found = typed("eq", x.dtype, element, best)
         found = call("or", found, call("isnan", element)) if x.dtype.is_floating_point else found
-        return call("where", found, position, (1 << 31) - 1)
+        return call("where", found, position, elsewhere)
 
-    operands = (
-        x,
-        reduce(graph, function, x, dimension, True),
-        coordinate(x.shape, dimension % x.rank),
-    )
-    positions = apply(
-        graph, build, *operands, compute=(x.dtype, x.dtype, torch.int64), result=torch.int64
-    )
-    return reduce(graph, Reduction.MINIMUM, positions, dimension, keep)
+    own = coordinate(x.shape, dimension % max(x.rank, 1))
+    dtypes = x.dtype, x.dtype, torch.int64
+    return apply(graph, build, x, wanted, own, compute=dtypes, result=torch.int64)
 
 
 def _with_position(
@@ -156,8 +158,9 @@ for _name, _function in [("max", Reduction.MAXIMUM), ("min", Reduction.MINIMUM)]
     lowers(f"aten.{_name}.dim")(partial(_with_position, _function))
 
 
-@lowers("aten.cumsum")
-def cumsum(graph: Graph, x: Value, dimension: int, dtype: torch.dtype | None) -> Value:
+def _cumulative(
+    function: Reduction, graph: Graph, x: Value, dimension: int, dtype: torch.dtype | None
+) -> Value:
     source = _accumulated(graph, x if x.rank else unsqueeze(x, 0), dtype)
     dimension %= source.rank
     shape = (
@@ -166,5 +169,21 @@ def cumsum(graph: Graph, x: Value, dimension: int, dtype: torch.dtype | None) ->
         product(source.shape[dimension + 1 :]),
     )
     wide = source.dtype if source.dtype.is_floating_point else torch.int32
-    sums = graph.compute(Cumsum(reshape(graph, source, shape)), result_like(shape, wide))
-    return cast(graph, reshape(graph, sums, x.shape), source.dtype)
+    operation = Cumulative(reshape(graph, source, shape), function)
+    totals = graph.compute(operation, result_like(shape, wide))
+    return cast(graph, reshape(graph, totals, x.shape), source.dtype)
+
+
+def _cumulative_extreme(
+    function: Reduction, graph: Graph, x: Value, dimension: int
+) -> tuple[Value, Value]:
+    """With the latest position at which the extreme so far, or a NaN, stands."""
+    extremes = _cumulative(function, graph, x, dimension, x.dtype)
+    positions = _positions_of(graph, x, extremes, dimension, elsewhere=0)
+    return extremes, _cumulative(Reduction.MAXIMUM, graph, positions, dimension, None)
+
+
+lowers("aten.cumsum")(partial(_cumulative, Reduction.SUM))
+lowers("aten.cumprod")(partial(_cumulative, Reduction.PRODUCT))
+lowers("aten.cummax")(partial(_cumulative_extreme, Reduction.MAXIMUM))
+lowers("aten.cummin")(partial(_cumulative_extreme, Reduction.MINIMUM))

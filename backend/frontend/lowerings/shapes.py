@@ -45,25 +45,6 @@ def view(graph: Graph, x: Value, shape: Sequence[Size]) -> Value:
     return reshape(graph, x, settled)
 
 
-@lowers("aten.as_strided_copy")
-def as_strided(
-    _graph: Graph,
-    x: Value,
-    shape: Sequence[Size],
-    strides: Sequence[Size],
-    offset: Size | None,
-) -> Value:
-    """PyTorch uses it to mark a pooled [N, C, 1, 1] as channels-last, which moves nothing."""
-    if (
-        offset not in (0, None)
-        or tuple(shape) != x.shape
-        or x.shape[2:] != (1, 1)
-        or list(strides[:2]) != [x.shape[1], 1]
-    ):
-        raise Unsupported("its result depends on how the CPU lays out memory")
-    return x
-
-
 @lowers("aten.permute_copy")
 def permute(_graph: Graph, x: Value, order: Sequence[int]) -> Value:
     return views.permute(x, order)

@@ -142,7 +142,8 @@ class Validator {
     const int size = tensor->element_size();
     const bool converts = tensor->conversion() != schema::Conversion::None;
     expect(tensor->conversion() <= schema::Conversion::MAX, "conversion");
-    expect(converts ? size == 8 : size == 1 || size == 2 || size == 4, "element size");
+    // Unconverted, 8 bytes are a complex number.
+    expect(size == 8 || (!converts && (size == 1 || size == 2 || size == 4)), "element size");
     expect(tensor->arena() < plan_.arenas()->size(), "arena index");
     expect(tensor->offset() % kAlignment == 0, "tensor offset");
     expect(tensor->offset() <= plan_.arenas()->Get(tensor->arena()), "tensor offset");

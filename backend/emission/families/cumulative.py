@@ -1,4 +1,4 @@
-"""Running sums, a line to a thread. See cumsum.comp."""
+"""Running sums, products and extremes, a line to a thread. See cumulative.comp."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import at_most
 from vkq.backend.ir.values import Value, spans
 from vkq.backend.operations.layouts import in_order
-from vkq.backend.operations.reduce import Cumsum
+from vkq.backend.operations.reduce import Cumulative, Reduction
 from vkq.backend.target.limits import MAX_LOOP
 from vkq.backend.target.tuning import Tuning
 
@@ -21,17 +21,18 @@ from vkq.backend.target.tuning import Tuning
 @dataclass(frozen=True)
 class Lines:
     views: dict[str, Value]  # the source and the target, both dense
+    function: Reduction
     overflow_fault: int
 
 
-@prepares(Cumsum)
-def _prepare(emitter: Emitter, cumsum: Cumsum, result: Value) -> Iterator[Lines]:
-    views = {"source": in_order(emitter, cumsum.source), "target": result}
-    yield Lines(views, emitter.fault(OVERFLOW))
+@prepares(Cumulative)
+def _prepare(emitter: Emitter, cumulative: Cumulative, result: Value) -> Iterator[Lines]:
+    views = {"source": in_order(emitter, cumulative.source), "target": result}
+    yield Lines(views, cumulative.function, emitter.fault(OVERFLOW))
 
 
-@candidate_for(Cumsum)
-class CumsumKernel(KernelFamily[Lines, int]):
+@candidate_for(Cumulative)
+class CumulativeKernel(KernelFamily[Lines, int]):
     def configurations(self, problem: Lines, tuning: Tuning) -> list[int]:
         return [tuning.workgroup]
 
@@ -39,12 +40,13 @@ class CumsumKernel(KernelFamily[Lines, int]):
         for piece in pieces(problem.views, [0]):
             outer, length, inner = piece["source"].shape
             lines = outer * inner
-            # Each dispatch goes on from the sums that the one before it has written.
+            # Each dispatch goes on from the results that the one before it has written.
             for first, count in spans(length, MAX_LOOP):
                 arguments: Arguments = {
                     **with_offset("source", piece["source"]),
                     **with_offset("target", piece["target"]),
                     "SOURCE_FORMAT": piece["source"].format,
+                    "FUNCTION": problem.function,
                     "inner": divisor(inner),
                     "line_count": lines,
                     "length": length,
@@ -54,5 +56,9 @@ class CumsumKernel(KernelFamily[Lines, int]):
                 }
                 threads = lines * at_most(1, count)
                 yield launch(
-                    "cumsum", arguments, threads=threads, workgroup=workgroup, cost=lines * count
+                    "cumulative",
+                    arguments,
+                    threads=threads,
+                    workgroup=workgroup,
+                    cost=lines * count,
                 )

@@ -1,0 +1,1 @@
+"""Operators written as others, in plain PyTorch. The registry imports every module."""
