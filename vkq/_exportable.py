@@ -1,4 +1,4 @@
-"""Replaces quantized modules and weights that torch.export cannot trace."""
+"""Replaces the quantized modules, weights and experts that torch.export cannot trace."""
 
 import copy
 import warnings
@@ -9,6 +9,7 @@ import torch.ao.nn.quantized as eager
 from torch.nn import Module
 from torch.nn.utils.parametrize import register_parametrization
 
+from vkq._experts import holds_bare_experts, with_expert_layers
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._packing import join_rows
 from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
@@ -22,10 +23,14 @@ def make_exportable(model: Module) -> Module:
 
 
 def _convert(module: Module, done: dict[Module, Module]) -> Module:
-    if module not in done:
-        done[module] = (
-            _table(module) if isinstance(module, eager.Embedding) else _parts(module, done)
-        )
+    if module in done:
+        return done[module]
+    if isinstance(module, eager.Embedding):
+        done[module] = _table(module)
+    elif holds_bare_experts(module):
+        done[module] = with_expert_layers(module)
+    else:
+        done[module] = _parts(module, done)
     return done[module]
 
 

@@ -11,6 +11,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
 import vkq_schemes
 from vkq._executorch_recipes import VkqRecipeProvider, VkqRecipeType
+from vkq._experts import replace_experts
 from vkq._language.metadata import runner_metadata
 from vkq._language.texts import calibration_batch
 from vkq._quantize.calibration import Batch
@@ -24,6 +25,8 @@ __all__ = [
     "calibration_tokens",
     "decoder_metadata",
     "export_decoder",
+    "export_encoder_decoder",
+    "export_multimodal",
     "quantize",
     "quantize_static",
 ]
@@ -43,7 +46,7 @@ def quantize(
     search: bool = True,
     progress: Progress | None = None,
 ) -> Module:
-    """Quantizes linear layers and embeddings in place, and leaves quantized ones as they are.
+    """Quantizes linear layers, experts and embeddings in place. Quantized ones stay as they are.
 
     Each group of weights gets the scale with the least error. `calibration` is one batch of the
     model's inputs: with it, errors are weighed by what they do to a layer's results, and fed back.
@@ -57,6 +60,7 @@ def quantize(
         vkq_schemes.SCHEMES[scheme], embedding_bits, group_size, search, calibration is not None
     )
     replace_conv1d(model)
+    replace_experts(model)
     layers = {
         name: layer
         for name, layer in model.named_modules()
@@ -105,19 +109,64 @@ def export_decoder(
     kv_cache: str | None = None,
     logits: str = "all",
 ) -> ExportedProgram:
-    """A transformers language model with a KV cache, as (tokens, positions) to logits.
+    """A transformers language model with its caches, as (tokens, positions) to logits.
 
     `kv_cache` is "fp32", "fp16" or "int8"; by default the cache has the model's dtype.
     `logits="last"` gives only the last token's, as [1, 1, vocabulary].
     """
     from vkq._language.decoder import Decoder  # transformers is optional
 
+    _check_decoder(context, max_tokens, kv_cache, logits)
+    return Decoder(model, context, max_tokens, kv_cache, logits).trace()
+
+
+def export_encoder_decoder(
+    model: Any,
+    source: torch.Tensor,
+    context: int = 448,
+    max_tokens: int = 8,
+    *,
+    max_source: int | None = None,
+    kv_cache: str | None = None,
+    logits: str = "all",
+) -> dict[str, ExportedProgram]:
+    """A model such as Whisper or T5, as `encoder` and `text_decoder`, for `vkq.export`.
+
+    `source` is an example of the encoder's input. For tokens, `max_source` is the most that there
+    may be. The other arguments are as for `export_decoder`.
+    """
+    from vkq._language.encoder_decoder import TextDecoder
+
+    _check_decoder(context, max_tokens, kv_cache, logits)
+    decoder = TextDecoder(model, source, max_source, context, max_tokens, kv_cache, logits)
+    return decoder.trace_both()
+
+
+def export_multimodal(
+    model: Any,
+    pixels: torch.Tensor,
+    context: int = 2048,
+    max_tokens: int = 128,
+    *,
+    kv_cache: str | None = None,
+    logits: str = "all",
+) -> dict[str, ExportedProgram]:
+    """A model such as SmolVLM, as `vision_encoder`, `token_embedding` and `text_decoder`.
+
+    `pixels` is an example image, [1, 3, height, width]. The rest is as for `export_decoder`.
+    """
+    from vkq._language.multimodal import EmbeddingsDecoder
+
+    _check_decoder(context, max_tokens, kv_cache, logits)
+    return EmbeddingsDecoder(model, context, max_tokens, kv_cache, logits).trace_all(pixels)
+
+
+def _check_decoder(context: int, max_tokens: int, kv_cache: str | None, logits: str) -> None:
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
     if kv_cache is not None:
         _check_choice("kv_cache", kv_cache, vkq_schemes.KV_CACHES)
     _check_choice("logits", logits, vkq_schemes.LOGITS)
-    return Decoder(model, context, max_tokens, kv_cache, logits).trace()
 
 
 def decoder_metadata(

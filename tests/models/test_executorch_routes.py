@@ -9,6 +9,7 @@ from torch import nn
 from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
 
 import vkq
+from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import Function, kernels, load, lower, lower_folded, weight_bytes
 from support.reference import codes, relative_error, scales
 from vkq.recipes import VkqRecipeType
@@ -36,6 +37,7 @@ def test_a_recipe_for_executorch_export(kind, keywords, least, most):
     assert least <= relative_error(load(session.get_pte_buffer())(x)[0], model(x)) < most
 
 
+@left_on_the_cpu("aten.topk")
 def test_several_methods_and_constant_ones():
     layer, x = nn.Linear(256, 256), torch.randn(2, 256)
     with_a_sort = Function(lambda x: (x + 1).topk(3)[0])

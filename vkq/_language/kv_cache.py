@@ -21,6 +21,12 @@ def empty_cache(shape: tuple[int, ...], kind: str | None, model_dtype: torch.dty
     return torch.zeros(*shape[:-1], shape[-1] + TAIL_BYTES, dtype=torch.uint8)
 
 
+def as_cached(new: Tensor, dtype: torch.dtype) -> Tensor:
+    """In fp16 it saturates."""
+    narrows = dtype == torch.half and new.dtype != torch.half
+    return (new.float().clamp(-_LARGEST_HALF, _LARGEST_HALF) if narrows else new).to(dtype)
+
+
 @dataclass(frozen=True)
 class Places:
     """Where a call's tokens go in a cache."""
@@ -64,7 +70,7 @@ class CacheLayer(StaticLayer):
     """One layer's cache for one call, as transformers' attention and masks ask for it."""
 
     def __init__(self, keys: Tensor, values: Tensor, places: Places, is_sliding: bool) -> None:
-        super().__init__(max_cache_len=keys.shape[2])
+        StaticLayer.__init__(self, max_cache_len=keys.shape[2])
         self.keys, self.values, self.places = keys, values, places
         self.is_sliding, self.is_initialized = is_sliding, True
 
@@ -77,9 +83,7 @@ class CacheLayer(StaticLayer):
             cache.index_copy_(2, self.places.slots, pack_rows(new))
             rows: Tensor = unpack_rows(cache)
             return rows.to(new.dtype)
-        narrows = cache.dtype == torch.half and new.dtype != torch.half
-        finite = new.float().clamp(-_LARGEST_HALF, _LARGEST_HALF) if narrows else new
-        cache.index_copy_(2, self.places.slots, finite.to(cache.dtype))
+        cache.index_copy_(2, self.places.slots, as_cached(new, cache.dtype))
         return cache.to(new.dtype)
 
     def get_seq_length(self) -> Tensor:

@@ -12,6 +12,10 @@ def runner_metadata(model: Any, tokenizer: Any, context: int, max_tokens: int) -
         "use_kv_cache": True,
         "use_sdpa_with_kv_cache": False,
     }
+    from vkq._language.caches import is_recurrent, layer_kinds  # transformers is optional
+
+    if any(map(is_recurrent, layer_kinds(model, context))):
+        metadata["is_recurrent"] = True  # so a call cannot go back to an earlier position
     begins, ends = _ids(sources, "bos_token_id"), _ids(sources, "eos_token_id")
     return (
         metadata

@@ -18,13 +18,14 @@ _MOST_CHARACTERS = 1 << 18  # that are worth tokenizing to find so many
 _EXCERPTS = 32
 _DECODER_WINDOW, _ENCODER_WINDOW = 192, 48
 _MOST_OWN_TEXTS = 32
+_MOST_SOURCES = 96  # the model writes an answer to each
 _HELD_OUT_TOKENS = 1024
 
 
 def calibration_batch(
     model: Any, tokenizer: Any, text: str | None, progress: Callable[[int, int], None] | None
 ) -> Tokens:
-    if not model.can_generate():
+    if not _writes_alone(model):
         text = _shipped("calibration.txt") if text is None else text
         return _windows(model, tokenizer, text, _MOST_TOKENS)
     # A short text shows too little, and would make the model worse on other kinds.
@@ -33,6 +34,15 @@ def calibration_batch(
     if count := min(_MOST_TOKENS // length - sum(map(len, rows)), _MOST_OWN_TEXTS):
         rows.append(own_writing(model, tokenizer, (count, length), progress))
     return {"input_ids": torch.cat(rows)}
+
+
+def source_batch(model: Any, tokenizer: Any, text: str | None) -> Tensor:
+    """For the encoder of an encoder-decoder model."""
+    return calibration_batch(model, tokenizer, text, None)["input_ids"][:_MOST_SOURCES]
+
+
+def _writes_alone(model: Any) -> bool:
+    return bool(model.can_generate() and not model.config.is_encoder_decoder)
 
 
 def held_out_batch(model: Any, tokenizer: Any) -> Tokens:
@@ -44,7 +54,7 @@ def _shipped(name: str) -> str:
 
 
 def _window_length(model: Any) -> int:
-    wanted = _DECODER_WINDOW if model.can_generate() else _ENCODER_WINDOW
+    wanted = _DECODER_WINDOW if _writes_alone(model) else _ENCODER_WINDOW
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     return min(wanted, positions - 2) if positions else wanted  # RoBERTa's first two are padding
 

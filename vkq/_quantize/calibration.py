@@ -6,6 +6,7 @@ statistics exist at a time, and a later layer sees the errors of those before it
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -15,7 +16,8 @@ from torch.nn import Linear, Module
 from vkq._quantize.feedback import InputStatistics
 
 # One batch: the model's only argument, a tuple of its arguments, or its keyword arguments.
-Batch: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any]
+# A model with several parts may get a function instead, which runs each of them once.
+Batch: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any] | Callable[[], object]
 Visit: TypeAlias = Callable[[Linear, InputStatistics | None], None]
 
 
@@ -27,7 +29,7 @@ def visit_in_running_order(
     model: Module, batch: Batch, layers: Collection[Linear], visit: Visit
 ) -> None:
     """Visits each layer once. One that is not called, or not with a plain tensor, is left out."""
-    args, kwargs = _arguments(batch)
+    run = batch if callable(batch) else _call_with(model, batch)
     waiting, statistics_of = set(layers), _LatestStatistics()
 
     def before_layer(layer: Linear, given: tuple[Any, ...]) -> None:
@@ -42,14 +44,15 @@ def visit_in_running_order(
             undo.enter_context(layer.register_forward_pre_hook(before_layer))
         for module in model.modules():  # dropout would add noise, and a batch norm would learn
             undo.callback(setattr, module, "training", module.training)
-        model.eval()(*args, **kwargs)
+        model.eval()
+        run()
 
 
-def _arguments(batch: Batch) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+def _call_with(model: Module, batch: Batch) -> Callable[[], object]:
     if isinstance(batch, Mapping):
-        return (), batch
+        return partial(model, **batch)
     if isinstance(batch, Tensor | tuple):
-        return batch if isinstance(batch, tuple) else (batch,), {}
+        return partial(model, *batch) if isinstance(batch, tuple) else partial(model, batch)
     raise TypeError(
         "calibration must be one batch: a tensor, a tuple of arguments or a dict of keyword "
         f"arguments, not a {type(batch).__name__}. calibration_tokens() makes one of text"

@@ -15,6 +15,7 @@ from torch.nn.functional import linear
 from torch.nn.utils.parametrize import cached, register_parametrization
 from torch.overrides import TorchFunctionMode
 
+from vkq._experts import ExpertLinear
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._quantize.fitting import fit
 from vkq._quantize.formats import CodedWeight
@@ -45,6 +46,8 @@ def quantize_input(layer: Module) -> None:
     """Of a linear layer whose weight is quantized."""
     if type(layer).forward is Linear.forward:
         layer.register_forward_pre_hook(_quantize_only_argument, with_kwargs=True)
+    elif isinstance(layer, ExpertLinear):
+        layer.register_forward_pre_hook(_quantize_first_argument)
     else:
         _quantize_inside_forward(layer)
 
@@ -81,6 +84,10 @@ def _quantize_only_argument(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     (x,) = *args, *kwargs.values()
     return (_rounded_to_int8(x),), {}
+
+
+def _quantize_first_argument(_layer: Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return _rounded_to_int8(args[0]), *args[1:]
 
 
 def _quantize_inside_forward(layer: Module) -> None:

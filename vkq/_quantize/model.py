@@ -8,6 +8,7 @@ from typing import TypeAlias
 import torch
 from torch.nn import Embedding, Linear, Module
 
+from vkq._experts import ExpertLinear
 from vkq._quantize.calibration import Batch, visit_in_running_order
 from vkq._quantize.feedback import InputStatistics
 from vkq._quantize.fitting import fit, round_to_nearest
@@ -81,10 +82,17 @@ def quantize_layers(
             progress(total - sum(sizes[each] for each in waiting), total)
 
     if calibration is not None:
-        linears = [layer for layer in waiting if isinstance(layer, Linear)]
+        linears = [
+            layer for layer in waiting if isinstance(layer, Linear) and _has_one_input(layer)
+        ]
         visit_in_running_order(model, calibration, linears, quantize)
     for layer in list(waiting):
         quantize(layer)
+
+
+def _has_one_input(layer: Linear) -> bool:
+    """Each expert has hidden units of its own, and a batch shows it too few to learn from."""
+    return not isinstance(layer, ExpertLinear) or layer.shares_inputs
 
 
 def _tied_layers(layers: Mapping[str, Layer]) -> dict[Layer, list[Layer]]:

@@ -1,0 +1,110 @@
+"""All that a decoder remembers from call to call, as buffers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import Cache, StaticCache, StaticLayer, StaticSlidingWindowLayer
+from transformers.integrations.executorch import get_head_shapes
+
+from vkq._language.kv_cache import CacheLayer, Places, Ring, empty_cache
+
+
+class Caches(torch.nn.Module):
+    def __init__(
+        self,
+        model: Any,
+        context: int,
+        max_tokens: int,
+        kv_cache: str | None,
+        filled_cache: Callable[[], Any],
+    ) -> None:
+        """`filled_cache` runs the model, where its configuration does not give every shape."""
+        super().__init__()
+        self._kinds = layer_kinds(model, context)
+        windows = [each.max_cache_len for each in self._kinds if _slides(each)]
+        window = max(windows, default=context)  # all sliding layers share one mask
+        self.ring = Ring(window, max_tokens, context) if window + max_tokens < context else None
+        self.recurrent: Any = None
+
+        if model.config.is_encoder_decoder:
+            filled = filled_cache().layers
+            self._kinds = [StaticLayer(context) for _ in filled]
+            heads = [_heads_of(layer) for layer in filled]
+        elif any(map(is_recurrent, self._kinds)):
+            from vkq._language.recurrent_state import RecurrentState  # needs a recent transformers
+
+            filled = filled_cache().layers
+            self.recurrent, heads = RecurrentState(filled), [_heads_of(layer) for layer in filled]
+        else:
+            counts, widths = (
+                _for_each(n, self._kinds) for n in get_head_shapes(model.config.get_text_config())
+            )
+            heads = list(zip(counts, widths, strict=False))
+
+        for i, kind in enumerate(self._kinds):
+            if _has_keys(kind):
+                length = self.ring.length if self.ring and _slides(kind) else context
+                for name in (f"keys_{i}", f"values_{i}"):
+                    cache = empty_cache(
+                        (1, heads[i][0], length, heads[i][1]), kv_cache, model.dtype
+                    )
+                    self.register_buffer(name, cache, persistent=False)
+
+    @contextmanager
+    def for_call(self, start: Tensor, token_count: int) -> Iterator[Cache]:
+        in_order = Places(start, start + torch.arange(token_count))
+        in_ring = self.ring(in_order) if self.ring else in_order
+        if self.recurrent:
+            self.recurrent.advance(in_order)
+
+        def layer(i: int, kind: Any) -> Any:
+            attending = None
+            if _has_keys(kind):
+                keys, values = self.get_buffer(f"keys_{i}"), self.get_buffer(f"values_{i}")
+                places = in_ring if _slides(kind) else in_order
+                attending = CacheLayer(keys, values, places, _slides(kind))
+            if is_recurrent(kind):
+                return self.recurrent.layer(i, kind, start, attending)
+            return attending or kind
+
+        layers = [layer(i, kind) for i, kind in enumerate(self._kinds)]
+        yield Cache(layers=layers)
+        if self.recurrent:
+            self.recurrent.keep(layers)
+
+
+def layer_kinds(model: Any, context: int) -> list[Any]:
+    """transformers' own cache says what each layer needs. Empty, it takes no memory."""
+    if model.config.is_encoder_decoder:
+        return []
+    return list(StaticCache(config=model.config.get_text_config(), max_cache_len=context).layers)
+
+
+def is_recurrent(kind: object) -> bool:
+    return hasattr(kind, "recurrent_states")
+
+
+def _slides(kind: object) -> bool:
+    return isinstance(kind, StaticSlidingWindowLayer)
+
+
+def _has_keys(kind: Any) -> bool:
+    """Not if the layer has no attention, or reads another layer's cache."""
+    if isinstance(kind, StaticLayer):
+        return True
+    if kind.supports_early_init:
+        raise ValueError(f"a cache with a {type(kind).__name__} cannot be exported")
+    return False
+
+
+def _heads_of(layer: Any) -> tuple[int, int]:
+    """Their number and their width, if it has keys."""
+    keys = getattr(layer, "keys", None)
+    return (0, 0) if keys is None else (keys.shape[1], keys.shape[3])
+
+
+def _for_each(size: int | list[int], layers: list[Any]) -> list[int]:
+    return [size] * len(layers) if isinstance(size, int) else size

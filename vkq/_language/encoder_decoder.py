@@ -1,0 +1,118 @@
+"""An encoder-decoder model as the two methods of ExecuTorch's speech runner.
+
+`encoder` also projects its result to each cross-attention's keys and values. Those stay in buffers
+that the methods share, so `text_decoder` takes only the length from its `encoder_output`.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
+from transformers.cache_utils import Cache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from vkq._language.decoder import EXAMPLE_TOKENS, Decoder, cache_in, example_tokens, with_cache
+from vkq._language.kv_cache import CacheLayer, Places, as_cached
+from vkq.partitioner.state import NEEDS_SHARING
+
+
+def _cache_after_a_token(model: Any, encoded: Tensor) -> Any:
+    """In an export, only the cross-attentions' projections remain of this call."""
+    first = torch.zeros(1, 1, dtype=torch.int64)
+    outputs = model(
+        encoder_outputs=BaseModelOutput(encoded), decoder_input_ids=first, use_cache=True
+    )
+    return cache_in(outputs)
+
+
+class _CrossCache(torch.nn.Module):
+    def __init__(self, filled_layers: list[Any], length: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._count = len(filled_layers)
+        for i, layer in enumerate(filled_layers):
+            for name in ("keys", "values"):
+                _, heads, _, width = getattr(layer, name).shape
+                empty = torch.zeros(1, heads, length, width, dtype=dtype)
+                self.register_buffer(f"{name}_{i}", empty, persistent=False)
+
+    def write(self, filled_layers: list[Any]) -> None:
+        for i, layer in enumerate(filled_layers):
+            for name in ("keys", "values"):
+                new, held = getattr(layer, name), self.get_buffer(f"{name}_{i}")
+                held.index_copy_(2, torch.arange(new.shape[2]), as_cached(new, held.dtype))
+
+    def read(self, length: int, dtype: torch.dtype) -> Cache:
+        def first_rows(name: str) -> Tensor:
+            return self.get_buffer(name).narrow(2, 0, length).to(dtype)
+
+        # With a position past 0, transformers takes the layers for filled.
+        filled: Any = Places(1, torch.empty(0))  # type: ignore[arg-type]
+        pairs = ((first_rows(f"keys_{i}"), first_rows(f"values_{i}")) for i in range(self._count))
+        return Cache(layers=[CacheLayer(*pair, filled, is_sliding=False) for pair in pairs])
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, model: Any, cross: _CrossCache) -> None:
+        super().__init__()
+        self.model, self.cross = model, cross
+
+    def forward(self, source: Tensor) -> Tensor:
+        encoded: Tensor = self.model.get_encoder()(source).last_hidden_state
+        self.cross.write(_cache_after_a_token(self.model, encoded).cross_attention_cache.layers)
+        return encoded
+
+
+class TextDecoder(Decoder):
+    def __init__(
+        self,
+        model: Any,
+        source: Tensor,
+        max_source: int | None,
+        context: int,
+        max_tokens: int,
+        kv_cache: str | None,
+        logits: str,
+    ) -> None:
+        """`source` is an example. With `max_source`, its length may be anything up to that."""
+        with torch.no_grad():
+            encoded = model.get_encoder()(source).last_hidden_state
+            filled = _cache_after_a_token(model, encoded)
+        self._examples, self._filled = (source, encoded), filled.self_attention_cache
+        super().__init__(model, context, max_tokens, kv_cache, logits)
+        self._keeps_last, self._max_source = logits == "last", max_source
+        # A spare row, or export would treat the source that fills the buffers as a special case.
+        length = encoded.shape[1] if max_source is None else max_source + 1
+        dtype = {None: model.dtype, "fp32": torch.float32}.get(kv_cache, torch.half)
+        self.cross = _CrossCache(filled.cross_attention_cache.layers, length, dtype)
+
+    def _filled_cache(self) -> Cache:
+        return self._filled
+
+    def encoder(self) -> Encoder:
+        return Encoder(self.model, self.cross)
+
+    def forward(  # type: ignore[override]
+        self, input_ids: Tensor, encoder_output: Tensor, cache_position: Tensor
+    ) -> Tensor:
+        cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
+        with self.caches.for_call(cache_position[0], input_ids.shape[1]) as own:
+            logits: Tensor = self.model(
+                encoder_outputs=BaseModelOutput(encoder_output),
+                decoder_input_ids=input_ids,
+                **with_cache(self.model, EncoderDecoderCache(own, cross)),
+            ).logits
+        return logits[:, -1:] if self._keeps_last else logits
+
+    def trace_both(self) -> dict[str, ExportedProgram]:
+        source, encoded = self._examples
+        lengths = None if self._max_source is None else {1: Dim("source", max=self._max_source)}
+        call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)
+        shapes = {1: self._tokens}, lengths, {0: self._tokens}
+        programs = {
+            "encoder": torch.export.export(self.encoder(), (source,), dynamic_shapes=(lengths,)),
+            "text_decoder": torch.export.export(self, call, dynamic_shapes=shapes),
+        }
+        for program in programs.values():
+            program.graph_module.meta[NEEDS_SHARING] = True
+        return programs
