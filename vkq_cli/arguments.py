@@ -78,6 +78,7 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     verify = command("verify", "run the device beside eager, and name the first node that differs")
     _add_source(verify)
     _add_call(verify, "default: the program's example inputs")
+    verify.add_argument("--method", help="of a model that has several; default: each in turn")
     verify.add_argument("--tolerance", type=float, help="per node; default: 1e-4, or 2e-2 in fp16")
 
     # Abbreviations that scripts may use, and that --own-kernels and --token-type-ids share.
@@ -97,7 +98,9 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     tune.add_argument(
         "--cache", type=Path, metavar="FOLDER", help="default: $VKQ_PIPELINE_CACHE, or ~/.cache/vkq"
     )
-    _add_generate(command("generate", "stream a language model's answer, or chat with it"))
+    _add_generate(
+        command("generate", "stream a model's answer, chat with it, or transcribe speech")
+    )
     options, rest = parser.parse_known_args(arguments)
     # argparse gives up on an optional prompt once a flag has come between it and the file.
     if rest and getattr(options, "prompt", "") is None and not rest[0].startswith("-"):
@@ -169,7 +172,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="PATH",
-        help="text files or images, or folders of them; default: a language model's own writing",
+        help="texts, images or sound files, or folders of them; default: a model's own writing",
     )
     calibration.add_argument(
         "--no-calibration", action="store_true", default=None, help="faster, and less accurate"
@@ -189,6 +192,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--max-tokens", type=_positive, help="in one call; default: 128")
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
+    group.add_argument("--max-seconds", type=_positive, help="of sound in one call; default: 10")
     group.add_argument("--context", type=_positive, help="of a language model; default: 2048")
     group.add_argument("--kv-cache", choices=KV_CACHES, help="of a language model; default: fp16")
     group.add_argument("--logits", choices=LOGITS, help="of a call's tokens; default: all")
@@ -213,8 +217,13 @@ def _add_call(parser: argparse.ArgumentParser, default: str) -> None:
 
 def _add_generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", type=Path, metavar="MODEL.pte")
-    parser.add_argument("prompt", nargs="?", help="default: chat, with a message on each line")
+    parser.add_argument(
+        "prompt", nargs="?", help="a text, or a speech model's sound file; default: chat"
+    )
     parser.add_argument("-i", "--interactive", action="store_true", help="chat on after the prompt")
+    parser.add_argument("--i", dest="interactive", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--image", type=Path, help="for a vision-language model to look at")
+    parser.add_argument("--language", help="of the speech, such as en; default: detect it")
     parser.add_argument("--system", metavar="TEXT", help="the system message")
     parser.add_argument(
         "--raw", action="store_true", help="continue the text, with no chat template"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from torch.export import ExportedProgram
@@ -10,13 +11,28 @@ Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Exported:
+class Method:
     program: ExportedProgram
     example: Call | None
     # Gives the example's results from the model itself, called as transformers calls it.
     original_results: Callable[[], Any] | None = None
+    allowance: float = 0.0  # the relative error that the export itself may add to those results
+
+
+@dataclass(frozen=True)
+class Exported:
+    methods: dict[str, Method]
     warnings: list[str] = field(default_factory=list)
     distance: dict[str, Any] | None = None  # from the float model, if there is one
-    allowance: float = 0.0  # the relative error that the export itself may add to those results
     constant_methods: dict[str, Any] | None = None
     tokenizer: Any = None  # to write beside the file
+    # What else prepares a call, such as a feature extractor. It goes into the tokenizer's folder.
+    companions: list[Any] = field(default_factory=list)
+
+    @property
+    def programs(self) -> dict[str, ExportedProgram]:
+        return {name: method.program for name, method in self.methods.items()}
+
+    def write_tokenizer(self, folder: Path) -> None:
+        for each in filter(None, [*self.companions, self.tokenizer]):
+            each.save_pretrained(folder)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +12,18 @@ from vkq_cli.output import CommandError
 def check_readable(path: Path) -> None:
     if not path.is_file():
         raise CommandError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
+
+
+def files_of_kind(paths: Iterable[Path], suffixes: Collection[str], noun: str) -> list[Path]:
+    """A folder stands for its files that have such a suffix, at any depth."""
+    files = []
+    for path in paths:
+        inside = (p for p in path.rglob("*") if p.suffix.lower() in suffixes and p.name[0] != ".")
+        found = [path] if path.is_file() else sorted(inside)
+        if not found:
+            raise CommandError(f"{path}: {f'holds no {noun}' if path.exists() else 'no such file'}")
+        files += found
+    return files
 
 
 def check_writable(paths: Iterable[Path | None], keep: Iterable[Path | None]) -> None:

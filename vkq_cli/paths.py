@@ -13,7 +13,9 @@ _FILE_SUFFIXES = (".pt2", ".pte", ".pt", ".pth", ".gguf", ".safetensors", ".onnx
 def check_paths(options: Namespace) -> None:
     given = vars(options)
     arrays = [Path(each) for each in given.get("input", []) if each.endswith(".npy")]
-    for path in filter(None, [given.get("program"), given.get("data"), *arrays]):
+    for path in filter(
+        None, [given.get("program"), given.get("data"), given.get("image"), *arrays]
+    ):
         check_readable(path)
     for path in filter(None, [*(given.get("calibration") or []), given.get("tokenizer")]):
         if not path.exists():

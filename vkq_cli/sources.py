@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from vkq_cli.arguments import DECODER_FLAGS, QUANTIZING_FLAGS, refuse_flags
-from vkq_cli.exported import Exported
+from vkq_cli.exported import Exported, Method
 from vkq_cli.extras import needs_transformers
 from vkq_cli.output import CommandError, stage
 
@@ -32,6 +32,7 @@ def _load_pt2(path: Path, options: Namespace) -> Exported:
         *QUANTIZING_FLAGS,
         "max_tokens",
         "max_batch",
+        "max_seconds",
         *DECODER_FLAGS,
         "token_type_ids",
     ]
@@ -45,4 +46,4 @@ def _load_pt2(path: Path, options: Namespace) -> Exported:
         except Exception as error:
             cause = str(error).partition("\n")[0]
             raise CommandError(f"{not_a_program} that this PyTorch can read: {cause}") from error
-    return Exported(program, program.example_inputs)
+    return Exported({"forward": Method(program, program.example_inputs)})

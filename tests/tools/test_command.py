@@ -23,7 +23,7 @@ class Model(nn.Module):
     def forward(self, x):
         for layer in self.layers:
             x = layer(x).relu()
-        return x.topk(5).values
+        return torch.pdist(x)
 
 
 @pytest.fixture(scope="module")
@@ -71,22 +71,22 @@ def test_devices_says_how_to_get_a_driver():
 
 
 def test_export_lists_what_stays_on_the_cpu_and_shows_only_progress(folder):
-    (row,) = (line for line in (folder / "export.txt").read_text().splitlines() if "topk" in line)
-    for text in ["aten.topk", "no lowering", "test_command.py:", "return x.topk(5).values"]:
+    (row,) = (line for line in (folder / "export.txt").read_text().splitlines() if "pdist" in line)
+    for text in ["aten._pdist_forward", "no lowering", "test_command.py:", "return torch.pdist(x)"]:
         assert text in row
     stages = (folder / "progress.txt").read_text().splitlines()
     assert [line.split()[0] for line in stages] == ["reading", "lowering,", "writing..."]
 
 
 def test_export_fails_at_an_operator_that_nothing_can_run(command):
-    torch.export.save(export(lambda x: x.sort().values + 1, [torch.zeros(5)]), "sort.pt2")
-    error = command("export sort.pt2", status=2)
-    assert "no CPU kernel for aten::sort.values" in error
+    torch.export.save(export(lambda x: x.igamma(x) + 1, [torch.zeros(5)]), "gamma.pt2")
+    error = command("export gamma.pt2", status=2)
+    assert "no CPU kernel for aten::igamma.out" in error
     assert "--own-kernels" in error
-    assert not Path("sort.pte").exists()
-    found = command("export sort.pt2 --own-kernels --json")
-    assert found["missing_kernels"] == ["aten::sort.values"]
-    assert "aten::sort" in command("bench sort.pte", status=2)
+    assert not Path("gamma.pte").exists()
+    found = command("export gamma.pt2 --own-kernels --json")
+    assert found["missing_kernels"] == ["aten::igamma.out"]
+    assert "aten::igamma" in command("bench gamma.pte", status=2)
 
 
 def test_inspect_needs_no_device(command, monkeypatch):
@@ -94,7 +94,7 @@ def test_inspect_needs_no_device(command, monkeypatch):
     (method,) = command("inspect model.pte --json")["methods"]
     (delegate,) = method["delegates"]
     assert method["inputs"] == ["float32[3, 64]"]
-    assert method["cpu_operators"] == {"aten::topk.values": 1}
+    assert method["cpu_operators"] == {"aten::_pdist_forward.out": 1}
     assert delegate["dispatches"] == 12
     assert delegate["weights_file"] == "model.ptd"
     assert delegate["requires"]["features"] == []

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from executorch.exir import ExecutorchProgramManager
@@ -10,6 +11,7 @@ from executorch.exir import ExecutorchProgramManager
 from vkq import VkqPartitioner
 from vkq._export import lower, serialize
 from vkq._missing_kernels import MissingKernels, missing_kernels, require_kernels
+from vkq.partitioner.state import needs_sharing
 from vkq_cli.files import check_writable, tokenizer_beside, write_folder, write_whole
 from vkq_cli.output import CommandError, Result, size, stage, table
 from vkq_cli.sources import is_saved_program, load_source
@@ -24,11 +26,13 @@ def run(options: Namespace) -> Result:
     checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
     inputs = [source, *checkpoint, *(options.calibration or [])]
     check_writable([output, weights, options.etrecord], keep=inputs)
-    partitioner = VkqPartitioner(
+    new_partitioner = partial(
+        VkqPartitioner,
         external_weights=weights.name if weights else None,
         precision=options.precision,
         gpus=options.gpus,
     )
+    new_partitioner()  # refuses bad flags before the slow work
     tokenizer = tokenizer_beside(output)
     if tokenizer.exists() and not (tokenizer / "tokenizer_config.json").exists():
         raise CommandError(f"{tokenizer}: is in the way of the tokenizer's folder")
@@ -38,9 +42,9 @@ def run(options: Namespace) -> Result:
             f"{tokenizer} is from an earlier export, and may not suit this one"
         )
     with stage("lowering, and compiling for Vulkan"):
-        edge = lower(
-            exported.program, partitioner, bool(options.etrecord), exported.constant_methods
-        )
+        programs, has_record = exported.programs, bool(options.etrecord)
+        partitioner = new_partitioner(share_buffers=any(map(needs_sharing, programs.values())))
+        edge = lower(programs, partitioner, has_record, exported.constant_methods)
     with stage("writing"):
         pte = serialize(edge, partitioner)
         if not options.own_kernels:
@@ -51,7 +55,7 @@ def run(options: Namespace) -> Result:
             written.append(output.with_suffix(".ptd"))
         write_whole(output, pte.write_to_file)
         if exported.tokenizer is not None:
-            write_folder(tokenizer, exported.tokenizer.save_pretrained)
+            write_folder(tokenizer, exported.write_tokenizer)
         if options.etrecord:
             write_whole(options.etrecord, pte.get_etrecord().save)
             written.append(options.etrecord)
@@ -60,6 +64,7 @@ def run(options: Namespace) -> Result:
         "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
         "tokenizer": None if exported.tokenizer is None else str(tokenizer),
         "distance": exported.distance,
+        "methods": list(exported.methods),
         "delegates": sum(len(plan.delegates) for plan in plans),
         "on_cpu": [asdict(refusal) for refusal in partitioner.refusals],
         "missing_kernels": missing_kernels(pte),
@@ -80,6 +85,8 @@ def show(result: Result, options: Namespace) -> None:
         print(f"wrote {file['path']} ({size(file['bytes'])})")
     if result["tokenizer"]:
         print(f"wrote the tokenizer to {result['tokenizer']}")
+    if result["methods"] != ["forward"]:
+        print(f"methods: {', '.join(result['methods'])}")
     print(f"delegates: {result['delegates']}, nodes on the CPU: {len(result['on_cpu'])}")
     # A model's layers repeat, and so do their refusals.
     groups = Counter(
@@ -105,4 +112,6 @@ def _describe(distance: Result) -> str:
         found = f"cosine {distance['cosine']:.4f}"
     else:
         found = f"KL {distance['kl']:.3f}, top-1 agreement {distance['top1_agreement']:.1%}"
+    if "image_cosine" in distance:
+        found += f"; on synthetic images: cosine {distance['image_cosine']:.4f}"
     return f"distance from the float model, on {distance['inputs']}: {found}"

@@ -15,7 +15,7 @@ import vkq
 from vkq._verify import TOLERANCES
 from vkq._verify.original import compare_with_original
 from vkq.backend.target.settings import Precision
-from vkq_cli.exported import Call, Exported
+from vkq_cli.exported import Call, Exported, Method
 from vkq_cli.output import CommandError, Result, stage
 from vkq_cli.sources import load_source
 
@@ -27,16 +27,14 @@ def run(options: Namespace) -> Result:
         raise CommandError(str(error)) from error
     given = [_read_input(each) for each in options.input]
     exported = load_source(options)
-    program, example = exported.program, exported.example
-    args, kwargs = _call_with(program, given) if given or not example else example
-    with stage("lowering, and running beside eager"):
-        found = vkq.verify(
-            program, args, kwargs, tolerance=options.tolerance, precision=options.precision
+    found = vkq.Verification(None, 0, ())
+    for name in _methods_to_verify(exported, options):
+        own = _verify(name, exported.methods[name], given, options)
+        found = vkq.Verification(
+            own.mismatch, found.compared + own.compared, found.refusals + own.refusals
         )
-    if found.ok:
-        # This compares eager with eager, whatever the device's precision.
-        tolerance = TOLERANCES[Precision.FP32] if options.tolerance is None else options.tolerance
-        found = replace(found, mismatch=_mismatch_with_transformers(exported, tolerance))
+        if not found.ok:
+            break
     mismatch = asdict(found.mismatch) if found.mismatch else None
     if mismatch and not math.isfinite(mismatch["error"]):
         mismatch["error"] = None  # JSON has no infinity
@@ -51,14 +49,39 @@ def run(options: Namespace) -> Result:
     }
 
 
-def _mismatch_with_transformers(exported: Exported, tolerance: float) -> vkq.Mismatch | None:
+def _methods_to_verify(exported: Exported, options: Namespace) -> list[str]:
+    names = list(exported.methods)
+    if options.method in names:
+        return [options.method]
+    if options.method is None and options.input and "forward" in names:
+        return ["forward"]
+    if options.method or options.input:
+        raise CommandError(f"--method must name one of {', '.join(names)}")
+    return names
+
+
+def _verify(name: str, method: Method, given: list[Any], options: Namespace) -> vkq.Verification:
+    program, example = method.program, method.example
+    args, kwargs = _call_with(program, given) if given or not example else example
+    with stage(f"lowering {name}, and running beside eager"):
+        found = vkq.verify(
+            program, args, kwargs, tolerance=options.tolerance, precision=options.precision
+        )
+    if not found.ok:
+        return found
+    # This compares eager with eager, whatever the device's precision.
+    tolerance = TOLERANCES[Precision.FP32] if options.tolerance is None else options.tolerance
+    return replace(found, mismatch=_mismatch_with_transformers(method, tolerance))
+
+
+def _mismatch_with_transformers(method: Method, tolerance: float) -> vkq.Mismatch | None:
     """The device may give the exported program's answer, and that still not be the model's."""
-    if exported.original_results is None or exported.example is None:
+    if method.original_results is None or method.example is None:
         return None
     with stage("comparing with transformers' own call"), torch.no_grad():
-        expected = exported.original_results()
-        limit = 10 * tolerance + exported.allowance
-        return compare_with_original(exported.program, exported.example, expected, limit)
+        expected = method.original_results()
+        limit = 10 * tolerance + method.allowance
+        return compare_with_original(method.program, method.example, expected, limit)
 
 
 def _read_input(text: str) -> Any:

@@ -1,7 +1,7 @@
 """Exports a language model, as (tokens, positions) to logits."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from vkq import recipes
 from vkq._language.decoder import Decoder
 from vkq._language.texts import held_out_batch
-from vkq_cli.exported import Exported
+from vkq_cli.exported import Exported, Method
 from vkq_cli.hugging_face.checkpoint import OTHERWISE, is_quantized
 from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
 from vkq_cli.hugging_face.quantizing import quantize
@@ -18,22 +18,33 @@ from vkq_cli.hugging_face.sizes import length_bound, random_tokens
 from vkq_cli.hugging_face.tokenizer import load_tokenizer
 from vkq_cli.output import CommandError, progress_bar, stage
 
-_NO_TOKENIZER = (
+NO_TOKENIZER = (
     "the model has no tokenizer beside it, so none was written. "
     "`vkq generate` and ExecuTorch's runner need one"
 )
 # How far a cache's rounding may move the logits from those of transformers' own call.
-_CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
+CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
 # Above what a quantized checkpoint's flipped activation codes can cause.
-_WRONG_CACHE_ERROR = 0.1
+WRONG_CACHE_ERROR = 0.1
 
 
-def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported:
+def decoder_settings(model: Any, options: Namespace) -> tuple[int, int, str, str]:
+    """The context, the most tokens in a call, the kind of KV cache, and which logits."""
     context = length_bound(model, options.context, 2048, "--context")
     max_tokens = options.max_tokens or min(128, context - 1)
     if not 3 <= max_tokens < context:
         raise CommandError(f"--max-tokens must be at least 3 and below the context of {context}")
-    kv_cache, logits = options.kv_cache or "fp16", options.logits or "all"
+    return context, max_tokens, options.kv_cache or "fp16", options.logits or "all"
+
+
+def export_decoder(
+    model: Any,
+    options: Namespace,
+    text: str | None,
+    run_other_parts: Callable[[], object] | None = None,
+) -> Exported:
+    """`run_other_parts` calibrates what text does not reach, such as a vision tower."""
+    context, max_tokens, kv_cache, logits = decoder_settings(model, options)
     tokenizer = load_tokenizer(options.model)
     held_out, inputs = _held_out_tokens(model, tokenizer, context)
     _check_cache(model, context, max_tokens)
@@ -47,11 +58,12 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
 
     def calibration() -> Any:
         with progress_bar("having the model write text to calibrate on") as progress:
-            return recipes.calibration_tokens(model, tokenizer, text, progress=progress)
+            batch = recipes.calibration_tokens(model, tokenizer, text, progress=progress)
+        return (lambda: (run_other_parts(), model(**batch))) if run_other_parts else batch
 
     warnings = quantize(model, options, calibration)
     if tokenizer is None:
-        warnings.append(_NO_TOKENIZER)
+        warnings.append(NO_TOKENIZER)
     distance = None
     if expected is not None:
         with stage("measuring the distance from the float model"):
@@ -69,13 +81,16 @@ def export_decoder(model: Any, options: Namespace, text: str | None) -> Exported
     tokens = random_tokens(model, 1, min(max_tokens, 16))
     example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
     first_kept = -1 if logits == "last" else 0
-    return Exported(
+    forward = Method(
         program,
         ((), example),
         lambda: model(tokens, use_cache=False).logits[:, first_kept:],
+        CACHE_ERRORS[kv_cache],
+    )
+    return Exported(
+        {"forward": forward},
         warnings,
-        distance=distance,
-        allowance=_CACHE_ERRORS[kv_cache],
+        distance,
         constant_methods=recipes.decoder_metadata(model, tokenizer, context, max_tokens),
         tokenizer=tokenizer,
     )
@@ -90,7 +105,7 @@ def _check_cache(model: Any, context: int, max_tokens: int) -> None:
     except (AttributeError, IndexError, RuntimeError, TypeError) as error:
         raise _unsuited(model, error) from error
     expected = model(tokens, use_cache=False).logits
-    if (torch.cat(pieces, 1) - expected).norm() > _WRONG_CACHE_ERROR * expected.norm():
+    if (torch.cat(pieces, 1) - expected).norm() > WRONG_CACHE_ERROR * expected.norm():
         raise _unsuited(model, "its logits then differ from its own")
 
 

@@ -38,7 +38,8 @@ def cosine_distance(expected: Tensor, actual: Tensor) -> Result:
 
 
 def warnings_about(distance: Result, options: Namespace) -> list[str]:
-    if distance.get("kl", 0) <= _LARGE_KL and distance.get("cosine", 1) >= _SMALL_COSINE:
+    least_cosine = min(distance.get("cosine", 1), distance.get("image_cosine", 1))
+    if distance.get("kl", 0) <= _LARGE_KL and least_cosine >= _SMALL_COSINE:
         return []
     return [f"the loss from quantization is large. Try {', or '.join(_remedies(options))}"]
 

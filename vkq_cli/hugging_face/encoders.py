@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 
 from vkq import recipes
 from vkq._language.texts import held_out_batch
-from vkq_cli.exported import Exported
+from vkq_cli.exported import Exported, Method
 from vkq_cli.hugging_face.checkpoint import is_quantized
 from vkq_cli.hugging_face.distance import cosine_distance, warnings_about
 from vkq_cli.hugging_face.quantizing import quantize
@@ -68,9 +68,8 @@ def export_encoder(model: Any, options: Namespace, text: str | None) -> Exported
     with stage(f"exporting, for up to {max_tokens} tokens"):
         shapes = dict.fromkeys(inputs, sizes)
         program = torch.export.export(_Encoder(model, separator), (), inputs, dynamic_shapes=shapes)
-    return Exported(
-        program, ((), inputs), lambda: model(**encoded), warnings + more_warnings, distance
-    )
+    forward = Method(program, ((), inputs), lambda: model(**encoded))
+    return Exported({"forward": forward}, warnings + more_warnings, distance)
 
 
 def _quantize(

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from vkq import recipes
-from vkq_cli.exported import Exported
+from vkq_cli.exported import Exported, Method
 from vkq_cli.hugging_face.checkpoint import is_quantized
 from vkq_cli.hugging_face.distance import cosine_distance, warnings_about
 from vkq_cli.hugging_face.images import calibration_batches, preprocessor, synthetic_images
@@ -30,7 +30,14 @@ class _ImageModel(torch.nn.Module):
         self.model = model
 
     def forward(self, pixel_values: Tensor) -> list[Tensor]:
-        return tree_leaves(self.model(pixel_values))
+        return _results_in(self.model(pixel_values))
+
+
+def _results_in(outputs: Any) -> list[Tensor]:
+    """A detector with a decoder also returns much that only training needs."""
+    if "encoder_last_hidden_state" in outputs and "pred_boxes" in outputs:
+        return [outputs[name] for name in ("logits", "pred_boxes", "pred_masks") if name in outputs]
+    return tree_leaves(outputs)
 
 
 def export_image_model(model: Any, options: Namespace, files: list[Path]) -> Exported:
@@ -64,5 +71,6 @@ def export_image_model(model: Any, options: Namespace, files: list[Path]) -> Exp
     with stage(f"exporting, for images of {list(example.shape[1:])}"):
         program = torch.export.export(wrapped, (example,), dynamic_shapes=shapes)
     # Static int8 exists only as a graph, which transformers cannot call.
-    original_results = None if is_static else lambda: model(pixel_values=example)
-    return Exported(program, ((example,), {}), original_results, warnings, distance=distance)
+    original_results = None if is_static else lambda: _results_in(model(pixel_values=example))
+    forward = Method(program, ((example,), {}), original_results)
+    return Exported({"forward": forward}, warnings, distance)

@@ -13,21 +13,27 @@ from PIL import Image, ImageDraw, ImageOps
 # The name that transformers exports demands torchvision, which this class can do without.
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
+from vkq_cli.files import files_of_kind
+from vkq_cli.hugging_face.texts import read_texts
 from vkq_cli.output import CommandError
 
 Prepare: TypeAlias = Callable[[Image.Image], torch.Tensor]
 
 
 def image_files(paths: list[Path]) -> list[Path]:
-    files = []
-    suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    for path in paths:
-        inside = (p for p in path.rglob("*") if p.suffix.lower() in suffixes and p.name[0] != ".")
-        found = [path] if path.is_file() else sorted(inside)
-        if not found:
-            raise CommandError(f"{path}: {'holds no images' if path.exists() else 'no such file'}")
-        files += found
-    return files
+    return files_of_kind(paths, _suffixes(), "images")
+
+
+def _suffixes() -> set[str]:
+    return {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+
+
+def images_and_text(paths: list[Path]) -> tuple[list[Path], str | None]:
+    """For a model that takes both. A folder with an image in it counts as images."""
+    suffixes = _suffixes()
+    images = [p for p in paths if any(f.suffix.lower() in suffixes for f in [p, *p.rglob("*")])]
+    texts = [path for path in paths if path not in images]
+    return image_files(images), read_texts(texts) if texts else None
 
 
 def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch.Tensor]:
@@ -35,7 +41,8 @@ def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch
 
     def prepare(image: Image.Image) -> torch.Tensor:
         pixels: torch.Tensor = processor(image, return_tensors="pt")["pixel_values"]
-        return pixels.float().contiguous()
+        # A processor that cuts an image into tiles gives them a dimension, and is asked for one.
+        return (pixels[0] if pixels.dim() == 5 else pixels).float().contiguous()
 
     try:
         processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -46,6 +53,8 @@ def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch
         sides = [side, side] if isinstance(side, int) else side
         shape = 1, getattr(config, "num_channels", 3), *sides
         return partial(_without_a_processor, shape), torch.randn(shape)
+    if hasattr(processor, "do_image_splitting"):
+        processor.do_image_splitting = False
     return prepare, prepare(Image.effect_noise((256, 256), 64).convert("RGB"))
 
 
@@ -67,12 +76,15 @@ def synthetic_images(count: int) -> Iterator[Image.Image]:
         yield image
 
 
+def read_image(path: Path) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            return ImageOps.exif_transpose(image).convert("RGB")
+    except (OSError, Image.DecompressionBombError) as error:
+        raise CommandError(f"{path}: cannot be read as an image: {error}") from error
+
+
 def calibration_batches(files: list[Path], prepare: Prepare) -> Iterator[torch.Tensor]:
-    for path in files:
-        try:
-            with Image.open(path) as image:
-                upright = ImageOps.exif_transpose(image).convert("RGB")
-        except (OSError, Image.DecompressionBombError) as error:
-            raise CommandError(f"{path}: cannot be read as an image: {error}") from error
+    for image in map(read_image, files):
         # Some processors keep the aspect ratio, and the program takes one shape.
-        yield prepare(ImageOps.fit(upright, (min(upright.size),) * 2))
+        yield prepare(ImageOps.fit(image, (min(image.size),) * 2))

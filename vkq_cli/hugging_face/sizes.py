@@ -10,7 +10,11 @@ from vkq_cli.output import CommandError
 
 
 def length_bound(model: Any, given: int | None, default: int, flag: str) -> int:
-    limit: int = getattr(model.config, "max_position_embeddings", None) or given or default
+    config = model.config.get_text_config(decoder=True) if model.can_generate() else model.config
+    names = "max_position_embeddings", "max_target_positions"
+    limit: int = next(
+        filter(None, (getattr(config, each, None) for each in names)), given or default
+    )
     for name, layer in model.named_modules():
         if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
             limit -= layer.padding_idx + 1  # RoBERTa counts its positions from there

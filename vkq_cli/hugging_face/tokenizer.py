@@ -14,7 +14,7 @@ def load_tokenizer(name: str) -> Any | None:
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             place, trust_remote_code=False, **inside
         )
-    except (OSError, ValueError, KeyError):
+    except (OSError, ValueError, KeyError, TypeError):  # as tokenizers differ, on a missing file
         return None
     # With no files to read, transformers makes up one that has only its special tokens.
     return tokenizer if len(tokenizer) > len(tokenizer.all_special_ids) else None

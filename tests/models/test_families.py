@@ -1,0 +1,43 @@
+"""Each family, from a folder through `vkq export`'s quantizing and tracing, to the device."""
+
+import pytest
+import torch
+from executorch.runtime import Runtime
+from torch.utils._pytree import tree_leaves
+
+import vkq
+from devtools.families import FAMILIES, PAGE, family_table
+from support.reference import relative_error
+from support.transformers import in_pieces
+from vkq_cli.arguments import parse_arguments
+from vkq_cli.sources import load_source
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@torch.no_grad()
+def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_path):
+    model = FAMILIES[name].tiny()
+    model.save_pretrained(tmp_path)
+    flags = "--kv-cache fp32 --context 32" if model.can_generate() else ""
+    options = parse_arguments(f"export {tmp_path} --scheme 4w --no-calibration {flags}".split())
+    exported = load_source(options)
+    left_out = [warning for warning in exported.warnings if "leaves out" in warning]
+    assert all("denoising" in each for each in left_out)  # which only RT-DETR's training uses
+    pte = vkq.export(exported.programs, gpus=["software"])
+    for plan in pte.executorch_program.execution_plan:
+        assert (len(plan.delegates), plan.operators) == (1, [])
+
+    program = Runtime.get().load_program(pte.buffer)
+    for method_name, method in exported.methods.items():
+        run, (args, kwargs) = program.load_method(method_name).execute, method.example
+        own = method.original_results or (lambda m=method, a=args: m.program.module()(*a))
+        expected = tree_leaves(own())
+        for actual, wanted in zip(run([*args, *kwargs.values()]), expected, strict=True):
+            assert relative_error(actual, wanted) < 1e-4, method_name
+        if "cache_position" in kwargs:  # again from position 0, in pieces and by single tokens
+            pieces = in_pieces(lambda *call, run=run: run(call), kwargs["input_ids"], [5, 1, 9, 1])
+            assert relative_error(pieces, expected[0]) < 1e-4
+
+
+def test_the_manual_lists_them():
+    assert family_table() in PAGE.read_text(), "run python -m devtools.families"
