@@ -15,11 +15,14 @@ from benchmarks import (
     conversions,
     embeddings,
     export_time,
+    families,
     formats,
     half_precision,
     linear,
     memory,
     networks,
+    selection,
+    speech,
     transformers,
     tuner,
 )
@@ -44,6 +47,11 @@ SUITES = {
     "tuner": tuner.from_the_mobile_tuning,
     "convolutions": networks.convolutions,
     "networks": networks.whole,
+    "whisper": speech.whisper,
+    "transcripts": speech.transcripts,
+    "families": families.answers,
+    "experts": selection.experts,
+    "topk": selection.topk,
     "export": export_time.exports,
 }
 

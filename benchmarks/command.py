@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,3 +41,14 @@ def exported(run: Run, name: str, model: str, *flags: str | Path) -> bytes:
             return Path(folder, "model.pte").read_bytes()
 
     return run.program(name, build)
+
+
+@contextmanager
+def default_export(run: Run, model: str) -> Iterator[Path]:
+    """The .pte that `vkq export` writes with no flag, with its tokenizer's folder beside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(run.reuse or folder, f"{Path(model).name}.pte")
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            vkq_command("export", model, "-o", path)
+        yield path

@@ -51,12 +51,22 @@ def lower(
     return bytes(edge.to_executorch().buffer)
 
 
-def load(pte: bytes, backend: str = "vkq", **variables: str) -> Callable[..., list[Any]]:
+def load_methods(
+    pte: bytes, backend: str = "vkq", **variables: str
+) -> dict[str, Callable[..., list[Any]]]:
     program = Runtime.get().load_program(pte)
     variables |= {"VKQ_TUNING": "mobile"} if "mobile" in backend else {}
+
+    def loaded(name: str) -> Callable[..., list[Any]]:
+        method = program.load_method(name)
+        return lambda *args, _alive=program: method.execute(list(args))
+
     with patch.dict(os.environ, variables):
-        method = program.load_method("forward")
-    return lambda *args, _alive=program: method.execute(list(args))
+        return {name: loaded(name) for name in program.method_names}
+
+
+def load(pte: bytes, backend: str = "vkq", **variables: str) -> Callable[..., list[Any]]:
+    return load_methods(pte, backend, **variables)["forward"]
 
 
 def execute_timer(pte: bytes, args: Sequence[Any], backend: str = "vkq") -> Timer:
