@@ -7,6 +7,7 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq.partitioner.cpu_kernels import nonzero_in_one_column
 from vkq.partitioner.stand_ins import admit_past_the_verifier
 from vkq.partitioner.strided_views import flatten_strided_operands
 
@@ -16,6 +17,7 @@ NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     table = _default_decomposition_table()
+    table[torch.ops.aten.nonzero.default] = nonzero_in_one_column
     result: ExportedProgram = ExportedProgram.run_decompositions(program, table)
     flatten_strided_operands(result)
     return result

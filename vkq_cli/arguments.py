@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from vkq_cli.output import CommandError
-from vkq_schemes import DEFAULT_SCHEME, KV_CACHES, LOGITS, SCHEMES, WEIGHT_BITS, check_sizes
+from vkq_schemes import (
+    DEFAULT_SCHEME,
+    KV_CACHES,
+    LOGITS,
+    SCHEMES,
+    SPEECH_SCHEME,
+    WEIGHT_BITS,
+    check_sizes,
+)
 
 # Flags that only some models take.
 QUANTIZING_FLAGS = ["calibration", "no_calibration", "embedding_bits", "group_size", "skip"]
@@ -163,7 +171,8 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         "--scheme",
         type=_scheme,
         choices=schemes,
-        help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}",
+        help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}, "
+        f"or {SPEECH_SCHEME} for an encoder-decoder of speech",
     )
     group.add_argument("--s", dest="scheme", type=_scheme, choices=schemes, help=argparse.SUPPRESS)
     calibration = group.add_mutually_exclusive_group()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 WEIGHT_BITS = (3, 4, 5, 6, 8)
 DEFAULT_SCHEME = "8da4w"
+SPEECH_SCHEME = "8da8w"  # with no sound to calibrate on, 4 bits change Whisper's words
 DEFAULT_GROUP_SIZE = 32
 KV_CACHES = ("fp32", "fp16", "int8")
 LOGITS = ("all", "last")

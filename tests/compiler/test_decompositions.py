@@ -179,6 +179,12 @@ def test_a_size_that_depends_on_the_data_stays_on_the_cpu():
     assert torch.equal(load(pte.buffer)(x)[0], x[x > 0] * 2)
 
 
+def test_nonzero_on_the_cpu_gives_a_row_for_each_place():
+    x = randn(3, 4, 5).relu()
+    pte = vkq.export(export(lambda x: (x * 2).nonzero(), [x]))
+    assert torch.equal(load(pte.buffer)(x)[0], x.nonzero())
+
+
 def test_remainders_shifts_and_bits():
     def model(x, y, whole):
         shifts = whole.abs() % 8

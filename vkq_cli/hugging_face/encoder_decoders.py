@@ -20,7 +20,7 @@ from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
 from vkq_cli.hugging_face.images import calibration_batches, image_files, preprocessor
 from vkq_cli.hugging_face.quantizing import quantize
 from vkq_cli.hugging_face.sizes import length_bound, random_tokens
-from vkq_cli.hugging_face.sound_models import SoundSource
+from vkq_cli.hugging_face.sound_models import SOUND_INPUTS, SoundSource
 from vkq_cli.hugging_face.texts import read_texts
 from vkq_cli.hugging_face.tokenizer import load_tokenizer
 from vkq_cli.output import CommandError, stage
@@ -94,7 +94,7 @@ def export_encoder_decoder(model: Any, options: Namespace) -> Exported:
 
 
 def _source_of(model: Any, tokenizer: Any, options: Namespace) -> _Source:
-    if model.main_input_name in ("input_features", "input_values"):
+    if model.main_input_name in SOUND_INPUTS:
         refuse_flags(options, ["max_tokens"], "a speech model")
         sound = SoundSource(model, options)
         example, longest = sound.example(sound.longest), sound.longest

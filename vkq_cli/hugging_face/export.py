@@ -12,11 +12,12 @@ from vkq_cli.hugging_face.encoders import export_encoder
 from vkq_cli.hugging_face.image_models import export_image_model
 from vkq_cli.hugging_face.images import image_files
 from vkq_cli.hugging_face.left_out import warnings_about_unexported
-from vkq_cli.hugging_face.sound_models import export_sound_model
+from vkq_cli.hugging_face.sound_models import SOUND_INPUTS, export_sound_model
 from vkq_cli.hugging_face.texts import read_texts
 from vkq_cli.hugging_face.towers import export_towers
 from vkq_cli.hugging_face.vision_language import export_vision_language
 from vkq_cli.output import CommandError
+from vkq_schemes import SPEECH_SCHEME
 
 
 def export_pretrained(options: Namespace) -> Exported:
@@ -36,8 +37,10 @@ def _export(model: Any, options: Namespace) -> Exported:
     source, generates = model.main_input_name, model.can_generate()
     if generates and model.config.is_encoder_decoder:
         _refuse(options, ["max_batch", "token_type_ids"], "an encoder-decoder model")
+        if source in SOUND_INPUTS:
+            options = Namespace(**vars(options) | {"scheme": options.scheme or SPEECH_SCHEME})
         return export_encoder_decoder(model, options)
-    if source in ("input_values", "input_features"):
+    if source in SOUND_INPUTS:
         _refuse(
             options, ["max_tokens", "max_batch", "token_type_ids", *DECODER_FLAGS], "a sound model"
         )

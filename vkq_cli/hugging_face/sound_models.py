@@ -25,6 +25,7 @@ from vkq_cli.hugging_face.sound import (
 from vkq_cli.hugging_face.tokenizer import load_tokenizer
 from vkq_cli.output import CommandError, stage
 
+SOUND_INPUTS = ("input_values", "input_features")  # transformers' names
 SHORTEST_SECONDS = 0.25  # a shorter sound does not fill the convolutions' windows
 _DEFAULT_SECONDS = 10
 _MOST_CLIPS = 16
