@@ -17,6 +17,7 @@ from devtools.families import FAMILIES
 from vkq import recipes
 from vkq_cli.hugging_face.processors import load_feature_extractor
 from vkq_cli.hugging_face.sound import features_of, read_sound
+from vkq_schemes import SPEECH_SCHEME
 
 WHISPER, WAV2VEC2 = FAMILIES["Whisper"].checkpoint, FAMILIES["wav2vec2"].checkpoint
 # LibriVox's readings of Sense and Sensibility, which are in the public domain.
@@ -49,7 +50,7 @@ def _words(text: str) -> list[str]:
 def whisper(run: Run) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER).eval()
     features = features_of(load_feature_extractor(WHISPER), read_sound(_recordings()[0], _RATE))
-    programs = recipes.export_encoder_decoder(recipes.quantize(model, "8da4w"), features)
+    programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
     encoded = model.get_encoder()(features).last_hidden_state
     calls: dict[str, list[Tensor]] = {
         "encoder": [features],
@@ -57,7 +58,7 @@ def whisper(run: Run) -> None:
     }
     pte = run.program("whisper vkq", lambda: bytes(vkq.export(programs).buffer))
     ours = {name: load_methods(pte, name) for name in ("vkq", "vkq, mobile tuning")}
-    run.table("Whisper-tiny in 8da4w, ms", "Work", *ours, "XNNPACK")
+    run.table(f"Whisper-tiny in {SPEECH_SCHEME}, ms", "Work", *ours, "XNNPACK")
     for method, work in [("encoder", "30 seconds, encoded"), ("text_decoder", "Token 21")]:
         # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long.
         peer = run.program(f"whisper {method} XNNPACK", partial(lower, "XNNPACK", programs[method]))

@@ -3,6 +3,7 @@
 python -m devtools.families rewrites the manual's table of them.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,7 @@ class Family:
     def tiny(self, **changes: Any) -> Any:
         kind = getattr(transformers, self.architecture)
         torch.manual_seed(0)
-        return kind(kind.config_class(**self.settings | changes)).eval()
+        return kind(kind.config_class(**deepcopy(self.settings) | changes)).eval()
 
 
 _LAYERS = {
@@ -76,6 +77,15 @@ KINDS = {
             "Qwen3-MoE",
             "Qwen3MoeForCausalLM",
             _DECODER | {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+        ),
+        Family(
+            "DeepSeek-V3",
+            "DeepseekV3ForCausalLM",
+            _DECODER
+            | {"num_key_value_heads": 4, "kv_lora_rank": 32, "q_lora_rank": 32}
+            | {"qk_rope_head_dim": 8, "qk_nope_head_dim": 16, "v_head_dim": 16}
+            | {"n_routed_experts": 8, "n_group": 2, "topk_group": 1, "num_experts_per_tok": 2}
+            | {"first_k_dense_replace": 0, "moe_intermediate_size": 32},
         ),
         Family(
             "GPT-OSS",
@@ -139,6 +149,13 @@ KINDS = {
             "BART",
             "BartForConditionalGeneration",
             _TWO_STACKS | _SEQ2SEQ | {"max_position_embeddings": 32, "init_std": 0.1},
+        ),
+        Family(
+            "TrOCR",
+            "VisionEncoderDecoderModel",
+            _SEQ2SEQ
+            | {"encoder": _VISION | {"model_type": "vit"}}
+            | {"decoder": _TWO_STACKS | _SEQ2SEQ | {"model_type": "trocr", "init_std": 0.1}},
         ),
     ],
     "Vision-language": [

@@ -19,7 +19,7 @@ from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 from vkq.partitioner.affine_shapes import remember_affine_shapes
 from vkq.partitioner.buffer_copies import read_overwritten_buffers
-from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
+from vkq.partitioner.cpu_kernels import fails_on_cpu, widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
@@ -41,6 +41,7 @@ class Refusal:
     operator: str
     reason: str
     source: str = field(default="", compare=False)  # the line of the model that it comes from
+    fails_on_cpu: bool = False  # whether ExecuTorch's kernel is known to reject this call
 
     def __str__(self) -> str:
         return f"{self.node} ({self.operator}) stays on the CPU: {self.reason}"
@@ -128,7 +129,9 @@ class VkqPartitioner(Partitioner):
         for node, reason in refused.items():
             name = name_of(node)
             if name != "executorch_call_delegate" and not is_assertion(node):
-                self.refusals.append(Refusal(node.name, name, str(reason), source_line(node)))
+                self.refusals.append(
+                    Refusal(node.name, name, str(reason), source_line(node), fails_on_cpu(node))
+                )
                 # A known operator that is refused is a surprise, and may have no CPU kernel.
                 _log.log(logging.WARNING if is_known(name) else logging.INFO, self.refusals[-1])
         accepted: set[Node] = set()

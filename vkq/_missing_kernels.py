@@ -31,6 +31,9 @@ def missing_kernels(pte: ExecutorchProgramManager) -> list[str]:
 def require_kernels(pte: ExecutorchProgramManager, refusals: Collection[Refusal]) -> None:
     """Fails for an operator of PyTorch's, and warns of a custom one."""
     missing = missing_kernels(pte)
+    missing += sorted(
+        {each.operator.replace(".", "::", 1) for each in refusals if each.fails_on_cpu}
+    )
     if ours := [name for name in missing if name.partition("::")[0] in _PYTORCH_NAMESPACES]:
         advice = "If your application registers its own, pass own_kernels=True"
         raise MissingKernels(ours, refusals, advice)

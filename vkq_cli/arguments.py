@@ -199,10 +199,14 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="keep these layers in float, such as lm_head, layers.0 or 'mlp.down*'; repeatable",
     )
-    group.add_argument("--max-tokens", type=_positive, help="in one call; default: 128")
+    group.add_argument(
+        "--max-tokens", type=_positive, help="in one call; default: 128, or 512 for T5's kind"
+    )
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
     group.add_argument("--max-seconds", type=_positive, help="of sound in one call; default: 10")
-    group.add_argument("--context", type=_positive, help="of a language model; default: 2048")
+    group.add_argument(
+        "--context", type=_positive, help="of a decoder; default: 2048, or 448 after an encoder"
+    )
     group.add_argument("--kv-cache", choices=KV_CACHES, help="of a language model; default: fp16")
     group.add_argument("--logits", choices=LOGITS, help="of a call's tokens; default: all")
     group.add_argument(

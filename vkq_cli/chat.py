@@ -109,4 +109,7 @@ class ImageChat(Chat):
                 first = next(each for each in turns if each["role"] == "user")
                 first["content"].insert(0, {"type": "image"})
             text = self._processor.apply_chat_template(turns, add_generation_prompt=True)
-        return list(map(int, self._processor(text=text, images=self._images)["input_ids"][0]))
+        first_token = self._processor.tokenizer.bos_token
+        has_first = bool(first_token) and text.startswith(first_token)  # from the template
+        encoded = self._processor(text=text, images=self._images, add_special_tokens=not has_first)
+        return list(map(int, encoded["input_ids"][0]))

@@ -18,7 +18,7 @@ class LanguageModel:
         if not program.numbers("get_max_seq_len") or self._DECODER not in program.methods:
             raise CommandError(
                 f"{program.path}: is no language model, or lacks the metadata "
-                "that `vkq export` now writes"
+                "that `vkq export` writes for one"
             )
         self._max_tokens = program.numbers("get_max_seq_len")[0]
         self.context = [*program.numbers("get_max_context_len"), self._max_tokens][0]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from vkq_cli.arguments import refuse_flags
 from vkq_cli.hugging_face.sound import Samples, clips_of, features_of, read_sound
 from vkq_cli.hugging_face.sound_models import SHORTEST_SECONDS
 from vkq_cli.language_models import EncoderDecoderModel
@@ -45,8 +46,8 @@ def _by_frame(
     program: LoadedProgram, extractor: Any, tokenizer: Any, options: Namespace
 ) -> Callable[[Samples], Result]:
     """A CTC model, such as wav2vec2, gives each frame a token. Its tokenizer merges the repeats."""
-    if options.language:
-        raise CommandError("--language does not apply to this model")
+    sampling = ["temperature", "top_k", "top_p", "repetition_penalty"]
+    refuse_flags(options, ["language", *sampling], "a model that labels each frame")
     forward, shortest = program.load("forward"), int(SHORTEST_SECONDS * extractor.sampling_rate)
 
     def text_of(clip: Samples) -> Result:

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode, disable_fake_tensor_cache
+from torch.export._trace import _ignore_backend_decomps
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import _ShapeEnvGuardError
@@ -47,7 +49,7 @@ def expand(node: Node, decomposition: Decomposition, arguments: Any) -> Expansio
         structures.append(structure)
         return results
 
-    with mode, torch.no_grad(), _for_all_sizes(mode.shape_env):
+    with mode, torch.no_grad(), _for_all_sizes(mode):
         examples, input_structure = tree_flatten([_example(each) for each in traced])
         try:
             module = make_fx(on_leaves, _table())(*examples)
@@ -74,13 +76,18 @@ def _example(traced: Any) -> Any:
 
 
 @contextmanager
-def _for_all_sizes(shape_env: Any) -> Iterator[None]:
+def _for_all_sizes(mode: FakeTensorMode) -> Iterator[None]:
     """A branch on a dynamic size would give nodes that are right only for the example's."""
-    if shape_env is None:
+    if mode.shape_env is None:
         yield
         return
     try:
-        with shape_env.error_on_new_guards():
+        # PyTorch's cache of shapes and its choice of a CPU library branch too, to no effect here.
+        with (
+            disable_fake_tensor_cache(mode),
+            _ignore_backend_decomps(),
+            mode.shape_env.error_on_new_guards(),
+        ):
             yield
     except _ShapeEnvGuardError as error:
         raise Unsupported("it needs static sizes here") from error

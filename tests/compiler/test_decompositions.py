@@ -122,6 +122,9 @@ def test_volumes():
     ]
     model = torch.nn.Sequential(*layers, torch.nn.MaxPool3d(2, 1), torch.nn.AvgPool3d(3, 2, 1))
     check(model, (randn(2, 4, 5, 6, 4),))
+    frames = ({2: Dim.DYNAMIC(min=5, max=20)},)
+    video = torch.nn.Sequential(layers[0], torch.nn.AvgPool3d(2))
+    check(video, (randn(1, 4, 9, 6, 4),), (randn(1, 4, 20, 6, 4),), dynamic=frames)
 
 
 @torch.no_grad()
@@ -147,6 +150,20 @@ def test_long_fourier_transforms(n):
     check(model, (randn(2, n),), tolerance=1e-4)
 
 
+def test_transforms_of_vectors_and_products_of_spectra():
+    def model(x, weights):
+        spectrum = torch.fft.fft(x)
+        return spectrum, spectrum.view(4, 4) @ torch.view_as_complex(weights)
+
+    check(model, (randn(16), randn(4, 3, 2)))
+
+
+def test_ldexp_past_the_range_of_its_power():
+    x, exponents = torch.tensor([1e-30, 0, 1e30, 3, 3]), torch.tensor([150, 130, -160, 5, -999])
+    (actual,) = load(lower_folded(lambda *a: torch.ldexp(*a), (x, exponents)))(x, exponents)
+    assert torch.equal(actual, torch.ldexp(x.double(), exponents).float())
+
+
 def test_complex_tensors_cross_the_boundary():
     def model(z):
         return torch.fft.ifft2(z) / (z + 3j), (z * 2).mT.abs().sum(1)
@@ -156,8 +173,9 @@ def test_complex_tensors_cross_the_boundary():
     assert_each_node_agrees(export(model, [z]), z)
 
 
-def test_a_decomposition_that_depends_on_a_dynamic_size_is_refused():
-    z = randn(8, dtype=torch.complex64)
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.float32])  # whose CPU kernel would fail
+def test_a_decomposition_that_depends_on_a_dynamic_size_is_refused(dtype):
+    z = randn(8, dtype=dtype)
     program = export(lambda z: torch.fft.fft(z), [z], [{0: Dim.DYNAMIC(min=4, max=64)}])
     with pytest.raises(RuntimeError, match="length must be static"):
         vkq.export(program)

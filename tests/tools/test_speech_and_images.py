@@ -52,7 +52,9 @@ def test_sound_at_any_rate_gives_the_same_samples(rate, channels, subtype, tmp_p
 def test_what_is_not_sound_is_named(tmp_path):
     (tmp_path / "text.wav").write_text("no sound")
     soundfile.write("empty.wav", np.zeros(0), 16000)
-    for name, cause in [("text.wav", "cannot be read as sound"), ("empty.wav", "has no samples")]:
+    (tmp_path / "bare.raw").write_bytes(bytes(100))
+    causes = {"text.wav": "cannot be read", "empty.wav": "has no samples", "bare.raw": "their rate"}
+    for name, cause in causes.items():
         with pytest.raises(CommandError, match=cause):
             read_sound(tmp_path / name, 16000)
 
@@ -88,6 +90,7 @@ def test_wav2vec2_transcribes_frame_by_frame(command):
     logits = model(features_of(transformers.Wav2Vec2FeatureExtractor(), samples)).logits
     expected = byte_tokenizer().decode(logits[0].argmax(-1))
     assert command("generate m.pte a.wav --json")["text"] == expected.strip()
+    assert "--top-k does not apply" in command("generate m.pte a.wav --top-k 3", status=2)
 
 
 def test_t5_answers_a_prompt(command):
@@ -123,3 +126,11 @@ def test_executorchs_multimodal_runner_reads_an_image(command):
     prompt = torch.tensor([image + tokenizer("what").input_ids])
     tokens = model.generate(prompt, pixel_values=pixels[None], max_new_tokens=3, do_sample=False)
     assert multimodal.generate_text(inputs, config) == tokenizer.decode(tokens[0, -3:])
+
+    # A chat template that writes the first token does not get a second one from the tokenizer.
+    tokenizer.add_bos_token = True
+    images = transformers.CLIPImageProcessor()
+    template = "<s>{{ messages[0].content[0].text }}"
+    processor = transformers.LlavaProcessor(images, tokenizer, chat_template=template)
+    processor.save_pretrained("llava")
+    assert command("generate m.pte hi -n 1 --tokenizer llava --json")["prompt_tokens"] == 3

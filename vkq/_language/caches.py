@@ -29,6 +29,7 @@ class Caches(torch.nn.Module):
         self.ring = Ring(window, max_tokens, context) if window + max_tokens < context else None
         self.recurrent: Any = None
 
+        config = model.config.get_text_config()
         if model.config.is_encoder_decoder:
             filled = filled_cache().layers
             self._kinds = [StaticLayer(context) for _ in filled]
@@ -38,20 +39,18 @@ class Caches(torch.nn.Module):
 
             filled = filled_cache().layers
             self.recurrent, heads = RecurrentState(filled), [_heads_of(layer) for layer in filled]
+        elif hasattr(config, "kv_lora_rank"):  # latent attention, whose values have their own shape
+            heads = [_heads_of(layer) for layer in filled_cache().layers]
         else:
-            counts, widths = (
-                _for_each(n, self._kinds) for n in get_head_shapes(model.config.get_text_config())
-            )
-            heads = list(zip(counts, widths, strict=False))
+            counts, widths = (_for_each(n, self._kinds) for n in get_head_shapes(config))
+            heads = [[shape, shape] for shape in zip(counts, widths, strict=False)]
 
         for i, kind in enumerate(self._kinds):
             if _has_keys(kind):
                 length = self.ring.length if self.ring and _slides(kind) else context
-                for name in (f"keys_{i}", f"values_{i}"):
-                    cache = empty_cache(
-                        (1, heads[i][0], length, heads[i][1]), kv_cache, model.dtype
-                    )
-                    self.register_buffer(name, cache, persistent=False)
+                for name, (count, width) in zip(("keys", "values"), heads[i], strict=True):
+                    cache = empty_cache((1, count, length, width), kv_cache, model.dtype)
+                    self.register_buffer(f"{name}_{i}", cache, persistent=False)
 
     @contextmanager
     def for_call(self, start: Tensor, token_count: int) -> Iterator[Cache]:
@@ -100,10 +99,10 @@ def _has_keys(kind: Any) -> bool:
     return False
 
 
-def _heads_of(layer: Any) -> tuple[int, int]:
-    """Their number and their width, if it has keys."""
-    keys = getattr(layer, "keys", None)
-    return (0, 0) if keys is None else (keys.shape[1], keys.shape[3])
+def _heads_of(layer: Any) -> list[tuple[int, int]]:
+    """Their number and their width, in its keys and in its values. Empty if it has none."""
+    held = (getattr(layer, name, None) for name in ("keys", "values"))
+    return [(each.shape[1], each.shape[3]) for each in held if each is not None]
 
 
 def _for_each(size: int | list[int], layers: list[Any]) -> list[int]:

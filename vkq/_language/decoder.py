@@ -56,4 +56,7 @@ def with_cache(model: Any, cache: Cache) -> dict[str, Any]:
 
 
 def cache_in(outputs: Any) -> Any:
-    return next(each for each in outputs.values() if isinstance(each, Cache))
+    for each in outputs.values():
+        if isinstance(each, Cache):
+            return each
+    raise ValueError("the model returns no cache, so its state cannot be exported")

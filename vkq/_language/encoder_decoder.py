@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+from torch.overrides import TorchFunctionMode
 from transformers.cache_utils import Cache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -17,12 +18,10 @@ from vkq._language.kv_cache import CacheLayer, Places, as_cached
 from vkq.partitioner.state import NEEDS_SHARING
 
 
-def _cache_after_a_token(model: Any, encoded: Tensor) -> Any:
+def _cache_after_a_token(model: Any, encoded: BaseModelOutput) -> Any:
     """In an export, only the cross-attentions' projections remain of this call."""
     first = torch.zeros(1, 1, dtype=torch.int64)
-    outputs = model(
-        encoder_outputs=BaseModelOutput(encoded), decoder_input_ids=first, use_cache=True
-    )
+    outputs = model(encoder_outputs=encoded, decoder_input_ids=first, use_cache=True)
     return cache_in(outputs)
 
 
@@ -52,15 +51,29 @@ class _CrossCache(torch.nn.Module):
         return Cache(layers=[CacheLayer(*pair, filled, is_sliding=False) for pair in pairs])
 
 
+class _PositionsOnTheDevice(TorchFunctionMode):
+    """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
+
+    def __init__(self, token_count: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._token_count = token_count
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.arange and len(args) == 2 and all(map(torch.is_tensor, args)):
+            return args[0] + torch.arange(self._token_count, **kwargs or {})
+        return function(*args, **kwargs or {})
+
+
 class Encoder(torch.nn.Module):
     def __init__(self, model: Any, cross: _CrossCache) -> None:
         super().__init__()
         self.model, self.cross = model, cross
 
     def forward(self, source: Tensor) -> Tensor:
-        encoded: Tensor = self.model.get_encoder()(source).last_hidden_state
+        encoded = self.model.get_encoder()(source)
         self.cross.write(_cache_after_a_token(self.model, encoded).cross_attention_cache.layers)
-        return encoded
+        states: Tensor = encoded.last_hidden_state
+        return states
 
 
 class TextDecoder(Decoder):
@@ -76,8 +89,9 @@ class TextDecoder(Decoder):
     ) -> None:
         """`source` is an example. With `max_source`, its length may be anything up to that."""
         with torch.no_grad():
-            encoded = model.get_encoder()(source).last_hidden_state
-            filled = _cache_after_a_token(model, encoded)
+            outputs = model.get_encoder()(source)
+            filled = _cache_after_a_token(model, outputs)
+        encoded, self._output_class = outputs.last_hidden_state, type(outputs)
         self._examples, self._filled = (source, encoded), filled.self_attention_cache
         super().__init__(model, context, max_tokens, kv_cache, logits)
         self._keeps_last, self._max_source = logits == "last", max_source
@@ -96,9 +110,10 @@ class TextDecoder(Decoder):
         self, input_ids: Tensor, encoder_output: Tensor, cache_position: Tensor
     ) -> Tensor:
         cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
-        with self.caches.for_call(cache_position[0], input_ids.shape[1]) as own:
+        count = input_ids.shape[1]
+        with self.caches.for_call(cache_position[0], count) as own, _PositionsOnTheDevice(count):
             logits: Tensor = self.model(
-                encoder_outputs=BaseModelOutput(encoder_output),
+                encoder_outputs=self._output_class(last_hidden_state=encoder_output),
                 decoder_input_ids=input_ids,
                 **with_cache(self.model, EncoderDecoderCache(own, cross)),
             ).logits

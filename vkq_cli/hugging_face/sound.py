@@ -27,6 +27,8 @@ def sound_files(paths: list[Path]) -> list[Path]:
 def read_sound(path: Path, rate: int) -> Samples:
     """In one channel, at that rate."""
     check_readable(path)
+    if path.suffix.lower() == ".raw":
+        raise CommandError(f"{path}: raw samples do not say their rate; save them as WAV")
     try:
         if soundfile.info(path).duration > _MOST_SECONDS:
             raise CommandError(f"{path}: is longer than {_MOST_SECONDS // 3600} hours")

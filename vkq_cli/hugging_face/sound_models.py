@@ -37,7 +37,6 @@ class SoundSource:
     def __init__(self, model: Any, options: Namespace) -> None:
         self.extractor = load_feature_extractor(options.model) or _default_extractor(model)
         self.rate: int = self.extractor.sampling_rate
-        self.takes_samples = model.main_input_name == "input_values"
         # Whisper's spectrogram always covers 30 seconds.
         fixed = getattr(self.extractor, "n_samples", None)
         if options.max_seconds and fixed:
@@ -49,6 +48,12 @@ class SoundSource:
 
     def example(self, count: int) -> Tensor:
         return features_of(self.extractor, synthetic_speech(count, self.rate))
+
+    def lengths(self) -> dict[int, Any]:
+        """The dimension of samples or of frames, unless the extractor pads every sound alike."""
+        shortest = self.example(int(SHORTEST_SECONDS * self.rate))
+        bounds = enumerate(zip(shortest.shape, self.example(self.longest).shape, strict=True))
+        return {d: Dim.DYNAMIC(min=low, max=high) for d, (low, high) in bounds if low != high}
 
     def calibration(self) -> Tensor | None:
         """The files follow each other, so that no clip is mostly padding."""
@@ -84,18 +89,14 @@ class _SoundModel(torch.nn.Module):
 
 def export_sound_model(model: Any, options: Namespace) -> Exported:
     source, wrapped = SoundSource(model, options), _SoundModel(model)
-    example = source.example(source.longest)
-    has_any_length = source.takes_samples and example.dim() == 2
-    if has_any_length:
-        example = source.example(source.longest * 3 // 5)
+    example = source.example(source.longest * 3 // 5)
     expected = None if is_quantized(model) else wrapped(example)[0]
     warnings, distance = quantize(model, options, source.calibration), None
     if expected is not None:
         distance = cosine_distance(expected, wrapped(example)[0]) | {"inputs": "synthetic sound"}
         warnings += warnings_about(distance, options)
 
-    shortest = int(SHORTEST_SECONDS * source.rate)
-    lengths = ({1: Dim.DYNAMIC(min=shortest, max=source.longest)},) if has_any_length else None
+    lengths = (source.lengths(),)
     with stage(f"exporting, for {source.longest / source.rate:g} seconds of sound"):
         program = torch.export.export(wrapped, (example,), dynamic_shapes=lengths)
     forward = Method(program, ((example,), {}), lambda: model(example))
@@ -104,6 +105,6 @@ def export_sound_model(model: Any, options: Namespace) -> Exported:
         warnings,
         distance,
         constant_methods={"get_max_samples": source.longest},
-        tokenizer=load_tokenizer(options.model),
+        tokenizer=load_tokenizer(options.model) if "CTC" in type(model).__name__ else None,
         companions=[source.extractor],
     )

@@ -141,3 +141,8 @@ def divide(x: Any, y: Any) -> Parts:
     y = as_parts(y)
     size = torch.hypot(y.real, y.imag)  # whose square could overflow
     return divide(multiply(x, conjugate(divide(y, size))), size)
+
+
+@decomposes_complex("aten.mm", "aten.bmm")
+def matrix_product(x: Parts, y: Parts) -> Parts:
+    return Complex(x.real @ y.real - x.imag @ y.imag, x.real @ y.imag + x.imag @ y.real)

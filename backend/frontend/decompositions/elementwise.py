@@ -58,7 +58,10 @@ def exp2(x: Tensor) -> Tensor:
 
 @decomposes("aten.ldexp.Tensor")
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
-    return x * exp2(exponent)
+    """In three steps, since the power alone may lie beyond fp32's range."""
+    exponent = exponent.clamp(-300, 300)
+    third = (exponent / 3).trunc()
+    return x * exp2(third) * exp2(third) * exp2(exponent - 2 * third)
 
 
 @decomposes("aten.hypot")

@@ -37,7 +37,8 @@ def _transform(x: Parts | Tensor, n: int, sign: int, count: int) -> Parts:
         roots = _roots(length, count, n, sign)
         if isinstance(x, Complex):  # both parts in one product
             x, roots = torch.cat([x.real, x.imag], -1), np.concatenate([roots, 1j * roots])
-        return _constant(roots).map(x.matmul)
+        batch = x.unsqueeze(0)  # matmul would squeeze a vector's result in place
+        return _constant(roots).map(lambda part: (batch @ part)[0])
     rows = max(factor for factor in range(1, math.isqrt(n) + 1) if n % factor == 0)
     whole = _by_factors(x, rows, n // rows, sign) if rows > 1 else _by_convolution(x, n, sign)
     return whole.map(lambda part: part[..., :count])

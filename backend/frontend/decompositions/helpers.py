@@ -1,7 +1,9 @@
 """What several decompositions need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -14,6 +16,17 @@ def static(size: Any, noun: str) -> int:
     if not isinstance(size, int):
         raise Unsupported(f"{noun} must be static")
     return size
+
+
+@contextmanager
+def only_reshaping(x: Any) -> Iterator[None]:
+    """PyTorch branches on sizes to find a reshape's strides. The traced call holds for any size."""
+    shape_env = x.fake_mode.shape_env
+    if shape_env is None:
+        yield
+        return
+    with patch.object(shape_env, "_error_on_new_guards", False), shape_env.suppress_guards():
+        yield
 
 
 def largest(size: int | torch.SymInt) -> int:

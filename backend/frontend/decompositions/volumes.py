@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vkq.backend.frontend.decompositions.helpers import along, windows_along
+from vkq.backend.frontend.decompositions.helpers import along, only_reshaping, windows_along
 from vkq.backend.frontend.registry import decomposes
 
 
@@ -36,14 +36,17 @@ def convolution(
     )
     read = windows_along(x, 2, torch.where(exists, planes, 0))
     read = torch.where(along(exists, 2, 6), read, 0.0)  # [N, C, planes, taps, H, W]
-    images = read.permute(0, 2, 4, 5, 1, 3).flatten(0, 1).flatten(3).permute(0, 3, 1, 2)
+    pixels = read.permute(0, 2, 4, 5, 1, 3)
+    with only_reshaping(x):
+        images = pixels.flatten(0, 1).flatten(3).permute(0, 3, 1, 2)
 
     flat = weight.transpose(1, 2).flatten(0, 1) if transposed else weight.flatten(1, 2)
     stride, padding, dilation, output_padding = (each[1:] for each in settings)
     result = torch.convolution(
         images, flat, bias, stride, padding, dilation, transposed, output_padding, groups
     )
-    return result.unflatten(0, (x.shape[0], planes.shape[0])).transpose(1, 2)
+    with only_reshaping(x):
+        return result.unflatten(0, (x.shape[0], planes.shape[0])).transpose(1, 2)
 
 
 def _planes_read(
@@ -66,9 +69,14 @@ def _in_two_steps(
 ) -> Tensor:
     """`in_depth` gets images whose rows are the pooled planes."""
     volumes = x if x.dim() == 5 else x[None]
-    pooled = in_planes(volumes.transpose(1, 2).flatten(0, 1))
-    rows = pooled.flatten(2).unflatten(0, (volumes.shape[0], volumes.shape[2])).transpose(1, 2)
-    result: Tensor = in_depth(rows).unflatten(3, pooled.shape[2:])
+    with only_reshaping(x):
+        planes = volumes.transpose(1, 2).flatten(0, 1)
+    pooled = in_planes(planes)
+    with only_reshaping(x):
+        rows = pooled.flatten(2).unflatten(0, (volumes.shape[0], volumes.shape[2])).transpose(1, 2)
+    pooled_rows = in_depth(rows)
+    with only_reshaping(x):
+        result: Tensor = pooled_rows.unflatten(3, pooled.shape[2:])
     return result if x.dim() == 5 else result[0]
 
 
