@@ -24,6 +24,7 @@ from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_funct
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.grouping import assign_partitions, is_tuple_part
+from vkq.partitioner.result_types import name_pytorchs_tuples
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
@@ -66,6 +67,7 @@ class VkqPartitioner(Partitioner):
         share_buffers: bool = False,
     ) -> None:
         super().__init__()
+        name_pytorchs_tuples()
         specs = [] if external_weights is None else [_weights_spec(external_weights)]
         specs += _settings_specs(Settings.parse(precision, gpus))
         self.delegation_spec = DelegationSpec(VkqBackend.__name__, specs)

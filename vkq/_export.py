@@ -12,7 +12,6 @@ from executorch.exir import (
     to_edge_transform_and_lower,
 )
 from torch.export import ExportedProgram
-from torch.utils._pytree import SUPPORTED_SERIALIZED_TYPES
 
 from vkq._exportable import make_exportable
 from vkq._missing_kernels import MissingKernels, require_kernels
@@ -112,7 +111,6 @@ def lower(
 
 
 def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> ExecutorchProgramManager:
-    _name_pytorchs_tuples()
     try:
         return edge.to_executorch()
     except RuntimeError as error:
@@ -121,11 +119,3 @@ def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> Executor
         operators = sorted(set(re.findall(r"\w+::\w+", str(error))))
         advice = "It has no out variant either, so no application can register one"
         raise MissingKernels(operators, partitioner.refusals, advice) from error
-
-
-def _name_pytorchs_tuples() -> None:
-    """A .pte names the types that hold its results, and PyTorch leaves topk's and such unnamed."""
-    for kind, entry in list(SUPPORTED_SERIALIZED_TYPES.items()):
-        if kind.__module__ == "torch.return_types":
-            name = f"torch.return_types.{kind.__name__}"
-            SUPPORTED_SERIALIZED_TYPES[kind] = entry._replace(serialized_type_name=name)

@@ -59,6 +59,14 @@ class Lookup(Operation):
     node: str  # to name in an error
 
 
+class Tail(IntEnum):
+    """What becomes of indices past an included last offset, which should be their number."""
+
+    IGNORED = 0
+    COUNTED = 1  # the last bag's mean divides by them too
+    TAKEN = 2  # they belong to the last bag
+
+
 class BagMode(IntEnum):
     SUM = 0
     MEAN = 1
@@ -76,6 +84,7 @@ class Bags(Operation):
     mapping: Value | None  # from an index to a row, or to -1 for a pruned one
     mode: BagMode
     padding_index: int  # or -1
+    tail: Tail = Tail.IGNORED
 
 
 def check_indices(*tensors: Value | None) -> None:

@@ -40,6 +40,7 @@ layout(binding = 8) uniform parameters {
   uint table_offset;
   uint index_count;
   uint offset_count;
+  uint counts_tail;  // whether the last mean divides by the indices past the last offset too
   uint mapping_count;
   uint padding_index;  // is skipped
   uint first_member;   // of each bag, in this dispatch
@@ -103,6 +104,7 @@ void main() {
   }
   if (finishes == 0u) taken_of[thread] = count;
   if (MODE == MEAN && finishes != 0u && count > 0u) {
+    if (counts_tail != 0u && bag + 2u == offset_count) count += index_count - end;
     for (uint lane = 0u; lane < 4u; ++lane) total[lane] = exact_divide(total[lane], float(count));
   }
   target_quads[thread] = total;

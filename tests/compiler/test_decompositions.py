@@ -222,6 +222,16 @@ def test_running_products_and_extremes():
     check(model, (randn(3, 9),), (randn(3, 900),), dynamic=lengths)
 
 
+@pytest.mark.parametrize("padding", [None, 0])
+def test_bags_with_indices_past_the_last_offset(padding):
+    def model(table, rows, starts):
+        keywords = {"include_last_offset": True, "padding_idx": padding}
+        modes = ("sum", "mean", "max")
+        return [functional.embedding_bag(rows, table, starts, mode=m, **keywords) for m in modes]
+
+    check(model, (randn(9, 6), torch.randint(9, (12,)), torch.tensor([0, 3, 7])))
+
+
 def test_bags_of_floats():
     def model(table, rows, starts, weights):
         bags = [functional.embedding_bag(rows, table, starts, mode=m) for m in ("mean", "max")]

@@ -13,7 +13,7 @@ from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import Size, at_most, ceil_div, maximum, upper_bound
 from vkq.backend.ir.values import Value, empty
-from vkq.backend.operations.lookup import Bags
+from vkq.backend.operations.lookup import Bags, Tail
 from vkq.backend.target.limits import MAX_LOOP
 from vkq.backend.target.tuning import Tuning
 
@@ -38,7 +38,8 @@ def _prepare(emitter: Emitter, bags: Bags, result: Value) -> Iterator[BagProblem
         "taken": empty([1 if has_one_pass else quads], torch.int32),  # members so far, for a mean
         "quad_count": quads,
         "index_count": bags.indices.count,
-        "offset_count": bags.offsets.count,
+        "offset_count": result.shape[0] if bags.tail is Tail.TAKEN else bags.offsets.count,
+        "counts_tail": bags.tail is Tail.COUNTED,
         "mapping_count": bags.mapping.count if bags.mapping else 0,
         "padding_index": bags.padding_index,
         "index_fault": emitter.fault(BAD_INDEX),

@@ -20,6 +20,7 @@ from vkq.backend.operations.lookup import (
     EmbeddingTable,
     Layout,
     Scaling,
+    Tail,
     check_indices,
     look_up,
 )
@@ -85,6 +86,7 @@ def _bags(
     mapping: Value | None = None,
     mode: str = "sum",
     padding_index: int = -1,
+    tail: Tail = Tail.IGNORED,
 ) -> Value:
     check_indices(indices, offsets, mapping)
     if indices.rank == 2 and offsets is None:
@@ -98,9 +100,15 @@ def _bags(
         message = "there are {} per-sample weights for {} indices"
         graph.require(equal(weights.count, indices.count), message, weights.count, indices.count)
     operation = Bags(
-        table, indices, offsets, weights, mapping, BagMode[mode.upper()], padding_index
+        table, indices, offsets, weights, mapping, BagMode[mode.upper()], padding_index, tail
     )
     return graph.compute(operation, empty_rows([count, table.columns], torch.float32))
+
+
+def _tail_in_eager(weight: Value, mode: BagMode, padding_index: int) -> Tail:
+    """Only PyTorch's fast path reads the last offset, and only for its sums."""
+    has_fast_path = weight.dtype != torch.float64 and mode is not BagMode.MAX and padding_index < 0
+    return Tail.COUNTED if has_fast_path else Tail.TAKEN
 
 
 @lowers("aten._embedding_bag", "aten._embedding_bag_forward_only")
@@ -119,8 +127,22 @@ def embedding_bag(
     """The other results serve the gradient."""
     _check_matrix(weight)
     table, name = EmbeddingTable(weight, weight.shape[1]), BagMode(mode).name
+    tail = (
+        _tail_in_eager(weight, BagMode(mode), padding_index)
+        if include_last_offset
+        else Tail.IGNORED
+    )
     bags = _bags(
-        graph, table, indices, offsets, weights, include_last_offset, None, name, padding_index
+        graph,
+        table,
+        indices,
+        offsets,
+        weights,
+        include_last_offset,
+        None,
+        name,
+        padding_index,
+        tail,
     )
     return replace(bags, dtype=weight.dtype), None, None, None
 
