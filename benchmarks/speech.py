@@ -1,6 +1,7 @@
 """Speech models on recordings: their transcripts beside the float models', and Whisper's time."""
 
 import re
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,8 +50,11 @@ def _words(text: str) -> list[str]:
 
 def whisper(run: Run) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER).eval()
+    # XNNPACK has no lookup in a quantized table.
+    peer_model = recipes.quantize(deepcopy(model), SPEECH_SCHEME, embeddings=False)
     features = features_of(load_feature_extractor(WHISPER), read_sound(_recordings()[0], _RATE))
     programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
+    peer_programs = recipes.export_encoder_decoder(peer_model, features)
     encoded = model.get_encoder()(features).last_hidden_state
     calls: dict[str, list[Tensor]] = {
         "encoder": [features],
@@ -61,7 +65,8 @@ def whisper(run: Run) -> None:
     run.table(f"Whisper-tiny in {SPEECH_SCHEME}, ms", "Work", *ours, "XNNPACK")
     for method, work in [("encoder", "30 seconds, encoded"), ("text_decoder", "Token 21")]:
         # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long.
-        peer = run.program(f"whisper {method} XNNPACK", partial(lower, "XNNPACK", programs[method]))
+        lower_for_peer = partial(lower, "XNNPACK", peer_programs[method])
+        peer = run.program(f"whisper {method} XNNPACK", lower_for_peer)
         timers = {
             name: wall_clock(partial(each[method], *calls[method])) for name, each in ours.items()
         }

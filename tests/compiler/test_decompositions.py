@@ -203,6 +203,12 @@ def test_nonzero_on_the_cpu_gives_a_row_for_each_place():
     assert torch.equal(load(pte.buffer)(x)[0], x.nonzero())
 
 
+def test_a_method_may_return_a_named_tuple():
+    x = randn(3, 9)
+    edge = lower(lambda x: x.topk(2), [x])
+    torch.testing.assert_close(load(edge)(x), list(x.topk(2)))
+
+
 def test_remainders_shifts_and_bits():
     def model(x, y, whole):
         shifts = whole.abs() % 8

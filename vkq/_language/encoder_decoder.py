@@ -55,7 +55,7 @@ class _PositionsOnTheDevice(TorchFunctionMode):
     """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
 
     def __init__(self, token_count: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._token_count = token_count
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
