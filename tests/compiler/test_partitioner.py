@@ -23,7 +23,7 @@ def quantize(x):
 @pytest.mark.parametrize(
     ("model", "args", "dynamic", "reason"),
     [
-        (lambda x: x.igamma(x), [X], None, "no lowering"),
+        (lambda x: x.atan(), [X], None, "no lowering"),
         (quantize, [X], [{0: Dim.AUTO}], "has no upper bound"),
         (quantize, [X], [{0: Dim("rows", max=2**26)}], "1 GiB"),
         (lambda x: qd.quantize_per_tensor(x, 0.0, 0, *INT8), [X], None, "scale is zero"),
@@ -40,6 +40,7 @@ def quantize(x):
         (lambda x: qd.choose_qparams.tensor(x, 0, 9, 0.1, torch.int8), [X[:0]], None, "empty"),
     ],
 )
+@left_on_the_cpu("aten.atan")
 def test_a_refused_node_stays_on_the_cpu_with_a_reason(model, args, dynamic, reason):
     partitioner = VkqPartitioner()
     edge = to_edge_transform_and_lower(export(model, args, dynamic), partitioner=[partitioner])

@@ -51,6 +51,7 @@ def test_a_right_program_passes_and_its_cpu_nodes_are_listed(layers):
         ("normalize", FLOAT_SUBTRACT, FLOAT_MULTIPLY, "softmax", "x.softmax(1)"),
     ],
 )
+@left_on_the_cpu("aten.topk")
 def test_a_wrong_kernel_is_traced_to_its_node(
     layers, monkeypatch, kernel, old, new, operator, line
 ):
