@@ -75,6 +75,8 @@ def _outcome_of(model: _Samples) -> str:
     try:
         expected = model(*model.inputs())
         program = torch.export.export(model, model.inputs())
+        # It may fail its own assertions, as masked_select does with a mask that broadcasts.
+        program.module()(*model.inputs())
     except Exception:
         return "not exported by PyTorch"
     try:
