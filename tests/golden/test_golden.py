@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from executorch.runtime import Runtime
 
-from support.programs import load
 from support.reference import assert_same
 from vkq.backend.serialization.container import FORMAT_VERSION
 
@@ -19,6 +19,8 @@ def test_every_format_version_has_a_program():
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_it_gives_the_recorded_answers(path, tuning):
-    run = load(path.read_bytes())
-    for args, expected in torch.load(path.with_suffix(".pt")):
-        assert_same(run(*args), expected)
+    weights = path.with_suffix(".ptd")
+    program = Runtime.get().load_program(path, data_path=weights if weights.exists() else None)
+    for *named, args, expected in torch.load(path.with_suffix(".pt")):
+        method = program.load_method(named[0] if named else "forward")
+        assert_same(method.execute(args), expected)

@@ -10,6 +10,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from support.programs import export, lower
 from support.reference import codes, qd, reference, scales
 from vkq import VkqPartitioner, _export
+from vkq._ops.experts import expert_linear
 from vkq.backend.serialization.container import FORMAT_VERSION
 
 INT8 = (-128, 127, torch.int8)
@@ -64,10 +65,45 @@ def next_token():
     return edge, [(args, model(*args, **buffers)) for args in calls]
 
 
+def shared_state():
+    """Two methods that share a buffer. Their weights are in a .ptd file."""
+
+    def add(x, weight, total):
+        total.add_(torch.nn.functional.linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8)))
+        return x * 2
+
+    def read(x, weight, total):
+        return total + x[:5]
+
+    weight, total = codes([5, 8], low=-8, high=7), torch.arange(5.0)
+    programs = {
+        method.__name__: export(method, [torch.zeros(8)], weight=weight, total=total.clone())
+        for method in (add, read)
+    }
+    name = f"v{FORMAT_VERSION}_shared_state"
+    partitioner = VkqPartitioner(share_buffers=True, external_weights=name, gpus=["mali"])
+    calls = [(method, [codes([8]).float()]) for method in (read, add, read, add, add, read)]
+    answers = [(method.__name__, args, method(*args, weight, total)) for method, args in calls]
+    return _export.lower(programs, partitioner), answers
+
+
+def experts():
+    def model(x, chosen, weight):
+        return expert_linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8), chosen, 8)
+
+    weight, rows = codes([4 * 8, 32], low=-8, high=7), {0: Dim("rows", max=8)}
+    calls = [[codes([count, 32]).float(), torch.randint(4, [count])] for count in (5, 1)]
+    program = export(model, calls[0], [rows, rows], weight=weight)
+    edge = _export.lower(program, VkqPartitioner(gpus=["mali"]))
+    return edge, [(args, model(*args, weight)) for args in calls]
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     edge, calls = globals()[sys.argv[1]]()
     path = Path(__file__).with_name(f"v{FORMAT_VERSION}_{sys.argv[1]}.pte")
+    pte = edge.to_executorch()
     with path.open("xb") as file:
-        file.write(edge.to_executorch().buffer)
+        file.write(pte.buffer)
+    pte.write_tensor_data_to_file(path.parent)
     torch.save(calls, path.with_suffix(".pt"))
