@@ -40,21 +40,6 @@ def spell_out_buffer_copies(program: ExportedProgram) -> None:
     program.graph_module.recompile()
 
 
-def read_overwritten_buffers(program: ExportedProgram) -> None:
-    """ExecuTorch hands a buffer only to a delegate that reads it, so each copy is made to.
-
-    buffer.copy_(source)    ->    buffer.copy_(copy(buffer, source))
-    """
-    graph, buffers = program.graph, program.graph_signature.inputs_to_buffers
-    for copy in graph.find_nodes(op="call_function", target=_aten.copy_.default):
-        if _is_whole_buffer(copy.args[0], buffers):
-            with graph.inserting_before(copy):
-                like_buffer = graph.call_function(_aten.copy.default, copy.args[:2])
-            like_buffer.meta = {**copy.meta, "val": copy.meta["val"].clone()}
-            copy.update_arg(1, like_buffer)
-    program.graph_module.recompile()
-
-
 def _is_whole_buffer(node: Node, buffers: Collection[str]) -> bool:
     """A buffer, or what `buffer.add_(1)` or `buffer.detach()` returns."""
     schema = getattr(node.target, "_schema", None)

@@ -7,6 +7,7 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq.partitioner.buffer_updates import follow_resets, separate_updates_from_results
 from vkq.partitioner.cpu_kernels import nonzero_in_one_column
 from vkq.partitioner.stand_ins import admit_past_the_verifier
 from vkq.partitioner.strided_views import flatten_strided_operands
@@ -20,6 +21,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     table[torch.ops.aten.nonzero.default] = nonzero_in_one_column
     result: ExportedProgram = ExportedProgram.run_decompositions(program, table)
     flatten_strided_operands(result)
+    separate_updates_from_results(result)
     return result
 
 
@@ -36,6 +38,7 @@ def decompose_when_functionalized(program: ExportedProgram) -> None:
 def _run_decompositions(program: ExportedProgram, table: Any = None, **options: Any) -> Any:
     if table == {}:
         result = decomposed(program)
+        follow_resets(result)
         admit_past_the_verifier(result)
         return result
     return ExportedProgram.run_decompositions(program, table, **options)

@@ -7,6 +7,7 @@ from torch import SymInt
 from torch.fx import Graph, Node
 
 from vkq.backend.frontend.registry import is_assertion
+from vkq.partitioner.buffer_updates import follows_a_reset
 
 
 def assign_partitions(
@@ -23,9 +24,10 @@ def assign_partitions(
         number[node] = max((number[p] + gap(p, node) for p in node.all_input_nodes), default=0)
 
     # What depends only on constants waits for its first reader, or all weights would be
-    # dequantized, and alive, at once. The parts of a tuple stay with their node.
+    # dequantized, and alive, at once. So does a buffer's reset, which would part it from its
+    # readers. The parts of a tuple stay with their node.
     for node in reversed(graph.nodes):
-        if node in fixed and node in accepted:
+        if node in accepted and (node in fixed or follows_a_reset(node)):
             number[node] = min((number[user] - gap(node, user) for user in node.users), default=0)
     for node in graph.nodes:
         if node in accepted and is_tuple_part(node):

@@ -1,6 +1,5 @@
 """Tags the nodes that lower, and keeps a reason for each that does not."""
 
-import json
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 from vkq.partitioner.affine_shapes import remember_affine_shapes
-from vkq.partitioner.buffer_copies import read_overwritten_buffers
 from vkq.partitioner.cpu_kernels import fails_on_cpu, widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
@@ -29,7 +27,7 @@ from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
-from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARED_BUFFERS
+from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
 
 _log = logging.getLogger("vkq")
 
@@ -54,8 +52,8 @@ class VkqPartitioner(Partitioner):
     With `external_weights="name"`, the delegates' weights go to name.ptd instead of the .pte.
     `precision="fp16"` keeps activations in fp16. `gpus=["adreno", "mali"]` leaves out the kernels
     that only other families of GPUs use; those still run the file, on its plain kernels.
-    With `share_buffers`, a buffer that one method writes and another has by the same name is one
-    buffer on the device, for each load of the program.
+    A tensor that one method writes and another holds is one buffer on the device, for each load of
+    the program. With `share_buffers`, so are separate tensors that have the same name.
     """
 
     def __init__(
@@ -70,18 +68,22 @@ class VkqPartitioner(Partitioner):
         name_pytorchs_tuples()
         specs = [] if external_weights is None else [_weights_spec(external_weights)]
         specs += _settings_specs(Settings.parse(precision, gpus))
+        specs += [CompileSpec(SHARE_BY_NAME, b"")] if share_buffers else []
         self.delegation_spec = DelegationSpec(VkqBackend.__name__, specs)
         self.refusals: list[Refusal] = []
         self.share_buffers = share_buffers
-        self._buffers = Buffers(on_device=share_buffers)
-        self._is_decomposing = False
+        self._buffers = Buffers(share_buffers)
+        self._is_decomposing = self._awaits_note = False
+
+    def note_buffers(self, functionalized: ExportedProgram) -> None:
+        """Tells it of one of the program's methods. It must know all before it partitions any."""
+        if self._buffers.is_complete:  # so this is another export
+            self._buffers = Buffers(self.share_buffers)
+        self._buffers.note(functionalized)
 
     def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
-        self._is_decomposing = True
-        self._buffers.note(exported_program)
+        self._is_decomposing = self._awaits_note = True
         program = editable_copy(exported_program)
-        if self.share_buffers:
-            read_overwritten_buffers(program)
         keep_whole(program)
         widen_arguments_for_the_cpu(program)
         decompose_when_functionalized(program)
@@ -89,6 +91,9 @@ class VkqPartitioner(Partitioner):
         return program
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
+        if self._awaits_note:  # the first sight of the method in its functionalized form
+            self._awaits_note = False
+            self.note_buffers(ep)
         # ExecuTorch asks again after partitioning, and then fails if one is left on the CPU.
         return list(NEVER_DECOMPOSED) if self._is_decomposing else [], None
 
@@ -107,7 +112,6 @@ class VkqPartitioner(Partitioner):
             for n in constants
             if exceeds_int32(exported_program.constants.get(specs[n.name].target))
         }
-        delegation_spec = self._spec_with(self._buffers.shared_on_device())
         tags: dict[str, DelegationSpec] = {}
         for index, module in enumerate(_modules(exported_program.graph_module)):
             refused = Trials().refusals(module.graph, constants, inputs)
@@ -115,17 +119,11 @@ class VkqPartitioner(Partitioner):
             partitions = assign_partitions(module.graph, self._accept(module, refused), constants)
             for node, number in partitions.items():
                 node.meta["delegation_tag"] = tag = f"vkq_{index}_{number}"
-                tags[tag] = delegation_spec
+                tags[tag] = self.delegation_spec
         for node in constants:
             _tag_constant(node, tags)
         self._buffers.tag(exported_program)
         return PartitionResult(exported_program, tags)
-
-    def _spec_with(self, shared_buffers: list[str]) -> DelegationSpec:
-        if not shared_buffers:
-            return self.delegation_spec
-        names = CompileSpec(SHARED_BUFFERS, json.dumps(shared_buffers).encode())
-        return DelegationSpec(VkqBackend.__name__, [*self.delegation_spec.compile_specs, names])
 
     def _accept(self, module: GraphModule, refused: Mapping[Node, Unsupported]) -> Collection[Node]:
         for node, reason in refused.items():

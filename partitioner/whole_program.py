@@ -9,7 +9,7 @@ Any program that needs more of ExecuTorch than that takes the usual route, throu
 """
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -77,16 +77,8 @@ class FoldedPartitioner(Partitioner):
         return PartitionResult(exported_program, {"vkq": self._spec})
 
 
-def fold(program: ExportedProgram, shared: Collection[str] = ()) -> ExportedProgram | None:
-    """The program as one call, or None if some of it cannot be delegated."""
-    found = sole_partition(program, shared)
-    return _with_one_call(*found) if found else None
-
-
-def sole_partition(
-    program: ExportedProgram, shared: Collection[str] = ()
-) -> tuple[ExportedProgram, Partition] | None:
-    """The decomposed program, and all of it as one delegate's work. `shared` names buffers."""
+def sole_partition(program: ExportedProgram) -> tuple[ExportedProgram, Partition] | None:
+    """Returns the decomposed program, and all of it as one delegate's work, if it can be that."""
     if not _has_only_row_major_tensors(program):
         return None
     program = editable_copy(program)
@@ -95,7 +87,7 @@ def sole_partition(
     if not _has_plain_results(program) or any(map(exceeds_int32, program.constants.values())):
         return None
     _as_in_edge_dialect(program.graph)
-    partition = partition_of(program, shared)
+    partition = partition_of(program)
     if any(buffer.initial.is_complex() for buffer in partition.buffers.values()):
         return None
     used = [node for node in partition.inputs if node.users]
@@ -148,8 +140,8 @@ def _dense(traced: torch.Tensor) -> torch.Tensor:
     return traced if traced.is_contiguous() else traced.new_empty(traced.shape)
 
 
-def _with_one_call(program: ExportedProgram, partition: Partition) -> ExportedProgram:
-    """It has the program's own inputs and outputs, and none of its weights or buffers."""
+def fold(program: ExportedProgram, partition: Partition) -> ExportedProgram:
+    """Returns the program as one call, with its inputs and outputs and no weights or buffers."""
     signature = program.graph_signature
     input_specs = [spec for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
     names = {spec.arg.name for spec in input_specs}

@@ -16,8 +16,7 @@ from torch.export import ExportedProgram
 from vkq._exportable import make_exportable
 from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
-from vkq.partitioner.state import needs_sharing, shared_buffers_of
-from vkq.partitioner.whole_program import FoldedPartitioner, fold
+from vkq.partitioner.whole_program import FoldedPartitioner, fold, sole_partition
 
 Model: TypeAlias = torch.nn.Module | ExportedProgram
 
@@ -53,7 +52,7 @@ def export(
         external_weights=external_weights,
         precision=precision,
         gpus=gpus,
-        share_buffers=share_buffers or any(map(needs_sharing, programs.values())),
+        share_buffers=share_buffers,
     )
     pte = serialize(lower(programs, partitioner, constant_methods=constant_methods), partitioner)
     if not own_kernels:
@@ -94,11 +93,12 @@ def lower(
     constant_methods: Mapping[str, Any] | None = None,
 ) -> EdgeProgramManager:
     programs = {"forward": programs} if isinstance(programs, ExportedProgram) else programs
-    shared = shared_buffers_of(programs.values()) if partitioner.share_buffers else []
+    folded = {}
     # An ETRecord must hold every node, for the Inspector.
-    folded = {} if etrecord else {name: fold(each, shared) for name, each in programs.items()}
-    if shared and not all(folded.values()):
-        folded = {}  # the partitioner finds what is shared only among the methods that it sees
+    for name, program in programs.items() if not etrecord else ():
+        if found := sole_partition(program):
+            partitioner.note_buffers(found[0])
+            folded[name] = fold(*found)
     sole = FoldedPartitioner(partitioner.delegation_spec)
     return to_edge_transform_and_lower(
         {name: folded.get(name) or each for name, each in programs.items()},

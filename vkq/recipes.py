@@ -113,10 +113,13 @@ def export_decoder(
 
     `kv_cache` is "fp32", "fp16" or "int8"; by default the cache has the model's dtype.
     `logits="last"` gives only the last token's, as [1, 1, vocabulary].
+    It raises ValueError for a model that gives other logits with such a cache than with none.
     """
-    from vkq._language.decoder import Decoder  # transformers is optional
+    from vkq._language.cache_check import check_decoder  # transformers is optional
+    from vkq._language.decoder import Decoder
 
-    _check_decoder(context, max_tokens, kv_cache, logits)
+    _check_settings(context, max_tokens, kv_cache, logits)
+    check_decoder(model, context, max_tokens)
     return Decoder(model, context, max_tokens, kv_cache, logits).trace()
 
 
@@ -135,9 +138,11 @@ def export_encoder_decoder(
     `source` is an example of the encoder's input. For tokens, `max_source` is the most that there
     may be. The other arguments are as for `export_decoder`.
     """
+    from vkq._language.cache_check import check_encoder_decoder
     from vkq._language.encoder_decoder import TextDecoder
 
-    _check_decoder(context, max_tokens, kv_cache, logits)
+    _check_settings(context, max_tokens, kv_cache, logits)
+    check_encoder_decoder(model, source, context, max_tokens)
     decoder = TextDecoder(model, source, max_source, context, max_tokens, kv_cache, logits)
     return decoder.trace_both()
 
@@ -155,13 +160,15 @@ def export_multimodal(
 
     `pixels` is an example image, [1, 3, height, width]. The rest is as for `export_decoder`.
     """
+    from vkq._language.cache_check import check_decoder
     from vkq._language.multimodal import EmbeddingsDecoder
 
-    _check_decoder(context, max_tokens, kv_cache, logits)
+    _check_settings(context, max_tokens, kv_cache, logits)
+    check_decoder(model, context, max_tokens)
     return EmbeddingsDecoder(model, context, max_tokens, kv_cache, logits).trace_all(pixels)
 
 
-def _check_decoder(context: int, max_tokens: int, kv_cache: str | None, logits: str) -> None:
+def _check_settings(context: int, max_tokens: int, kv_cache: str | None, logits: str) -> None:
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
     if kv_cache is not None:

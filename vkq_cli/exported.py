@@ -17,6 +17,8 @@ class Method:
     # Gives the example's results from the model itself, called as transformers calls it.
     original_results: Callable[[], Any] | None = None
     allowance: float = 0.0  # the relative error that the export itself may add to those results
+    # Fills the buffers that the example's call reads, as another method would have.
+    prepare: Callable[[], object] = lambda: None
 
 
 @dataclass(frozen=True)

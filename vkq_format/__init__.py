@@ -12,9 +12,9 @@ BACKEND_ID = "VkqBackend"
 EXTERNAL_WEIGHTS = "external_weights"  # names the .ptd file of its weights
 PRECISION = "precision"
 GPUS = "gpus"  # names, with commas between them
-SHARED_BUFFERS = "shared_buffers"  # their names, as a JSON list
+SHARE_BY_NAME = "share_by_name"  # has no value
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # of a plan: magic, format version, size and CRC-32 of the rest
 

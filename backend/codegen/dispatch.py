@@ -26,6 +26,8 @@ class Dispatch:
     parameters: tuple[Size, ...]
     groups: tuple[Size, Size, Size]
     cost: Size  # roughly, elements touched; the runtime cuts submissions by it
+    can_fail: bool  # whether it may report bad data; see status.glsl
+    heeds_faults: bool  # whether it acts on what earlier dispatches have reported
 
     @property
     def workgroup(self) -> int:
@@ -70,6 +72,8 @@ def launch(
         _fill(kernel.uniform, arguments),
         (ceil_div(groups, rows), rows, 1),
         cost,
+        can_fail=any(name.endswith("fault") and given != 0 for name, given in arguments.items()),
+        heeds_faults=arguments.get("AFTER_FAULT", 0) != 0,
     )
     _check_limits(dispatch, threads)
     return dispatch

@@ -10,7 +10,7 @@ from vkq.backend.codegen.spirv import SHADER_CAPABILITY
 from vkq.backend.ir.graph import Aliases, Check, Graph, Port, State, check_capacity
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.sizes import Size
-from vkq.backend.ir.values import Region, Storage
+from vkq.backend.ir.values import Region, Storage, Value
 from vkq.backend.target.features import DeviceClass, Feature, MatrixShape
 from vkq.backend.target.limits import MAX_SHARED_BYTES, MAX_WORKGROUP
 
@@ -81,10 +81,22 @@ class Step:
         written = [list(choice.written()) for choice in self.choices]
         return [each for each in dict.fromkeys(written[-1]) if all(each in w for w in written)]
 
-    def regions(self) -> Iterator[Region]:
+    def dispatches(self) -> Iterator[Dispatch]:
+        """Yields those of every choice."""
         for choice in self.choices:
-            for dispatch in choice.dispatches:
-                yield from filter(None, dispatch.regions)
+            yield from choice.dispatches
+
+    def regions(self) -> Iterator[Region]:
+        for dispatch in self.dispatches():
+            yield from filter(None, dispatch.regions)
+
+    @property
+    def can_fail(self) -> bool:
+        return any(each.can_fail for each in self.dispatches())
+
+    @property
+    def heeds_faults(self) -> bool:
+        return any(each.heeds_faults for each in self.dispatches())
 
 
 @dataclass
@@ -102,6 +114,16 @@ class Plan:
         """With the graph's inputs, outputs and states, and no step yet."""
         ports = list(graph.inputs), list(graph.outputs)
         return Plan(*ports, list(graph.states), list(graph.checks), Aliases(graph.aliases))
+
+    def is_state(self, value: Value) -> bool:
+        """Whether the value lies in a state's memory."""
+        memory, _ = self.aliases.owner(value.storage)
+        return any(state.value.storage is memory for state in self.states)
+
+    def add_fault(self, message: str) -> int:
+        """Returns the number with which a kernel reports this error."""
+        self.faults.append(message)
+        return len(self.faults)
 
     def add_step(self, origin: Origin, choices: Sequence[Choice], only_if: Size = 1) -> None:
         assert choices[-1].runs_anywhere, "the last choice must ask nothing of the device"

@@ -1,5 +1,6 @@
 """Puts attention's operands into the layout that its kernels read."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,11 +12,17 @@ from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
 from vkq.backend.ir.formats import FLOAT32, HALF
 from vkq.backend.ir.sizes import Size, product
-from vkq.backend.ir.terms import Literal, Term, call, coordinate
+from vkq.backend.ir.terms import Term, coordinate
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import expand, split, unbroadcast, unsqueeze
-from vkq.backend.operations.assembly import Gather, Index
-from vkq.backend.operations.attention import Append, Attention, MaskRanges, TokenAttention
+from vkq.backend.operations.assembly import Index, checked_index
+from vkq.backend.operations.attention import (
+    Append,
+    AppendPositions,
+    Attention,
+    MaskRanges,
+    TokenAttention,
+)
 from vkq.backend.operations.layouts import in_quads, reshape
 from vkq.backend.operations.packed_rows import with_tails
 from vkq.backend.operations.pointwise import Pointwise
@@ -66,7 +73,10 @@ def _views(emitter: Emitter, attention: Attention, result: Value) -> dict[str, V
     group = heads // key_heads
     mask, ranges = unused_view([batch, heads, tokens, keys]), unused_view([batch, heads, tokens, 2])
     if attention.mask:
-        mask, ranges = attention.mask, expand(_shown_keys(emitter, attention.mask), ranges.shape)
+        mask, ranges = (
+            attention.mask,
+            expand(_shown_keys(emitter, attention, attention.mask), ranges.shape),
+        )
 
     # With the same first four dimensions, all views can be cut into pieces alike.
     by_query = {"query": query, "mask": mask, "ranges": ranges, "target": result}
@@ -77,12 +87,21 @@ def _views(emitter: Emitter, attention: Attention, result: Value) -> dict[str, V
     return views
 
 
-def _shown_keys(emitter: Emitter, mask: Value) -> Value:
+def _shown_keys(emitter: Emitter, attention: Attention, mask: Value) -> Value:
     """Layers that share a mask share this too. It lets them skip the unused part of a cache."""
     distinct, keys = unbroadcast(mask).shape[:3], mask.shape[3]
     rows = reshape(emitter, mask.view([*distinct, keys], mask.strides), [product(distinct), keys])
-    ranges = emitter.compute(MaskRanges(rows), empty([product(distinct), 2], torch.int32))
+    operation = MaskRanges(rows, _hiding_gap(attention, mask))
+    ranges = emitter.compute(operation, empty([product(distinct), 2], torch.int32))
     return reshape(emitter, ranges, [*distinct, 2])
+
+
+def _hiding_gap(attention: Attention, mask: Value) -> float:
+    """Returns a difference between two biases that no scores make up for."""
+    if attention.horizon is not None or attention.key_count is not None:
+        return math.inf  # a row's largest bias may belong to a key that its query cannot see
+    # fp16 hides a key with its lowest number, -65,504. At 1e8, fp32 has no digit for a score.
+    return 6e4 if mask.dtype == torch.half else 1e8
 
 
 def _append_arguments(emitter: Emitter, append: Append, places: Size) -> Arguments:
@@ -105,16 +124,11 @@ def _append_arguments(emitter: Emitter, append: Append, places: Size) -> Argumen
 
 
 def _checked_positions(emitter: Emitter, position: Index | Size, batch: Size) -> Value:
-    """The kernel writes nothing at a position outside the caches, and a gather reports it."""
-    if not isinstance(position, Index):
-        same_for_all = coordinate([batch], 0, position, step=0)
-        return emitter.compute(Pointwise(same_for_all), empty([batch], torch.int32))
-    for_every_layer = replace(position, node="the position in the KV cache")
-    emitter.compute(
-        Gather(coordinate([batch], 0, step=0), for_every_layer), empty([batch], torch.int32)
-    )
-    term: Term = position.positions
-    if position.wraps:
-        from_the_end = call("int_add", term, Literal(position.limit))
-        term = call("where", call("int_lt", term, Literal(0)), from_the_end, term)
-    return emitter.compute(Pointwise(term), empty([batch], torch.int32))
+    term: Term
+    if isinstance(position, Index):
+        for_every_layer = "the position in the KV cache"
+        inside = checked_index(position.positions, position.limit, position.wraps, for_every_layer)
+        term = emitter.compute(Pointwise(inside), empty([batch], torch.int32))
+    else:
+        term = coordinate([batch], 0, position, step=0)
+    return emitter.compute(AppendPositions(term), empty([batch], torch.int32))

@@ -17,7 +17,7 @@ from vkq.backend.operations.lookup import EmbeddingTable
 from vkq.backend.target.limits import USABLE_BINDING_BYTES
 from vkq.backend.weights.matrix import PANEL
 
-BAD_INDEX = "an index lies outside the table"
+BAD_INDEX = "index {} lies outside the table of {} rows"
 
 
 class RowData(NamedTuple):

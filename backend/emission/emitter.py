@@ -7,6 +7,7 @@ from itertools import accumulate
 from vkq.backend.codegen.plan import Plan
 from vkq.backend.emission.choices import Choices
 from vkq.backend.emission.family import candidates_for, preparation_of
+from vkq.backend.emission.state_guard import check_before_writing_states
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.operation import Operation, Origin, identity_of
 from vkq.backend.ir.sizes import Size, round_up, upper_bound
@@ -29,6 +30,7 @@ def emit_plan(graph: Graph, tunings: Sequence[Tuning] = TUNINGS) -> Plan:
         if not updated_in_place:
             emitter.origin = Origin(state.name)
             emitter.emit(Pointwise(state.updated), state.value)
+    check_before_writing_states(emitter.plan)
     return emitter.plan
 
 
@@ -79,5 +81,4 @@ class Emitter:
 
     def fault(self, message: str, node: str | None = None) -> int:
         """The number with which a kernel reports this error."""
-        self.plan.faults.append(f"{node or self.origin.name}: {message}")
-        return len(self.plan.faults)
+        return self.plan.add_fault(f"{node or self.origin.name}: {message}")

@@ -90,7 +90,7 @@ class Importer:
     def add_state(self, node: Node, buffer: Buffer) -> None:
         initial = buffer.initial.detach()
         self.results[node] = value = empty(initial.shape, initial.dtype)
-        self.graph.states.append(State(buffer.name, value, initial, is_shared=buffer.is_shared))
+        self.graph.states.append(State(buffer.name, value, initial, shared_name=buffer.shared_name))
 
     def lower(self, node: Node) -> None:
         handle = node.meta.get("debug_handle")
@@ -115,10 +115,13 @@ class Importer:
             result = self._decomposed(node, results, refusal)
         if isinstance(traced, torch.SymInt):
             return self.symbols.define(traced, result)
-        if isinstance(result, Value):
+        if isinstance(result, Value) and not self._is_state(result):
             target, args, kwargs = call_of(node)
             return folded(target, map_arg((args, kwargs), results.__getitem__), result)
         return result
+
+    def _is_state(self, value: Value) -> bool:
+        return any(value.storage is each.value.storage for each in self.graph.states)
 
     def _lowered(self, node: Node, results: Mapping[Node, Any]) -> Any:
         lowering, traced = all_lowerings().get(name_of(node)), node.meta.get("val")
@@ -181,8 +184,7 @@ class Importer:
     def update_state(self, node: Node, name: str) -> None:
         state = next(state for state in self.graph.states if state.name == name)
         updated = self.results[node]
-        is_in_a_state = any(updated.storage is each.value.storage for each in self.graph.states)
-        if is_in_a_state and updated is not state.value:
+        if self._is_state(updated) and updated is not state.value:
             updated = materialize(self.graph, updated)  # that state may be overwritten first
         state.updated = updated
 

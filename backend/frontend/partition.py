@@ -1,6 +1,6 @@
 """What one delegate is to compute, as the importer reads it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ class Buffer:
     name: str
     initial: torch.Tensor
     updated: Node  # the buffer's own placeholder, if only other methods write it
-    is_shared: bool = False
+    shared_name: str | None = None  # by which other methods find it
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,7 @@ class Partition:
     outputs: list[Node]
     constants: dict[Node, torch.Tensor]
     buffers: dict[Node, Buffer]
+    names: dict[Node, str]  # of the constants, in the model
 
     def placeholders(self, inputs: Sequence[Any]) -> dict[Node, Any]:
         """Their values in a first call. One that nothing reads has None."""
@@ -40,22 +41,21 @@ class Partition:
         return self  # ExecuTorch copies nodes with their `meta`, and nothing changes a partition
 
 
-def partition_of(program: ExportedProgram, shared: Collection[str] = ()) -> Partition:
-    """Of a program that is all for one delegate. `shared` names buffers that methods share."""
+def partition_of(program: ExportedProgram) -> Partition:
+    """Returns the work of a program that is all for one delegate."""
     tensors = {**program.state_dict, **program.constants}
     targets = {spec.arg.name: spec.target or "" for spec in program.graph_signature.input_specs}
     mutated = program.graph_signature.buffers_to_mutate
     results = program.graph.output_node().args[0]
-    updates = {mutated[node.name]: node for node in results if node.name in mutated}
-    outputs = [node for node in results if node.name not in mutated]
-    partition = Partition(program.graph_module, [], outputs, {}, {})
+    updates = {mutated[n.name]: n for n in results if isinstance(n, Node) and n.name in mutated}
+    outputs = [node for node in results if node not in updates.values()]
+    partition = Partition(program.graph_module, [], outputs, {}, {}, {})
     for node in program.graph.find_nodes(op="placeholder"):
         target = targets[node.name]
-        if target in updates or (target in shared and node.users):
-            updated = updates.get(target, node)
-            partition.buffers[node] = Buffer(target, tensors[target], updated, target in shared)
+        if target in updates:
+            partition.buffers[node] = Buffer(target, tensors[target], updates[target])
         elif isinstance(tensors.get(target), torch.Tensor):
-            partition.constants[node] = tensors[target]
+            partition.constants[node], partition.names[node] = tensors[target], target
         else:
             partition.inputs.append(node)
     return _unfolded(partition)

@@ -47,8 +47,13 @@ class State:
     value: Value
     initial: torch.Tensor
     updated: Value | None = None  # what it holds after the call
-    # With the program's other methods. They see every write, and rely on its dtype's own format.
-    is_shared: bool = False
+    # By which other methods find it. They see every write, and rely on its dtype's own format.
+    shared_name: str | None = None
+    starts_cleared: bool = False  # then a load gives it zeros, and only a reset gives it `initial`
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared_name is not None
 
 
 class Aliases(dict[Storage, tuple[Storage, int]]):

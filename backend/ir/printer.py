@@ -18,7 +18,7 @@ from vkq.backend.ir.formats import Format
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.operation import Task
 from vkq.backend.ir.sizes import Expression
-from vkq.backend.ir.terms import COORDINATES, Call, Computed, Literal, Term, nodes
+from vkq.backend.ir.terms import COORDINATES, Call, Computed, FaultNumber, Literal, Term, nodes
 from vkq.backend.ir.values import Storage, Value
 
 _SIZE_FORMS = {
@@ -141,6 +141,8 @@ class Printer:
     def _leaf(self, leaf: Literal | Computed | Value) -> str:
         if not isinstance(leaf, Literal):
             return "computed" if isinstance(leaf, Computed) else self.text(leaf)
+        if isinstance(leaf, FaultNumber):
+            return repr(leaf.message)
         if leaf.is_float:
             (number,) = struct.unpack("<f", struct.pack("<I", leaf.word))
             return str(float(f"{number:.7g}"))

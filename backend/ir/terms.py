@@ -22,6 +22,13 @@ class Literal:
 
 
 @dataclass(frozen=True)
+class FaultNumber(Literal):
+    """Stands for the number that the plan will give this message."""
+
+    message: str = ""
+
+
+@dataclass(frozen=True)
 class Computed:
     """In a kernel's epilogue, the value that the kernel has just computed."""
 
@@ -57,6 +64,12 @@ def literal(number: float) -> Literal:
     if isinstance(number, float):
         return Literal(float_bits(number), is_float=True)
     return Literal(int(number))
+
+
+def checked(result: Term, holds: Term, message: str, *values: Term) -> Term:
+    """Returns `result`, and fails the call where `holds` is 0. Two values at most fill the "{}"."""
+    first, second = [*values, Literal(0), Literal(0)][:2]
+    return call("check", result, holds, FaultNumber(0, message=message), first, second)
 
 
 def coordinate(shape: Sequence[Size], dimension: int, first: Size = 0, step: Size = 1) -> Value:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from vkq.backend.ir.operation import Operation
 from vkq.backend.ir.sizes import Shape, Size
-from vkq.backend.ir.terms import Term, loads
+from vkq.backend.ir.terms import Literal, Term, call, checked, loads
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.pointwise import Elementwise, Pointwise
+
+BAD_POSITION = "index {} is out of range for a size of {}"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,14 @@ class Index:
     stride: Size
     wraps: bool  # whether negative positions count from the end
     node: str  # to name in an error
+
+
+def checked_index(position: Term, limit: Size, wraps: bool, node: str) -> Term:
+    """Returns the position counted from the start. One that is out of range fails the call."""
+    from_the_end = call("int_mul", call("int_lt", position, 0), Literal(limit))
+    own = call("int_add", position, from_the_end) if wraps else position
+    is_inside = call("unsigned_lt", own, Literal(limit))
+    return checked(own, is_inside, f"{node}: {BAD_POSITION}", position, Literal(limit))
 
 
 @dataclass(frozen=True)

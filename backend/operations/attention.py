@@ -8,6 +8,7 @@ from vkq.backend.ir.sizes import Shape, Size
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.assembly import Index
 from vkq.backend.operations.normalize import RowQuantization
+from vkq.backend.operations.pointwise import Pointwise
 
 MAX_VALUE_WIDTH = 256  # a thread of the smallest team then keeps 32 quads of sums
 
@@ -48,6 +49,11 @@ class Append:
 
 
 @dataclass(frozen=True)
+class AppendPositions(Pointwise):
+    """The term's positions, or -1 if the call has failed by then. Nothing is appended at -1."""
+
+
+@dataclass(frozen=True)
 class TokenAttention(Operation):
     """Attention for one token, with the work around it.
 
@@ -64,3 +70,4 @@ class MaskRanges(Operation):
     """[rows, 2]: for each row, the first key that the mask shows and the one after the last."""
 
     mask: Value  # [rows, keys]
+    hiding_gap: float  # a bias that lies more than this below its row's largest hides a key

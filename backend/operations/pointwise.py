@@ -42,4 +42,4 @@ def is_small_enough(term: Term, operands: int = MAX_OPERANDS) -> bool:
 def can_fault(term: Term) -> bool:
     """Whether it may fail the call, as an integer division by zero does."""
     names = (part.function for part in nodes(term) if isinstance(part, Call))
-    return any(name == "require" or name.startswith("long_") for name in names)
+    return any(name in ("require", "check") or name.startswith("long_") for name in names)

@@ -67,6 +67,7 @@ class _Writer:
         self._contents: list[Fields] = []
         self._kernel_index: dict[Kernel, int] = {}
         self._node = ""
+        self._guards_states = bool(plan.states) and any(step.can_fail for step in plan.steps)
         # The memory that holds data when the next step starts.
         given = [*(port.value for port in plan.inputs), *(state.value for state in plan.states)]
         self._touched = {plan.aliases.owner(v.storage)[0] for v in given if isinstance(v, Value)}
@@ -136,8 +137,9 @@ class _Writer:
     def _state(self, state: State) -> Fields:
         storage = state.value.storage
         arena, offset = self._memory.places[storage]
-        table = {"name": state.name, "arena": arena, "offset": offset, "size": storage.capacity}
-        table["shared"] = state.is_shared
+        name = state.shared_name or state.name
+        table = {"name": name, "arena": arena, "offset": offset, "size": storage.capacity}
+        table |= {"shared": state.is_shared, "starts_cleared": state.starts_cleared}
         initial = self._bytes(replace(storage, data=state.initial.flatten()))
         return (
             table if initial.count(0) == len(initial) else table | {"initial": self._blob(initial)}
@@ -196,10 +198,14 @@ class _Writer:
 
     def _dispatch(self, dispatch: Dispatch) -> Fields:
         kernel = dispatch.kernel
+        shares_status = self._guards_states and (dispatch.can_fail or dispatch.heeds_faults)
         return {
             "kernel": self._kernel_index.setdefault(kernel, len(self._kernel_index)),
             "specialization": dispatch.specialization,
-            "bindings": list(map(self._binding, kernel.slots, dispatch.regions)),
+            "bindings": [
+                self._binding(slot, region, shares_status)
+                for slot, region in zip(kernel.slots, dispatch.regions, strict=True)
+            ],
             "push": self._each(dispatch.push),
             "parameters": self._each(dispatch.parameters),
             "parameter_words": kernel.uniform.words,
@@ -207,9 +213,10 @@ class _Writer:
             "cost": self._expression(dispatch.cost),
         }
 
-    def _binding(self, slot: Slot, region: Region | None) -> Fields:
+    def _binding(self, slot: Slot, region: Region | None, shares_status: bool) -> Fields:
         if region is None:
-            memory, index, start = "Parameters" if slot.uniform else "Status", 0, 0
+            status = "SharedStatus" if shares_status else "Status"
+            memory, index, start = "Parameters" if slot.uniform else status, 0, 0
         elif region.storage.data is None:
             memory, (index, start) = "Arena", self._memory.places[region.storage]
         elif region.is_slice_of_constant:

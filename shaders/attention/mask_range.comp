@@ -17,27 +17,50 @@ layout(binding = 2) uniform parameters {
   uint key_stride;
   uint mask_offset;
   uint ranges_offset;
+  float hiding_gap;  // a bias that lies more than this below the row's largest hides its key
 };
 
-shared uint first, end;
+const uint SIGN = 0x80000000u;
+const uint MINUS_INFINITY = 0xFF800000u;
+
+shared uint first, end, largest;
+
+// Between a float's bits and an integer that is ordered as the floats are.
+uint as_ordered(uint bits) { return bits >= SIGN ? ~bits : bits | SIGN; }
+uint as_bits(uint ordered) { return ordered >= SIGN ? ordered & ~SIGN : ~ordered; }
+
+uint mask_at(uint row, uint key) { return mask_field(mask_offset + row * row_stride + key * key_stride); }
+float bias_at(uint row, uint key) { return decode_floats(uvec4(mask_at(row, key)), MASK_FORMAT).x; }
+
+bool shows(uint row, uint key) {
+  if (IS_INTEGER(MASK_FORMAT)) return mask_at(row, key) != 0u;
+  float bias = bias_at(row, key);
+  return floatBitsToUint(bias) != MINUS_INFINITY && !(uintBitsToFloat(as_bits(largest)) - bias > hiding_gap);
+}
 
 void main() {
   uint row = min(group_index(), row_count - 1u), lane = gl_LocalInvocationID.x;
   if (lane == 0u) {
     first = key_count;
     end = 0u;
+    largest = 0u;
   }
   barrier();
+  if (!IS_INTEGER(MASK_FORMAT)) {
+    uint own_largest = 0u;
+    for (uint key = lane; key < key_count; key += gl_WorkGroupSize.x) {
+      own_largest = max(own_largest, as_ordered(floatBitsToUint(bias_at(row, key))));
+    }
+    atomicMax(largest, own_largest);
+    barrier();
+  }
   uvec2 own = uvec2(key_count, 0u);
   for (uint key = lane; key < key_count; key += gl_WorkGroupSize.x) {
-    uint field = mask_field(mask_offset + row * row_stride + key * key_stride);
-    float x = decode_floats(uvec4(field), MASK_FORMAT).x;
-    if (IS_INTEGER(MASK_FORMAT) ? field != 0u : !(x < -6e4)) own = uvec2(min(own.x, key), key + 1u);
+    if (shows(row, key)) own = uvec2(min(own.x, key), key + 1u);
   }
   atomicMin(first, own.x);
   atomicMax(end, own.y);
   barrier();
-  // Where every key has the same huge penalty, they all count.
-  uvec2 range = end > 0u ? uvec2(first, end) : uvec2(0u, IS_INTEGER(MASK_FORMAT) ? 0u : key_count);
+  uvec2 range = end > 0u ? uvec2(first, end) : uvec2(0u);
   if (lane == 0u && group_index() < row_count) range_of[ranges_offset / 2u + row] = range;
 }

@@ -20,12 +20,18 @@ const uint NO_INDEX = 0;
 const uint GATHER = 1;
 const uint SCATTER = 2;
 
+// What a dispatch does if an earlier one has failed the call. See emission/state_guard.py.
+const uint GOES_ON = 0;
+const uint STOPS = 1;
+const uint INVALIDATES = 2;  // it writes -1
+
 layout(constant_id = 1) const uint AXES = 1;
 // Whether a quad stays on the innermost axis.
 layout(constant_id = 2) const bool WHOLE_QUADS = false;
 layout(constant_id = 3) const uint INDEXING = NO_INDEX;
 layout(constant_id = 4) const uint TARGET_FORMAT = FLOAT32;
 layout(constant_id = 5) const uint TARGET_ACCESS = QUAD;
+layout(constant_id = 18) const uint AFTER_FAULT = GOES_ON;
 
 // Addresses come in two vectors: operands 0 to 3; then operand 4, the index and the target.
 layout(binding = 8) uniform parameters {
@@ -65,7 +71,26 @@ uvec4 op_long_mul(const uvec4 a, const uvec4 b) {
 
 uvec4 op_require(const uvec4 result, const uvec4 holds) { return checked(result, not(bvec4(holds))); }
 
-#define USE_OWN_FUNCTIONS p = op_require(op_long_mul(op_long_add(p, p), op_long_sub(p, p)), p);
+// Reports the values of the first live lane that is wrong. Returns whether there is one.
+bool report_lane(bvec4 wrong, uint fault, uvec4 first_values, uvec4 second_values) {
+  bvec4 failing = bvec4(uvec4(wrong) & uvec4(live));
+  if (!any(failing)) return false;
+  uvec2 values = uvec2(0u);
+  [[unroll]] for (int lane = 3; lane >= 0; --lane) {
+    if (failing[lane]) values = uvec2(first_values[lane], second_values[lane]);
+  }
+  report(fault, values.x, values.y);
+  return true;
+}
+
+// As `require`, with a message of its own and two values for it.
+uvec4 op_check(const uvec4 result, const uvec4 holds, const uvec4 fault, const uvec4 a, const uvec4 b) {
+  report_lane(not(bvec4(holds)), fault.x, a, b);
+  return result;
+}
+
+#define USE_OWN_FUNCTIONS \
+  p = op_check(op_require(op_long_mul(op_long_add(p, p), op_long_sub(p, p)), p), p, p, p, p);
 #include "program.glsl"
 
 #define OPERAND(slot, name, FORMAT, ACCESS)                                                    \
@@ -104,6 +129,7 @@ void locate(uint element, out uvec4 low, out uvec4 high) {
 void main() {
   uint first = thread_index() * 4u;
   if (first >= count) return;
+  if (AFTER_FAULT == STOPS && status_word != 0u) return;
   live = lessThan(first + LANES, uvec4(count));
 
   uvec4 low[4], high[4];
@@ -119,12 +145,9 @@ void main() {
 
   uvec4 read_at = ADDRESSES(low, x), write_at = ADDRESSES(high, z);
   if (INDEXING != NO_INDEX) {
-    uvec4 index = index_load(ADDRESSES(high, y));
-    index += (index >> 31) * index_wrap;
-    if (any(bvec4(uvec4(greaterThanEqual(index, uvec4(index_limit))) & uvec4(live)))) {
-      report(index_fault);
-      return;
-    }
+    uvec4 given = index_load(ADDRESSES(high, y)), limit = uvec4(index_limit);
+    uvec4 index = given + (given >> 31) * index_wrap;
+    if (report_lane(greaterThanEqual(index, limit), index_fault, given, limit)) return;
     if (INDEXING == GATHER) read_at += index * index_stride;
     if (INDEXING == SCATTER) write_at += index * index_stride;
   }
@@ -132,6 +155,7 @@ void main() {
   uvec4 words = program(operand0_load(read_at), operand1_load(ADDRESSES(low, y)),
                         operand2_load(ADDRESSES(low, z)), operand3_load(ADDRESSES(low, w)),
                         operand4_load(ADDRESSES(high, x)));
+  if (AFTER_FAULT == INVALIDATES && status_word != 0u) words = uvec4(~0u);
   uvec4 fields = encode_words(words, TARGET_FORMAT);
   if (TARGET_ACCESS == QUAD) {
     target_store(write_at.x / 4u, fields);

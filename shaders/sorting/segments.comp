@@ -41,7 +41,8 @@ void main() {
   uint segment = line * (places.x + 1u) + place;
   uint first = start_words[segment], end = start_words[segment + 1u];
   // A value before the first segment, or after the last, has no place.
-  if ((place == 0u && first > 0u) || (place + 1u == places.x && end < value_count)) report(index_fault);
+  bool has_stray_value = (place == 0u && first > 0u) || (place + 1u == places.x && end < value_count);
+  if (has_stray_value) report(index_fault, places.x, 0u);
 
   uint total = decode_words(uvec4(base_field(element)), BASE_FORMAT).x;
   for (uint i = first; i < end; ++i) {

@@ -61,13 +61,13 @@ bool find_row(uint member, out uint row) {
   row = decode_words(uvec4(indices_field(member)), INDICES_FORMAT).x;
   if (MAPPING_FORMAT != 0u) {
     if (row >= mapping_count) {
-      report(index_fault);
+      report(index_fault, row, mapping_count);
       return false;
     }
     row = decode_words(uvec4(mapping_field(row)), MAPPING_FORMAT).x;
     if (int(row) == -1) return false;
   }
-  if (row >= rows) report(index_fault);
+  if (row >= rows) report(index_fault, row, rows);
   return row != padding_index && row - first_row < window_rows;
 }
 

@@ -99,7 +99,7 @@ void main() {
   if (thread >= quad_count) return;
   uint quad = take_digit(position, row_quads);
   uint index = decode_words(uvec4(indices_field(indices_offset + position)), INDICES_FORMAT).x;
-  if (index >= rows) report(index_fault);
+  if (index >= rows) report(index_fault, index, rows);
   uint row = index - first_row;
   if (row >= window_rows) return;
 

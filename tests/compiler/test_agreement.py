@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from vkq.backend.codegen import linker
-from vkq.backend.emission.families.pointwise import Access, Indexing
+from vkq.backend.emission.families.pointwise import Access, AfterFault, Indexing
 from vkq.backend.ir.formats import Kind
 from vkq.backend.operations.choose import Formula
 from vkq.backend.operations.conversion import Rounding
@@ -33,6 +33,7 @@ def constants(shader):
     ("enum", "shader"),
     [
         (Access, "general/pointwise.comp"),
+        (AfterFault, "general/pointwise.comp"),
         (Indexing, "general/pointwise.comp"),
         (Kind, "include/formats.glsl"),
         (Formula, "include/ranges.glsl"),

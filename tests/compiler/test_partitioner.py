@@ -10,7 +10,6 @@ from devtools.operator_table import PAGE, operator_table
 from support.programs import cpu_operators, delegates, export, lower, plans
 from support.reference import codes, qd, scales, zeros
 from vkq import VkqPartitioner
-from vkq.partitioner.state import NEEDS_SHARING
 
 INT8 = (-128, 127, torch.int8)
 X = torch.randn(4, 6)
@@ -75,10 +74,3 @@ def test_weights_stay_packed_and_kernels_are_stored_once():
 
 def test_the_docs_list_every_operator():
     assert PAGE.read_text() == operator_table(), "run python -m devtools.operator_table"
-
-
-def test_methods_that_depend_on_shared_buffers_are_not_lowered_without_them():
-    program = export(lambda x: x + 1, [torch.ones(2)])
-    program.graph_module.meta[NEEDS_SHARING] = True
-    with pytest.raises(ValueError, match="set share_buffers=True"):
-        lower(program)

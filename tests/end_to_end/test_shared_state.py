@@ -79,10 +79,50 @@ def test_with_weights_in_a_ptd_file(tmp_path):
     assert_same([other("read"), one("read")], (X + 7, 2 * X + 7))
 
 
-def test_an_export_that_does_not_ask_shares_nothing():
+def test_separate_tensors_are_not_shared_unless_that_is_asked():
     call = calls(folded(methods(add, read)).buffer)
     call("add")
     assert_same([call("read")], X + 7)
+
+
+class Reader(torch.nn.Module):
+    def __init__(self, tensor):
+        super().__init__()
+        self.attribute = tensor  # not even a buffer
+
+    def forward(self, x):
+        return x + self.attribute
+
+
+def each_with_its_own_partitioner(programs):
+    partitioners = {name: [VkqPartitioner()] for name in programs}
+    return to_edge_transform_and_lower(programs, partitioner=partitioners).to_executorch()
+
+
+@pytest.mark.parametrize("route", [folded, partitioned, each_with_its_own_partitioner])
+def test_methods_that_hold_one_tensor_share_it_whatever_its_name(route):
+    total, other_total = torch.full([2, 4], 7.0)  # they have only their storage in common
+    programs = {
+        "add": export(add, [X], total=total),
+        "read": export(lambda x, renamed: x + renamed, [X], renamed=total.detach()),
+        "attribute": export(Reader(total), [X]),
+        "other_overwrite": export(overwrite, [X], total=other_total),
+        "other_read": export(read, [X], total=other_total),
+    }
+    call = calls(route(programs).buffer)
+    call("add")
+    call("other_overwrite")
+    assert_same(
+        [call("read"), call("attribute"), call("other_read")], (2 * X + 7, 2 * X + 7, 11 * X)
+    )
+
+
+def test_a_method_may_return_the_buffer_that_another_writes():
+    total = torch.full([4], 7.0)
+    getter = export(lambda x, total: total, [X], total=total)
+    call = calls(folded({"add": export(add, [X], total=total), "get": getter}).buffer)
+    call("add")
+    assert_same([call("get")], X + 7)
 
 
 @pytest.mark.parametrize(("kv_cache", "precision"), [("fp16", "fp32"), ("fp32", "fp16")])
@@ -109,8 +149,16 @@ def test_a_buffer_that_cannot_be_shared_is_refused():
         folded(methods(read), share_buffers=True)
     with pytest.raises(ValueError, match="'total' different first values"):
         folded(methods(add) | methods(read, first=1.0), share_buffers=True)
-    with pytest.raises(Exception, match="'total' cannot be shared on the device"):
+    with pytest.raises(ValueError, match="'total', which cannot be shared on the device"):
         folded(methods(add, on_the_cpu), share_buffers=True)
+    total = torch.zeros(4)
+    writer = {"add": export(add, [X], total=total)}
+    with pytest.raises(ValueError, match="'total', which cannot be shared on the device"):
+        folded(writer | {"read": export(on_the_cpu, [X], total=total)})
+    with pytest.raises(
+        ValueError, match="writes 'total', and another holds a view of it as 'part'"
+    ):
+        folded(writer | {"read": export(lambda x, part: x + part, [X], part=total[2:3])})
 
 
 def test_fresh_state_gives_a_new_loads_answers(memory):

@@ -12,7 +12,7 @@ from torch.export import Dim
 
 import vkq
 from devtools.cpu_nodes import left_on_the_cpu
-from support.programs import Function, export, kernels, load, lower, plans
+from support.programs import Function, export, kernels, load, lower, lower_folded, plans
 from support.reference import assert_close, assert_same
 from vkq import VkqPartitioner
 
@@ -36,9 +36,27 @@ def returned(x, a, b):
     return a, b + 1
 
 
+def cell(x, a, b):
+    new = torch.tanh(a + x) + b
+    a.copy_(new)
+    return new
+
+
+def in_two_delegates(x, a, b):
+    b.zero_()
+    a.add_(torch.atan2(a * 2, x) * 3)
+    return a + b
+
+
 @pytest.mark.parametrize(
     ("model", "on_cpu", "states"),
-    [(kept_inside, [], 2), (read_on_the_cpu, ["aten.atan2"], 0), (returned, [], 1)],
+    [
+        (kept_inside, [], 2),
+        (read_on_the_cpu, ["aten.atan2"], 1),
+        (in_two_delegates, ["aten.atan2"], 0),
+        (returned, [], 2),
+        (cell, [], 1),
+    ],
 )
 @left_on_the_cpu("aten.atan2")
 def test_every_call_gives_eagers_values(model, on_cpu, states, memory):
@@ -47,12 +65,45 @@ def test_every_call_gives_eagers_values(model, on_cpu, states, memory):
 
     x, eager = torch.randn(6), Function(model, **buffers())
     edge = lower(model, [x], on_cpu=on_cpu, **buffers())
-    assert sum(len(plan["states"]) for plan in plans(edge)) == states
+    on_device = [each["name"] for plan in plans(edge) for each in plan["states"]]
+    assert len({"a", "b"} & set(on_device)) == states
     pte = edge.to_executorch().buffer
     run = load(pte)
     for _ in range(3):
         assert_close(run(x), eager(x))
     assert_close(load(pte)(x), model(x, **buffers()))
+    eager = Function(model, **buffers())
+    with vkq.fresh_state():
+        for _ in range(2):
+            assert_close(run(x), eager(x))
+
+
+def test_a_cell_that_returns_its_state_is_one_delegate_by_the_short_route():
+    x, eager = torch.randn(6), Function(cell, a=torch.ones(6), b=torch.randn(6))
+    edge = lower_folded(copy.deepcopy(eager), [x])
+    assert [each["name"] for each in plans(edge)[0]["states"]] == ["a"]
+    run = load(edge)
+    for _ in range(2):
+        assert_close(run(x), eager(x))
+
+
+def scatters(x, places, rows, table, history, count):
+    count.add_(1)
+    history.index_copy_(0, places, x)
+    return history.sum(0) + count + torch.nn.functional.embedding(rows, table).sum(0)
+
+
+@pytest.mark.parametrize("route", [lower, lower_folded])
+def test_a_call_that_fails_on_bad_data_changes_no_buffer(route):
+    x, places, rows = torch.randn(70, 4), torch.arange(70), torch.tensor([0, 2])
+    buffers = {"table": torch.randn(3, 4), "history": torch.zeros(80, 4), "count": torch.zeros(1)}
+    eager = Function(scatters, **buffers)
+    run = load(route(copy.deepcopy(eager), [x, places, rows]))
+    with pytest.raises(RuntimeError, match="index 80 is out of range for a size of 80"):
+        run(x, places + 11, rows)
+    with pytest.raises(RuntimeError, match="index 3 lies outside the table of 3 rows"):
+        run(x, places + 10, rows + 1)  # in the model, this lookup comes after the writes
+    assert_close(run(x, places, rows), eager(x, places, rows))
 
 
 @pytest.mark.parametrize("route", [vkq.export, lambda *args: lower(*args).to_executorch()])
@@ -72,7 +123,7 @@ def test_a_copy_into_a_buffer_broadcasts_and_casts(route):
         assert_close(run(x), eager(x))
 
 
-def test_a_buffer_that_methods_share_stays_with_executorch():
+def test_separate_buffers_of_one_name_stay_with_executorch():
     def write(x, total):
         total.add_(x)
         return x * 2
@@ -80,7 +131,7 @@ def test_a_buffer_that_methods_share_stays_with_executorch():
     x, total = torch.randn(4), torch.zeros(4)
     programs = {
         "write": export(write, [x], total=total),
-        "read": export(lambda x, total: x + total, [x], total=total),
+        "read": export(lambda x, total: x + total, [x], total=total.clone()),
     }
     edge = to_edge_transform_and_lower(programs, partitioner=[VkqPartitioner()])
     planning = MemoryPlanningPass(share_mutable_buffers=True)
@@ -89,7 +140,8 @@ def test_a_buffer_that_methods_share_stays_with_executorch():
     assert_same(program.load_method("write").execute([x]), x * 2)
     for method in programs:
         (plan,) = plans(edge, method)
-        assert (len(plan["inputs"]), plan["states"]) == (2, [])
+        assert len(plan["inputs"]) == 2
+        assert "total" not in [each["name"] for each in plan["states"]]
 
 
 @pytest.mark.parametrize("one_operator", [False, True])

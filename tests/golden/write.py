@@ -11,6 +11,7 @@ from support.programs import export, lower
 from support.reference import codes, qd, reference, scales
 from vkq import VkqPartitioner, _export
 from vkq._ops.experts import expert_linear
+from vkq._ops.state import check
 from vkq.backend.serialization.container import FORMAT_VERSION
 
 INT8 = (-128, 127, torch.int8)
@@ -85,6 +86,20 @@ def shared_state():
     calls = [(method, [codes([8]).float()]) for method in (read, add, read, add, add, read)]
     answers = [(method.__name__, args, method(*args, weight, total)) for method, args in calls]
     return _export.lower(programs, partitioner), answers
+
+
+def checked_state():
+    """A check with a message, whose status the write into the state heeds."""
+
+    def model(x, total):
+        total.add_(check(x, x >= 0, "{} is negative", x))
+        return total * 2
+
+    total = torch.arange(5)
+    program = export(model, [torch.arange(5)], total=total.clone())
+    calls = [[torch.randint(9, [5])] for _ in range(2)]
+    edge = _export.lower(program, VkqPartitioner(gpus=["mali"]))
+    return edge, [(args, model(*args, total)) for args in calls]
 
 
 def experts():

@@ -16,7 +16,8 @@ def _no_gradients():
 
 
 def state_sizes(edge):
-    return sorted(state["size"] for state in plans(edge)[0]["states"])
+    caches = (each for each in plans(edge)[0]["states"] if each["name"].split("_")[-1].isdigit())
+    return sorted(each["size"] for each in caches)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,7 @@ def test_packed_rows_alone():
 def test_a_sliding_layer_keeps_only_its_window(family, settings, lengths):
     model = decoder(family, sliding_window=8, head_dim=16, **settings)
     edge = lower_folded(recipes.export_decoder(model, 48, 6))
-    assert state_sizes(edge)[1:] == [2 * length * 16 * 4 for length in lengths]
+    assert state_sizes(edge) == [2 * length * 16 * 4 for length in lengths]
     assert "attention_append" in kernels(edge)
     run, tokens = load(edge), torch.randint(96, [1, 48])
     expected = model(tokens).logits
@@ -84,10 +85,11 @@ def test_a_sliding_layer_keeps_only_its_window(family, settings, lengths):
         return run(tokens[:, start : start + 2], torch.arange(start, start + 2))[0]
 
     assert relative_error(from_position(42), expected[:, 42:44]) < 1e-4
-    with pytest.raises(RuntimeError, match="out of range"):  # those keys are overwritten
+    with pytest.raises(RuntimeError, match=r"position 20 needs keys .* go back to position 41,"):
         from_position(20)
-    with pytest.raises(RuntimeError, match="out of range"):
-        run(tokens[:, :2], torch.tensor([47, 48]))
+    with pytest.raises(RuntimeError, match="position 48 lies outside the context of 48"):
+        run(tokens[:, :2], torch.tensor([44, 48]))
+    assert relative_error(from_position(44), expected[:, 44:46]) < 1e-4
     assert relative_error(in_pieces(run, tokens[:, :17], 6), expected[:, :17]) < 1e-4
 
 

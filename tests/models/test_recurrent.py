@@ -18,8 +18,9 @@ def test_a_state_cannot_go_back_except_to_the_start():
     assert kernels(edge).count("recurrence") == 1
     run = load(edge)
     first = in_pieces(run, TOKENS, [13, 1])
-    for position in (7, 8):  # after a failure, the state is lost
-        with pytest.raises(RuntimeError, match="out of range"):
+    run(TOKENS[:, :13], torch.arange(13))
+    for position in (7, 14):
+        with pytest.raises(RuntimeError, match=f"position {position} does not follow 12"):
             run(TOKENS[:, :1], torch.tensor([position]))
-    assert relative_error(in_pieces(run, TOKENS, [13, 1]), first) == 0
+    assert relative_error(run(TOKENS[:, 13:], torch.tensor([13]))[0], first[:, 13:]) == 0
     assert_each_node_agrees(program, input_ids=TOKENS, cache_position=torch.arange(14))

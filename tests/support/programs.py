@@ -3,6 +3,7 @@
 import operator
 import os
 import subprocess
+from functools import partial
 
 import torch
 from executorch.exir import to_edge_transform_and_lower
@@ -107,17 +108,21 @@ def assert_each_node_agrees(program, *args, **kwargs):
 
 
 def load(pte, method="forward"):
+    return load_methods(pte, method)[0]
+
+
+def load_methods(pte, *methods):
+    """Returns a function for each, all from one load of the program."""
     data = pte if isinstance(pte, bytes) else pte.to_executorch().buffer
     program = Runtime.get().load_program(data)
-    loaded = program.load_method(method)
 
-    def run(*args, _keep=program):
+    def run(loaded, *args, _keep=program):
         try:
             return loaded.execute(list(args))
         except RuntimeError as error:
             raise RuntimeError(last_error()) from error
 
-    return run
+    return [partial(run, program.load_method(each)) for each in methods]
 
 
 def run_export(model, *args):

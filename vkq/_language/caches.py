@@ -10,6 +10,7 @@ from transformers.cache_utils import Cache, StaticCache, StaticLayer, StaticSlid
 from transformers.integrations.executorch import get_head_shapes
 
 from vkq._language.kv_cache import CacheLayer, Places, Ring, empty_cache
+from vkq._language.positions import Positions
 
 
 class Caches(torch.nn.Module):
@@ -26,7 +27,7 @@ class Caches(torch.nn.Module):
         self._kinds = layer_kinds(model, context)
         windows = [each.max_cache_len for each in self._kinds if _slides(each)]
         window = max(windows, default=context)  # all sliding layers share one mask
-        self.ring = Ring(window, max_tokens, context) if window + max_tokens < context else None
+        self.ring = Ring(window, max_tokens) if window + max_tokens < context else None
         self.recurrent: Any = None
 
         config = model.config.get_text_config()
@@ -45,6 +46,7 @@ class Caches(torch.nn.Module):
             counts, widths = (_for_each(n, self._kinds) for n in get_head_shapes(config))
             heads = [[shape, shape] for shape in zip(counts, widths, strict=False)]
 
+        self.positions = Positions(context, can_go_back=self.recurrent is None)
         for i, kind in enumerate(self._kinds):
             if _has_keys(kind):
                 length = self.ring.length if self.ring and _slides(kind) else context
@@ -53,11 +55,13 @@ class Caches(torch.nn.Module):
                     self.register_buffer(f"{name}_{i}", cache, persistent=False)
 
     @contextmanager
-    def for_call(self, start: Tensor, token_count: int) -> Iterator[Cache]:
-        in_order = Places(start, start + torch.arange(token_count))
-        in_ring = self.ring(in_order) if self.ring else in_order
-        if self.recurrent:
-            self.recurrent.advance(in_order)
+    def for_call(self, given_positions: Tensor) -> Iterator[Cache]:
+        """Checks a call's positions, and yields the cache to give the model for that call."""
+        positions = self.positions.checked(given_positions)
+        positions = self.ring.checked(positions) if self.ring else positions
+        start = positions[0]
+        in_order = Places(start, positions)
+        in_ring = self.ring.places(in_order) if self.ring else in_order
 
         def layer(i: int, kind: Any) -> Any:
             attending = None
@@ -73,6 +77,9 @@ class Caches(torch.nn.Module):
         yield Cache(layers=layers)
         if self.recurrent:
             self.recurrent.keep(layers)
+        if self.ring:
+            self.ring.advance(positions)
+        self.positions.advance(positions)
 
 
 def layer_kinds(model: Any, context: int) -> list[Any]:

@@ -30,10 +30,10 @@ class Decoder(torch.nn.Module):
         return cache_in(self.model(example_tokens(), use_cache=True))
 
     def forward(self, input_ids: Tensor, cache_position: Tensor) -> Tensor:
-        return self._logits(cache_position[0], input_ids.shape[1], input_ids=input_ids)
+        return self._logits(cache_position, input_ids=input_ids)
 
-    def _logits(self, start: Tensor, token_count: int, **inputs: Any) -> Tensor:
-        with self.caches.for_call(start, token_count) as cache, with_whole_scans(self.model):
+    def _logits(self, positions: Tensor, **inputs: Any) -> Tensor:
+        with self.caches.for_call(positions) as cache, with_whole_scans(self.model):
             outputs = self.model(**inputs, **with_cache(self.model, cache), **self._options)
         result: Tensor = outputs.logits if "logits" in outputs else outputs.last_hidden_state
         return result

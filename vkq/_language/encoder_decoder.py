@@ -1,7 +1,7 @@
 """An encoder-decoder model as the two methods of ExecuTorch's speech runner.
 
 `encoder` also projects its result to each cross-attention's keys and values. Those stay in buffers
-that the methods share, so `text_decoder` takes only the length from its `encoder_output`.
+that the methods share, so `text_decoder` refuses an `encoder_output` other than the last one.
 """
 
 from typing import Any
@@ -15,7 +15,8 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from vkq._language.decoder import EXAMPLE_TOKENS, Decoder, cache_in, example_tokens, with_cache
 from vkq._language.kv_cache import CacheLayer, Places, as_cached
-from vkq.partitioner.state import NEEDS_SHARING
+from vkq._language.positions import Positions
+from vkq._ops.state import check
 
 
 def _cache_after_a_token(model: Any, encoded: BaseModelOutput) -> Any:
@@ -51,6 +52,34 @@ class _CrossCache(torch.nn.Module):
         return Cache(layers=[CacheLayer(*pair, filled, is_sliding=False) for pair in pairs])
 
 
+class _LastEncoded(torch.nn.Module):
+    """The encoder's last result, from which the cross-attentions' keys and values were made."""
+
+    states: Tensor
+    length: Tensor
+
+    def __init__(self, example: Tensor, most_rows: int) -> None:
+        super().__init__()
+        empty = example.new_zeros(1, most_rows, example.shape[2])
+        self.register_buffer("states", empty, persistent=False)
+        self.register_buffer("length", torch.zeros(1, dtype=torch.int64), persistent=False)
+
+    def write(self, encoded: Tensor) -> None:
+        self.states.index_copy_(1, torch.arange(encoded.shape[1]), encoded)
+        self.length.fill_(encoded.shape[1])
+
+    def checked(self, positions: Tensor, given: Tensor) -> Tensor:
+        """Returns the positions, or fails the call if `given` is not that result."""
+        held = self.states.narrow(1, 0, given.shape[1])
+        agrees = (held == given) | (held.isnan() & given.isnan())
+        is_last = agrees.all() & (self.length == given.shape[1])
+        message = (
+            "encoder_output is not the result of the last call of 'encoder', "
+            "whose keys and values the decoder reads: encode its source again"
+        )
+        return check(positions, is_last, message)
+
+
 class _PositionsOnTheDevice(TorchFunctionMode):
     """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
 
@@ -65,14 +94,22 @@ class _PositionsOnTheDevice(TorchFunctionMode):
 
 
 class Encoder(torch.nn.Module):
-    def __init__(self, model: Any, cross: _CrossCache) -> None:
+    def __init__(
+        self, model: Any, cross: _CrossCache, last_encoded: _LastEncoded, positions: Positions
+    ) -> None:
         super().__init__()
         self.model, self.cross = model, cross
+        self.last_encoded = last_encoded
+        # The decoder's name for it, since programs that were saved can share only by name.
+        self.caches = torch.nn.ModuleDict({"positions": positions})
 
     def forward(self, source: Tensor) -> Tensor:
         encoded = self.model.get_encoder()(source)
-        self.cross.write(_cache_after_a_token(self.model, encoded).cross_attention_cache.layers)
         states: Tensor = encoded.last_hidden_state
+        self.cross.write(_cache_after_a_token(self.model, encoded).cross_attention_cache.layers)
+        self.last_encoded.write(states)
+        positions: Any = self.caches["positions"]
+        positions.forget()  # the decoder's own cache was for another source
         return states
 
 
@@ -99,19 +136,20 @@ class TextDecoder(Decoder):
         length = encoded.shape[1] if max_source is None else max_source + 1
         dtype = {None: model.dtype, "fp32": torch.float32}.get(kv_cache, torch.half)
         self.cross = _CrossCache(filled.cross_attention_cache.layers, length, dtype)
+        self.last_encoded = _LastEncoded(encoded, length)
 
     def _filled_cache(self) -> Cache:
         return self._filled
 
     def encoder(self) -> Encoder:
-        return Encoder(self.model, self.cross)
+        return Encoder(self.model, self.cross, self.last_encoded, self.caches.positions)
 
     def forward(  # type: ignore[override]
         self, input_ids: Tensor, encoder_output: Tensor, cache_position: Tensor
     ) -> Tensor:
         cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
-        count = input_ids.shape[1]
-        with self.caches.for_call(cache_position[0], count) as own, _PositionsOnTheDevice(count):
+        positions = self.last_encoded.checked(cache_position, encoder_output)
+        with self.caches.for_call(positions) as own, _PositionsOnTheDevice(input_ids.shape[1]):
             logits: Tensor = self.model(
                 encoder_outputs=self._output_class(last_hidden_state=encoder_output),
                 decoder_input_ids=input_ids,
@@ -124,10 +162,7 @@ class TextDecoder(Decoder):
         lengths = None if self._max_source is None else {1: Dim("source", max=self._max_source)}
         call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)
         shapes = {1: self._tokens}, lengths, {0: self._tokens}
-        programs = {
+        return {
             "encoder": torch.export.export(self.encoder(), (source,), dynamic_shapes=(lengths,)),
             "text_decoder": torch.export.export(self, call, dynamic_shapes=shapes),
         }
-        for program in programs.values():
-            program.graph_module.meta[NEEDS_SHARING] = True
-        return programs

@@ -1,4 +1,4 @@
-"""A KV cache whose only state is its tensors, so that a call may start at any position."""
+"""A KV cache that takes its positions from the call, so that a call may go back."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from torch import Tensor
 from transformers.cache_utils import StaticLayer
 
 from vkq._ops.packed_rows import pack_rows, unpack_rows
+from vkq._ops.state import check
 from vkq.backend.operations.packed_rows import TAIL_BYTES
 
 _LARGEST_HALF = torch.finfo(torch.half).max
@@ -43,27 +44,35 @@ class Ring(torch.nn.Module):
     has room for the window and one call's tokens.
     """
 
-    slot_of: Tensor
     furthest: Tensor
 
-    def __init__(self, window: int, max_tokens: int, context: int) -> None:
+    def __init__(self, window: int, max_tokens: int) -> None:
         super().__init__()
         self.window, self.length = window, window + max_tokens
-        self.register_buffer("slot_of", torch.arange(context) % self.length, persistent=False)
         # The end of all that was written since position 0.
         self.register_buffer("furthest", torch.zeros(1, dtype=torch.int64), persistent=False)
 
-    def forward(self, in_order: Places) -> Places:
-        start, end = in_order.start, in_order.slots[-1] + 1
-        furthest = torch.where(start == 0, 0, self.furthest)
-        # A call that goes back to keys that are overwritten fails, as one past the context does.
-        is_held = (start - self.window + 1).clamp(min=0) >= furthest - self.length
-        slots = self.slot_of.index_select(0, torch.where(is_held, in_order.slots, -1))
-        self.furthest.copy_(torch.maximum(furthest, end))
+    def checked(self, positions: Tensor) -> Tensor:
+        """Returns the positions, or fails a call that goes back to keys that are overwritten."""
+        start = positions[:1]
+        oldest_held = self._furthest(start) - self.length
+        is_held = (start - self.window + 1).clamp(min=0) >= oldest_held
+        message = (
+            "position {} needs keys that the sliding window has dropped: "
+            "a call can go back to position {}, or start again at 0"
+        )
+        return check(positions, is_held, message, start, oldest_held + self.window - 1)
 
+    def places(self, in_order: Places) -> Places:
         # A slot that is not yet written keeps its own number, which lies in the future.
-        laps = (end - 1 - torch.arange(self.length)).clamp(min=0) // self.length
-        return Places(start, slots, laps * self.length)
+        laps = (in_order.slots[-1] - torch.arange(self.length)).clamp(min=0) // self.length
+        return Places(in_order.start, in_order.slots % self.length, laps * self.length)
+
+    def advance(self, positions: Tensor) -> None:
+        self.furthest.copy_(torch.maximum(self._furthest(positions[:1]), positions[-1:] + 1))
+
+    def _furthest(self, start: Tensor) -> Tensor:
+        return torch.where(start == 0, 0, self.furthest)
 
 
 class CacheLayer(StaticLayer):

@@ -39,7 +39,7 @@ class _TokenEmbedding(torch.nn.Module):
 
 class EmbeddingsDecoder(Decoder):
     def forward(self, embeddings: Tensor, cache_position: Tensor) -> Tensor:
-        return self._logits(cache_position[0], embeddings.shape[1], inputs_embeds=embeddings)
+        return self._logits(cache_position, inputs_embeds=embeddings)
 
     def trace_all(self, pixels: Tensor) -> dict[str, ExportedProgram]:
         table, tokens = _TokenEmbedding(self.model), example_tokens()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import LinearAttentionLayer
 
-from vkq._language.kv_cache import CacheLayer, Places
+from vkq._language.kv_cache import CacheLayer
 
 _KINDS = ("conv_states", "recurrent_states")  # transformers' names
 
@@ -48,9 +48,6 @@ class _HybridLayer(RecurrentLayer, CacheLayer):
 
 
 class RecurrentState(torch.nn.Module):
-    next_position: Tensor
-    only_entry: Tensor
-
     def __init__(self, filled_layers: list[Any]) -> None:
         """`filled_layers` are those of transformers' own cache after a call, for the shapes."""
         super().__init__()
@@ -62,14 +59,6 @@ class RecurrentState(torch.nn.Module):
                         self._slots.append((i, kind, number))
                         empty = torch.zeros(state.shape, dtype=state.dtype)
                         self.register_buffer(f"{kind}_{i}_{number}", empty, persistent=False)
-        self.register_buffer("next_position", torch.zeros(1, dtype=torch.int64), persistent=False)
-        self.register_buffer("only_entry", torch.zeros(1, dtype=torch.int64), persistent=False)
-
-    def advance(self, places: Places) -> None:
-        """A state cannot go back. A call that starts elsewhere than the last one ended fails."""
-        follows = (places.start == 0) | (places.start == self.next_position)
-        zero = self.only_entry.index_select(0, torch.where(follows, 0, -1))  # -1 is out of range
-        self.next_position.copy_(torch.where(follows, places.slots[-1] + 1 + zero, -1))
 
     def layer(self, index: int, kind: Any, start: Tensor, attending: CacheLayer | None) -> Any:
         count = kind.number_of_states

@@ -11,7 +11,6 @@ from executorch.exir import ExecutorchProgramManager
 from vkq import VkqPartitioner
 from vkq._export import lower, serialize
 from vkq._missing_kernels import MissingKernels, missing_kernels, require_kernels
-from vkq.partitioner.state import needs_sharing
 from vkq_cli.files import check_writable, tokenizer_beside, write_folder, write_whole
 from vkq_cli.output import CommandError, Result, size, stage, table
 from vkq_cli.sources import is_saved_program, load_source
@@ -43,7 +42,7 @@ def run(options: Namespace) -> Result:
         )
     with stage("lowering, and compiling for Vulkan"):
         programs, has_record = exported.programs, bool(options.etrecord)
-        partitioner = new_partitioner(share_buffers=any(map(needs_sharing, programs.values())))
+        partitioner = new_partitioner()
         edge = lower(programs, partitioner, has_record, exported.constant_methods)
     with stage("writing"):
         pte = serialize(edge, partitioner)

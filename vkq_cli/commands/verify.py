@@ -63,6 +63,8 @@ def _methods_to_verify(exported: Exported, options: Namespace) -> list[str]:
 def _verify(name: str, method: Method, given: list[Any], options: Namespace) -> vkq.Verification:
     program, example = method.program, method.example
     args, kwargs = _call_with(program, given) if given or not example else example
+    with torch.no_grad():
+        method.prepare()
     with stage(f"lowering {name}, and running beside eager"):
         found = vkq.verify(
             program, args, kwargs, tolerance=options.tolerance, precision=options.precision

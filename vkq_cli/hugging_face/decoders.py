@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from vkq import recipes
+from vkq._language.cache_check import UnsuitedModel, check_decoder
 from vkq._language.decoder import Decoder
 from vkq._language.texts import held_out_batch
 from vkq_cli.exported import Exported, Method
-from vkq_cli.hugging_face.checkpoint import OTHERWISE, is_quantized
+from vkq_cli.hugging_face.checkpoint import is_quantized
 from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
 from vkq_cli.hugging_face.quantizing import quantize
 from vkq_cli.hugging_face.sizes import length_bound, random_tokens
@@ -24,8 +25,6 @@ NO_TOKENIZER = (
 )
 # How far a cache's rounding may move the logits from those of transformers' own call.
 CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
-# Above what a quantized checkpoint's flipped activation codes can cause.
-WRONG_CACHE_ERROR = 0.1
 
 
 def decoder_settings(model: Any, options: Namespace) -> tuple[int, int, str, str]:
@@ -47,7 +46,7 @@ def export_decoder(
     context, max_tokens, kv_cache, logits = decoder_settings(model, options)
     tokenizer = load_tokenizer(options.model)
     held_out, inputs = _held_out_tokens(model, tokenizer, context)
-    _check_cache(model, context, max_tokens)
+    check_decoder(model, context, max_tokens)
     # It reads a whole row in one call. It comes before the slow work, since it refuses some caches.
     row = held_out.shape[1]
     decoder = Decoder(model, context=row, max_tokens=row, kv_cache=kv_cache, logits="all")
@@ -73,11 +72,9 @@ def export_decoder(
 
     with stage(f"exporting, for {max_tokens} tokens a call and a context of {context}"):
         try:
-            program = recipes.export_decoder(
-                model, context, max_tokens, kv_cache=kv_cache, logits=logits
-            )
+            program = Decoder(model, context, max_tokens, kv_cache, logits).trace()
         except RuntimeError as error:
-            raise _unsuited(model, error) from error
+            raise UnsuitedModel(model, error) from error
     tokens = random_tokens(model, 1, min(max_tokens, 16))
     example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
     first_kept = -1 if logits == "last" else 0
@@ -94,25 +91,6 @@ def export_decoder(
         constant_methods=recipes.decoder_metadata(model, tokenizer, context, max_tokens),
         tokenizer=tokenizer,
     )
-
-
-def _check_cache(model: Any, context: int, max_tokens: int) -> None:
-    """Some families ignore the cache that they are given, or take all of it for filled."""
-    tokens = random_tokens(model, 1, 4)
-    try:
-        decoder = Decoder(model, context, max_tokens, kv_cache=None, logits="all")
-        pieces = [decoder(tokens[:, each], each) for each in torch.arange(4).split(3)]
-    except (AttributeError, IndexError, RuntimeError, TypeError) as error:
-        raise _unsuited(model, error) from error
-    expected = model(tokens, use_cache=False).logits
-    if (torch.cat(pieces, 1) - expected).norm() > WRONG_CACHE_ERROR * expected.norm():
-        raise _unsuited(model, "its logits then differ from its own")
-
-
-def _unsuited(model: Any, cause: object) -> CommandError:
-    first_line = str(cause).strip().partition("\n")[0]
-    name = type(model).__name__
-    return CommandError(f"{name} does not run with a fixed KV cache ({first_line}): {OTHERWISE}")
 
 
 def _held_out_tokens(model: Any, tokenizer: Any, context: int) -> tuple[Tensor, dict[str, str]]:

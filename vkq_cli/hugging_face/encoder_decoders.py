@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from vkq import recipes
+from vkq._language.cache_check import check_encoder_decoder
 from vkq._language.decoder import cache_in, with_cache
 from vkq._language.encoder_decoder import TextDecoder
 from vkq._language.texts import held_out_batch, source_batch
 from vkq_cli.arguments import refuse_flags
 from vkq_cli.exported import Exported, Method
-from vkq_cli.hugging_face.checkpoint import OTHERWISE, is_quantized
-from vkq_cli.hugging_face.decoders import CACHE_ERRORS, NO_TOKENIZER, WRONG_CACHE_ERROR
+from vkq_cli.hugging_face.checkpoint import is_quantized
+from vkq_cli.hugging_face.decoders import CACHE_ERRORS, NO_TOKENIZER
 from vkq_cli.hugging_face.distance import next_token_distance, warnings_about
 from vkq_cli.hugging_face.images import calibration_batches, image_files, preprocessor
 from vkq_cli.hugging_face.quantizing import quantize
@@ -55,7 +56,7 @@ def export_encoder_decoder(model: Any, options: Namespace) -> Exported:
         held_out = _with_own_answers(model, source.held_out, context)
         expected = model(**held_out).logits
     tokens = held_out["decoder_input_ids"][:1, :_PROMPT_TOKENS]
-    _check_caches(model, example, tokens, expected[:1, :_PROMPT_TOKENS])
+    check_encoder_decoder(model, example, context, _PROMPT_TOKENS)
 
     def calibration() -> Any:
         batch = source.calibration()
@@ -74,16 +75,20 @@ def export_encoder_decoder(model: Any, options: Namespace) -> Exported:
         programs = decoder.trace_both()
 
     def own_logits() -> Tensor:
-        decoder.encoder()(example)  # which fills the buffers that the methods share
         inputs = {model.main_input_name: example, "decoder_input_ids": tokens}
         every: Tensor = model(**inputs).logits
         return every[:, -1:] if logits == "last" else every
 
-    call = tokens, model.get_encoder()(example).last_hidden_state, torch.arange(tokens.shape[1])
+    encoded = model.get_encoder()(example).last_hidden_state
+    call = tokens, encoded, torch.arange(tokens.shape[1])
     methods = {
-        "encoder": Method(programs["encoder"], ((example,), {}), lambda: call[1]),
+        "encoder": Method(programs["encoder"], ((example,), {}), lambda: encoded),
         "text_decoder": Method(
-            programs["text_decoder"], (call, {}), own_logits, CACHE_ERRORS[kv_cache]
+            programs["text_decoder"],
+            (call, {}),
+            own_logits,
+            CACHE_ERRORS[kv_cache],
+            prepare=lambda: encoded.copy_(decoder.encoder()(example)),
         ),
     }
     metadata = recipes.decoder_metadata(model, tokenizer, *settings)
@@ -141,17 +146,3 @@ def _with_own_answers(model: Any, sources: Tensor, context: int) -> dict[str, Te
         scores[:, [] if ends is None else ends] = -torch.inf
         tokens = torch.cat([tokens, torch.multinomial(scores.softmax(-1), 1, generator=chance)], 1)
     return {model.main_input_name: sources, "decoder_input_ids": tokens}
-
-
-def _check_caches(model: Any, source: Tensor, tokens: Tensor, expected: Tensor) -> None:
-    """Some families count their positions in a way that a cache of fixed size misleads."""
-    problem = f"{type(model).__name__} does not run with a fixed KV cache"
-    try:
-        decoder = TextDecoder(model, source, None, 2 * _PROMPT_TOKENS, _PROMPT_TOKENS, None, "all")
-        encoded, positions = decoder.encoder()(source), torch.arange(tokens.shape[1]).split(3)
-        actual = torch.cat([decoder(tokens[:, each], encoded, each) for each in positions], 1)
-    except (AttributeError, IndexError, RuntimeError, TypeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise CommandError(f"{problem} ({cause}): {OTHERWISE}") from error
-    if (actual - expected).norm() > WRONG_CACHE_ERROR * expected.norm():
-        raise CommandError(f"{problem} (its logits then differ from its own): {OTHERWISE}")

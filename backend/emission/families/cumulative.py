@@ -8,7 +8,7 @@ from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.arguments import with_offset
 from vkq.backend.emission.emitter import Emitter
-from vkq.backend.emission.families.reduce import OVERFLOW
+from vkq.backend.emission.families.reduce import overflow_fault
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import at_most
 from vkq.backend.ir.values import Value, spans
@@ -28,7 +28,8 @@ class Lines:
 @prepares(Cumulative)
 def _prepare(emitter: Emitter, cumulative: Cumulative, result: Value) -> Iterator[Lines]:
     views = {"source": in_order(emitter, cumulative.source), "target": result}
-    yield Lines(views, cumulative.function, emitter.fault(OVERFLOW))
+    fault = overflow_fault(emitter, cumulative.function, cumulative.source.format.is_integer)
+    yield Lines(views, cumulative.function, fault)
 
 
 @candidate_for(Cumulative)

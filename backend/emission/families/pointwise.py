@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+import torch
+
 from vkq.backend.codegen.binding import UNUSED, bind, pieces, unused_view
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
@@ -13,8 +15,8 @@ from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Size, ceil_div, is_multiple
-from vkq.backend.ir.terms import COORDINATES, Term, loads
-from vkq.backend.ir.values import Value
+from vkq.backend.ir.terms import COORDINATES, FaultNumber, Literal, Term, loads, nodes, substitute
+from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import (
     has_aligned_rows,
     memory_order,
@@ -22,8 +24,18 @@ from vkq.backend.ir.views import (
     narrow,
     permute,
     reshaped,
+    unbroadcast,
 )
-from vkq.backend.operations.assembly import Concatenate, Gather, Index, Pad, Scatter
+from vkq.backend.operations.assembly import (
+    BAD_POSITION,
+    Concatenate,
+    Gather,
+    Index,
+    Pad,
+    Scatter,
+    checked_index,
+)
+from vkq.backend.operations.attention import AppendPositions
 from vkq.backend.operations.pointwise import Pointwise, can_fault
 from vkq.backend.target.limits import MAX_RANK
 from vkq.backend.target.tuning import Tuning
@@ -50,6 +62,14 @@ class Indexing(IntEnum):
     SCATTER = 2  # it moves the writes
 
 
+class AfterFault(IntEnum):
+    """What a dispatch does if an earlier one has failed the call."""
+
+    GOES_ON = 0
+    STOPS = 1
+    INVALIDATES = 2  # it writes -1
+
+
 @dataclass(frozen=True)
 class Evaluation:
     kernel: Kernel
@@ -57,7 +77,7 @@ class Evaluation:
     parts: list[tuple[Size, Arguments]]
 
 
-@candidate_for(Pointwise, Pad, Gather, Scatter, Concatenate)
+@candidate_for(Pointwise, Pad, Gather, Scatter, Concatenate, AppendPositions)
 class PointwiseKernel(KernelFamily[Evaluation, int]):
     def configurations(self, problem: Evaluation, tuning: Tuning) -> list[int]:
         return [tuning.workgroup]
@@ -73,6 +93,13 @@ def _pointwise(emitter: Emitter, operation: Pointwise, result: Value) -> Iterato
     yield _evaluation(emitter, operation.term, result)
 
 
+@prepares(AppendPositions)
+def _append_positions(
+    emitter: Emitter, operation: Pointwise, result: Value
+) -> Iterator[Evaluation]:
+    yield _evaluation(emitter, operation.term, result, after_fault=AfterFault.INVALIDATES)
+
+
 @prepares(Gather)
 def _gather(emitter: Emitter, gather: Gather, result: Value) -> Iterator[Evaluation]:
     yield _evaluation(emitter, gather.source, result, gather.index, Indexing.GATHER)
@@ -83,9 +110,21 @@ def _scatter(emitter: Emitter, scatter: Scatter, result: Value) -> Iterator[Eval
     is_in_place = result.storage in emitter.plan.aliases
     if not is_in_place:
         yield _evaluation(emitter, scatter.base, result)
+    elif scatter.index and emitter.plan.is_state(result):
+        _check_all_positions(emitter, scatter.index)
     target = result.view(scatter.places.shape, scatter.places.strides, scatter.places.offset)
     indexing = Indexing.SCATTER if scatter.index else Indexing.NO_INDEX
     yield _evaluation(emitter, scatter.term, target, scatter.index, indexing)
+
+
+def _check_all_positions(emitter: Emitter, index: Index) -> None:
+    """A scatter would write at its valid positions before it found one that is not."""
+    distinct = unbroadcast(index.positions)
+    axes = [axis for axis in distinct.axes if axis[0] != 1]
+    positions = distinct.view([size for size, _ in axes], [stride for _, stride in axes])
+    # The layers of a decoder share their positions, and so this check.
+    inside = checked_index(positions, index.limit, index.wraps, "a write into a buffer")
+    emitter.compute(Pointwise(inside), empty(positions.shape, torch.int32))
 
 
 @prepares(Concatenate)
@@ -102,8 +141,11 @@ def _evaluation(
     target: Value,
     index: Index | None = None,
     indexing: Indexing = Indexing.NO_INDEX,
+    after_fault: AfterFault = AfterFault.GOES_ON,
 ) -> Evaluation:
-    linked = link("pointwise", term, loads(term))
+    messages = [part for part in nodes(term) if isinstance(part, FaultNumber)]
+    numbers: dict[Term, Term] = {m: Literal(emitter.plan.add_fault(m.message)) for m in messages}
+    linked = link("pointwise", substitute(term, numbers), loads(term))
     given = dict(zip(_OPERANDS, loads(term), strict=False))
     given |= {"index": index.positions} if index else {}
     views = _with_fewest_axes(given | {"target": target})
@@ -111,10 +153,11 @@ def _evaluation(
     shared: Arguments = {
         "AXES": rank,
         "INDEXING": indexing,
+        "AFTER_FAULT": AfterFault.STOPS if emitter.plan.is_state(target) else after_fault,
         "index_limit": index.limit if index else 0,
         "index_wrap": index.limit if index and index.wraps else 0,
         "index_stride": index.stride if index else 0,
-        "index_fault": emitter.fault("an index is out of range", index.node) if index else 0,
+        "index_fault": emitter.fault(BAD_POSITION, index.node) if index else 0,
         "arithmetic_fault": emitter.fault(_ARITHMETIC_FAULT) if can_fault(term) else 0,
         "literals": linked.literals,
     }

@@ -16,10 +16,8 @@ from vkq.backend.ir.sizes import ceil_div, is_multiple, maximum, power_of_two_at
 from vkq.backend.ir.terms import Computed
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import has_aligned_rows, move, select, unsqueeze
-from vkq.backend.operations.reduce import Reduce
+from vkq.backend.operations.reduce import Reduce, Reduction
 from vkq.backend.target.tuning import Tuning
-
-OVERFLOW = "an integer result does not fit in the device's int32"
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,17 @@ class ReduceProblem:
     overflow_fault: int
 
 
+def overflow_fault(emitter: Emitter, function: Reduction, of_integers: bool) -> int:
+    """Returns the number with which a kernel reports an overflow, or 0 if there can be none."""
+    can_overflow = of_integers and function in (Reduction.SUM, Reduction.PRODUCT)
+    message = "an integer result does not fit in the device's int32"
+    return emitter.fault(message) if can_overflow else 0
+
+
 @prepares(Reduce)
 def _prepare(emitter: Emitter, reduce: Reduce, result: Value) -> Iterator[ReduceProblem]:
-    yield ReduceProblem(reduce, result, emitter.fault(OVERFLOW))
+    sums_integers = reduce.source.format.is_integer and not reduce.scaling
+    yield ReduceProblem(reduce, result, overflow_fault(emitter, reduce.function, sums_integers))
 
 
 @candidate_for(Reduce)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.emitter import Emitter
-from vkq.backend.emission.families.reduce import OVERFLOW
+from vkq.backend.emission.families.reduce import overflow_fault
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.ir.sizes import Size
 from vkq.backend.ir.values import Value
@@ -40,8 +40,8 @@ def _prepare(emitter: Emitter, segments: ReduceSegments, result: Value) -> Itera
         "count": base.count,
         "value_count": values.shape[1],
         "includes_base": segments.includes_base,
-        "index_fault": emitter.fault("an index is out of range"),
-        "overflow_fault": emitter.fault(OVERFLOW),
+        "index_fault": emitter.fault("an index is negative, or is not below the size of {}"),
+        "overflow_fault": overflow_fault(emitter, segments.function, base.format.is_integer),
     }
     yield Segments(arguments, base.count, base.count + values.count)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import torch
 
+from vkq.backend.frontend.lowerings.broadcast import common_shape
 from vkq.backend.frontend.lowerings.formulas import (
     Operand,
     apply,
@@ -232,6 +233,11 @@ for _name, _symbol in [("left", "__lshift__"), ("right", "__rshift__")]:
 @lowers("aten.where.self")
 def where(graph: Graph, condition: Value, x: Operand, y: Operand) -> Value:
     dtype = promote(x, y)
+    if (known := condition.known()) is not None and known.numel() == 1:
+        chosen = x if known.item() else y
+        shape = common_shape([each for each in (condition, x, y) if isinstance(each, Value)])
+        if isinstance(chosen, Value) and (chosen.dtype, chosen.shape) == (dtype, shape):
+            return chosen
     dtypes = torch.bool, dtype, dtype
     return apply(graph, partial(call, "where"), condition, x, y, compute=dtypes, result=dtype)
 

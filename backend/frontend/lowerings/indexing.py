@@ -16,7 +16,7 @@ from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.sizes import Size, at_most, equal
 from vkq.backend.ir.terms import COORDINATES, Literal, Term, call
 from vkq.backend.ir.values import Value, dense_strides, empty, writable_format
-from vkq.backend.operations.assembly import Gather, Index, Scatter
+from vkq.backend.operations.assembly import Gather, Index, Scatter, checked_index
 from vkq.backend.operations.layouts import in_order
 from vkq.backend.operations.lookup import check_indices
 
@@ -74,7 +74,7 @@ def _advanced(graph: Graph, x: Value, indices: Sequence[Value | None]) -> tuple[
         axes, wraps = [x.axes[d] for d in given], False
         positions = apply(
             graph,
-            lambda *p: _offset(p, axes),
+            lambda *p: _offset(p, axes, graph.origin.name),
             *given.values(),
             compute=torch.int32,
             result=torch.int32,
@@ -97,15 +97,12 @@ def _advanced(graph: Graph, x: Value, indices: Sequence[Value | None]) -> tuple[
     )
 
 
-def _offset(positions: Sequence[Term], axes: Sequence[tuple[Size, Size]]) -> Term:
-    """-1 if any position is out of range."""
+def _offset(positions: Sequence[Term], axes: Sequence[tuple[Size, Size]], node: str) -> Term:
     total: Term = Literal(0)
-    valid: Term = Literal(1)
     for position, (size, stride) in zip(positions, axes, strict=True):
-        own = call("int_add", position, call("int_mul", call("int_lt", position, 0), Literal(size)))
-        valid = call("and", valid, call("unsigned_lt", own, Literal(size)))
+        own = checked_index(position, size, wraps=True, node=node)
         total = call("int_add", total, call("int_mul", own, Literal(stride)))
-    return call("where", valid, total, -1)
+    return total
 
 
 @lowers("aten.index.Tensor")

@@ -112,6 +112,12 @@ Boundary::Place Boundary::place_of(const schema::Tensor& tensor, const Staging& 
   return {*arenas_[tensor.arena()], tensor.offset()};
 }
 
+void Boundary::check_outputs(const Argument* outputs, const Sizes& sizes) const {
+  for (uint32_t i = 0; i < plan_.outputs()->size(); ++i) {
+    checked_count(*plan_.outputs()->Get(i), outputs[i], sizes);
+  }
+}
+
 void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
   for (uint32_t i = 0; i < plan_.inputs()->size(); ++i) {
     const schema::Argument& input = *plan_.inputs()->Get(i);

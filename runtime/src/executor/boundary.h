@@ -18,6 +18,8 @@ class Boundary {
   void record_inputs(Commands& commands, const Sizes& sizes);
   void record_outputs(Commands& commands, const Sizes& sizes);
 
+  // Fails if an output has no memory, which must be known before a call changes a state.
+  void check_outputs(const Argument* outputs, const Sizes& sizes) const;
   void write_inputs(const Argument* inputs, const Sizes& sizes) const;
   void read_outputs(const Argument* outputs, const Sizes& sizes) const;
 

@@ -208,6 +208,7 @@ void Executor::run(bool profile) {
   const auto called = Clock::now();
   Parts& parts = *parts_;
   refuse_forked_child();
+  parts.boundary.check_outputs(outputs_.data(), parts.sizes);
   const auto held = parts.states.lock();
   dispatch_times_.clear();
   parts.commands.finish();

@@ -9,9 +9,13 @@
 namespace vkq {
 namespace {
 
-bool reports_faults(const schema::Dispatch& dispatch) {
+// The first status block is the one that dispatches share.
+constexpr uint64_t kSharedStatusOffset = 0;
+constexpr uint64_t kStatusValues = 2;
+
+bool binds(const schema::Dispatch& dispatch, schema::Memory memory) {
   return std::any_of(dispatch.bindings()->begin(), dispatch.bindings()->end(),
-                     [](const auto* each) { return each->memory() == schema::Memory::Status; });
+                     [memory](const auto* each) { return each->memory() == memory; });
 }
 
 uint64_t parameter_bytes(const schema::Dispatch& dispatch) {
@@ -25,7 +29,7 @@ Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& c
                    Placement placement)
     : device_(device), plan_(*plan) {
   std::vector<PipelineRequest> requests;
-  uint64_t status_end = 0;
+  uint64_t status_end = kSharedStatusOffset + kAlignment;
   uint64_t parameters_end = 0;
   for (const Pick pick : choices) {
     const schema::Choice& choice = choice_of(plan_, pick);
@@ -35,7 +39,9 @@ Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& c
           {dispatch, subgroup_size_for(choice, *dispatch, device.info().capabilities)});
       Launch& launch = launches_.emplace_back(Launch{dispatch, pick, {}, {}, parameters_end, {}});
       parameters_end += parameter_bytes(*dispatch);
-      if (reports_faults(*dispatch)) {
+      if (binds(*dispatch, schema::Memory::SharedStatus)) {
+        launch.status_offset = kSharedStatusOffset;
+      } else if (binds(*dispatch, schema::Memory::Status)) {
         launch.status_offset = status_end;
         status_end += kAlignment;
       }
@@ -132,7 +138,7 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
   using schema::Memory;
   const schema::Binding& binding = *launch.dispatch->bindings()->Get(slot);
   const bool writes = kernel(launch).slots()->Get(slot)->writes();
-  if (binding.memory() == Memory::Status) {
+  if (binding.memory() == Memory::Status || binding.memory() == Memory::SharedStatus) {
     return mailbox_->status(*launch.status_offset);
   }
   if (binding.memory() == Memory::Parameters) {
@@ -236,7 +242,12 @@ void Schedule::after_run() const {
       fail(Cause::BadProgram, "a kernel reported the unknown fault ", status);
     }
     if (status != 0) {
-      fail(Cause::BadArgument, text(plan_.faults()->Get(status - 1)));
+      std::string message(text(plan_.faults()->Get(status - 1)));
+      for (uint64_t i = 1; i <= kStatusValues; ++i) {
+        const uint32_t word = mailbox_->status_word(*launch->status_offset + (4 * i));
+        fill_next_blank(message, static_cast<int32_t>(word));
+      }
+      fail(Cause::BadArgument, message);
     }
   }
 }

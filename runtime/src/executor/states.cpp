@@ -96,7 +96,12 @@ Arenas States::load(const std::shared_ptr<Device>& device, Transfer& transfer,
   for (const schema::State* stored : missing) {
     State state{device, arenas[stored->arena()], stored->offset(), stored->size(),
                 initial_bytes(*stored, data)};
-    write_initial(*states_.emplace_back(std::make_shared<State>(std::move(state))), transfer);
+    const State& added = *states_.emplace_back(std::make_shared<State>(std::move(state)));
+    if (stored->starts_cleared()) {
+      transfer.clear(*added.arena, added.offset, added.size);
+    } else {
+      write_initial(added, transfer);
+    }
     if (stored->shared()) {
       offered[stored->name()->str()] = states_.back();
     }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,7 +13,7 @@
 
 namespace vkq {
 
-constexpr uint32_t kFormatVersion = 2;
+constexpr uint32_t kFormatVersion = 3;
 // The largest offset alignment that Vulkan lets a device ask for.
 constexpr uint64_t kAlignment = 256;
 
@@ -22,6 +23,13 @@ constexpr uint64_t aligned(uint64_t size) {
 
 inline std::string_view text(const flatbuffers::String* string) {
   return {string->c_str(), string->size()};
+}
+
+// Puts the value in the place of the first "{}" in one of the plan's messages, if it has one.
+inline void fill_next_blank(std::string& message, int64_t value) {
+  if (const size_t at = message.find("{}"); at != std::string::npos) {
+    message.replace(at, 2, std::to_string(value));
+  }
 }
 
 class Plan {

@@ -123,9 +123,7 @@ void Sizes::check(const schema::Check& check) const {
   }
   std::string message(text(check.message()));
   for (const uint32_t value : *check.values()) {
-    if (const size_t at = message.find("{}"); at != std::string::npos) {
-      message.replace(at, 2, std::to_string(values_[value]));
-    }
+    fill_next_blank(message, values_[value]);
   }
   fail(Cause::BadArgument, message);
 }
