@@ -3,6 +3,7 @@
 from executorch.exir._serialize._named_data_store import NamedDataStore
 from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.backend.utils import is_same_node
 from torch.export import ExportedProgram
 
 from vkq.backend.codegen.plan import Plan
@@ -52,6 +53,7 @@ class VkqBackend(BackendDetails):
         compile_specs: dict[str, list[list[CompileSpec]]],
     ) -> dict[str, list[PreprocessResult]]:
         """Compiles every method's delegates together, since they may share buffers."""
+        is_same_node.cache_clear()  # ExecuTorch would keep every program's nodes, and its weights
         every_spec = (spec for own in compile_specs.values() for specs in own for spec in specs)
         by_name = any(spec.key == SHARE_BY_NAME for spec in every_spec)
         partitions = {method: list(map(partition_of, own)) for method, own in edge_programs.items()}

@@ -19,7 +19,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import vkq
-from vkq._missing_kernels import MissingKernels
+from vkq.partitioner.missing_kernels import MissingKernels
 
 torch.set_num_threads(1)
 gc.set_threshold(200_000)  # export makes many small objects
@@ -83,6 +83,10 @@ def _outcome_of(model: _Samples) -> str:
         pte = vkq.export(program)
     except MissingKernels:
         return "refused at export, for want of a CPU kernel"
+    except ValueError as error:
+        if "training mode" not in str(error):
+            raise
+        return "refused at export, as a sample is in training mode"
     loaded = Runtime.get().load_program(pte.buffer)
     # A program also returns the inputs that it has changed, before its own results.
     actual = loaded.load_method("forward").execute(model.inputs())[-len(expected) :]

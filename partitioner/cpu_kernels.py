@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.fx import Node
 
 from vkq.backend.frontend.registry import operator_name
 from vkq.partitioner.dry_run import Trials
@@ -34,18 +33,6 @@ def widen_arguments_for_the_cpu(program: ExportedProgram) -> None:
                 wide.meta = {**node.meta, "val": traced.to(dtype)}
                 node.update_arg(position, wide)
     program.graph_module.recompile()
-
-
-def fails_on_cpu(node: Node) -> bool:
-    """Whether ExecuTorch has a kernel for the operator, which would load and then fail the call."""
-    arguments: Any = node.args
-    match operator_name(node.target):
-        case "aten.convolution":
-            return bool(node.meta["val"].dim() == 5)
-        case "aten._fft_r2c":
-            is_one_sided = arguments[3]
-            return not is_one_sided
-    return False
 
 
 def nonzero_in_one_column(x: torch.Tensor) -> Any:

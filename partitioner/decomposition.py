@@ -7,8 +7,10 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq.partitioner.bounds import check_bounds, hold_bounds
 from vkq.partitioner.buffer_updates import follow_resets, separate_updates_from_results
 from vkq.partitioner.cpu_kernels import nonzero_in_one_column
+from vkq.partitioner.limits import check_limits
 from vkq.partitioner.stand_ins import admit_past_the_verifier
 from vkq.partitioner.strided_views import flatten_strided_operands
 
@@ -17,11 +19,15 @@ NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
 
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
+    check_bounds(program)
     table = _default_decomposition_table()
     table[torch.ops.aten.nonzero.default] = nonzero_in_one_column
     result: ExportedProgram = ExportedProgram.run_decompositions(program, table)
+    check_limits(result.graph_module)
+    check_bounds(program)
     flatten_strided_operands(result)
     separate_updates_from_results(result)
+    hold_bounds(result)
     return result
 
 

@@ -8,11 +8,14 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
+from vkq.partitioner.training_mode import refuse_training_mode
 from vkq.partitioner.wide_floats import spell_out_wide_floats
 
 
 def editable_copy(program: ExportedProgram) -> ExportedProgram:
     """It shares the tensors, and shows the operators that their subclasses call."""
+    if program.graph_signature.backward_signature is None:  # or else it is meant to train
+        refuse_training_mode(program.graph_module)
     program = program._update(_copy(program.graph_module), program.graph_signature)
     # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
     program._state_dict = {name: _unwrappable(each) for name, each in program.state_dict.items()}

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from executorch.exir.backend.compile_spec_schema import CompileSpec
@@ -17,11 +16,15 @@ from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
 from vkq.partitioner.affine_shapes import remember_affine_shapes
-from vkq.partitioner.cpu_kernels import fails_on_cpu, widen_arguments_for_the_cpu
+from vkq.partitioner.bounds import hold_bounds
+from vkq.partitioner.caches import stop_caching_shapes
+from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
 from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.grouping import assign_partitions, is_tuple_part
+from vkq.partitioner.missing_kernels import require_kernels
+from vkq.partitioner.refusal import Refusal
 from vkq.partitioner.result_types import name_pytorchs_tuples
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
@@ -32,20 +35,6 @@ from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
 _log = logging.getLogger("vkq")
 
 
-@dataclass(frozen=True)
-class Refusal:
-    """A node that stays on the CPU."""
-
-    node: str
-    operator: str
-    reason: str
-    source: str = field(default="", compare=False)  # the line of the model that it comes from
-    fails_on_cpu: bool = False  # whether ExecuTorch's kernel is known to reject this call
-
-    def __str__(self) -> str:
-        return f"{self.node} ({self.operator}) stays on the CPU: {self.reason}"
-
-
 class VkqPartitioner(Partitioner):
     """Delegates every node that vkq can run. `refusals` explains the rest, across all its uses.
 
@@ -54,6 +43,9 @@ class VkqPartitioner(Partitioner):
     that only other families of GPUs use; those still run the file, on its plain kernels.
     A tensor that one method writes and another holds is one buffer on the device, for each load of
     the program. With `share_buffers`, so are separate tensors that have the same name.
+
+    `to_edge_transform_and_lower` fails if a node is left to a CPU kernel that ExecuTorch lacks or
+    gets wrong, unless `own_kernels` says that the application registers its own.
     """
 
     def __init__(
@@ -63,6 +55,7 @@ class VkqPartitioner(Partitioner):
         precision: str = "fp32",
         gpus: Iterable[str] | None = None,
         share_buffers: bool = False,
+        own_kernels: bool = False,
     ) -> None:
         super().__init__()
         name_pytorchs_tuples()
@@ -71,7 +64,7 @@ class VkqPartitioner(Partitioner):
         specs += [CompileSpec(SHARE_BY_NAME, b"")] if share_buffers else []
         self.delegation_spec = DelegationSpec(VkqBackend.__name__, specs)
         self.refusals: list[Refusal] = []
-        self.share_buffers = share_buffers
+        self.share_buffers, self.own_kernels = share_buffers, own_kernels
         self._buffers = Buffers(share_buffers)
         self._is_decomposing = self._awaits_note = False
 
@@ -91,14 +84,20 @@ class VkqPartitioner(Partitioner):
         return program
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
-        if self._awaits_note:  # the first sight of the method in its functionalized form
+        """ExecuTorch asks of each method once it is functionalized, and once it is lowered."""
+        if not self._is_decomposing:
+            if not self.own_kernels:
+                require_kernels(ep.graph_module, self.refusals)
+            return [], None  # or it would fail on any that is left on the CPU
+        if self._awaits_note:
             self._awaits_note = False
             self.note_buffers(ep)
-        # ExecuTorch asks again after partitioning, and then fails if one is left on the CPU.
-        return list(NEVER_DECOMPOSED) if self._is_decomposing else [], None
+        return list(NEVER_DECOMPOSED), None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         self._is_decomposing = False
+        hold_bounds(exported_program)
+        stop_caching_shapes(exported_program)
         signature = exported_program.graph_signature
         changing = self._buffers.changing(exported_program)
         specs = {spec.arg.name: spec for spec in signature.input_specs}
@@ -129,10 +128,8 @@ class VkqPartitioner(Partitioner):
         for node, reason in refused.items():
             name = name_of(node)
             if name != "executorch_call_delegate" and not is_assertion(node):
-                self.refusals.append(
-                    Refusal(node.name, name, str(reason), source_line(node), fails_on_cpu(node))
-                )
-                # A known operator that is refused is a surprise, and may have no CPU kernel.
+                self.refusals.append(Refusal(node.name, name, str(reason), source_line(node)))
+                # A known operator that is refused is a surprise.
                 _log.log(logging.WARNING if is_known(name) else logging.INFO, self.refusals[-1])
         accepted: set[Node] = set()
         for node in module.graph.nodes:

@@ -18,7 +18,7 @@ class Buffers:
     """What the methods of one program do with their buffers.
 
     One that they share must be kept by a delegate in each of them. Separate tensors of one name
-    stay with ExecuTorch, which may be told to share them, unless `by_name` shares them on the device.
+    stay with ExecuTorch, which may be told to share them, unless `by_name` is set.
     """
 
     def __init__(self, by_name: bool) -> None:

@@ -23,6 +23,7 @@ from torch.utils._pytree import tree_map_only
 
 from vkq.backend.frontend.partition import FOLDED, Partition, partition_of
 from vkq.backend.frontend.registry import copying_form, is_assertion, name_of
+from vkq.partitioner.caches import stop_caching_shapes
 from vkq.partitioner.decomposition import decomposed
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
@@ -69,6 +70,7 @@ class FoldedPartitioner(Partitioner):
         self._spec = spec
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        stop_caching_shapes(exported_program)
         for node in exported_program.graph.nodes:
             if node.op == "call_function":
                 node.meta["delegation_tag"] = "vkq"

@@ -8,7 +8,8 @@ from vkq._exportable import make_exportable
 from vkq._verify import verify
 from vkq._verify.report import Mismatch, Verification
 from vkq.backend.native import devices, fresh_state, last_error, selected_device
-from vkq.partitioner.partitioner import Refusal, VkqPartitioner
+from vkq.partitioner.partitioner import VkqPartitioner
+from vkq.partitioner.refusal import Refusal
 
 # Lets nodes that stay on the CPU serialize. It fails silently unless ExecuTorch is loaded first.
 import executorch.kernels.quantized  # noqa: F401  # isort: skip

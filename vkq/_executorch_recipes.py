@@ -13,12 +13,15 @@ from executorch.export import (
     QuantizationRecipe,
     RecipeType,
 )
+from torch.fx import GraphModule
 from torch.nn import Module
 from torchao.core.config import AOBaseConfig
 from torchao.quantization.transform_module import register_quantize_module_handler
 
+from vkq._quantize.preserved_state import SavedValues
 from vkq._quantize.static_int8 import static_quantizer
 from vkq.partitioner.partitioner import VkqPartitioner
+from vkq.partitioner.training_mode import refuse_training_mode
 
 _PARTITIONER_KEYWORDS = ("external_weights", "precision", "gpus")
 
@@ -82,4 +85,24 @@ class VkqRecipeProvider(BackendRecipeProvider):
             return QuantizationRecipe(ao_quantization_configs=[is_root])
         if keywords:
             raise TypeError(f"the recipe vkq_{scheme} takes no {', '.join(keywords)}")
-        return QuantizationRecipe([static_quantizer(True)]) if scheme == "int8" else None
+        return _static_int8() if scheme == "int8" else None
+
+
+def _static_int8() -> QuantizationRecipe:
+    """ExecuTorch calibrates between these two passes, which must leave no trace in the buffers."""
+    saved: list[SavedValues] = []
+
+    def before_calibration(graph: GraphModule) -> GraphModule:
+        refuse_training_mode(graph)
+        saved.append(SavedValues(graph))
+        return graph
+
+    def after_calibration(graph: GraphModule) -> GraphModule:
+        saved.pop().restore()
+        return graph
+
+    return QuantizationRecipe(
+        [static_quantizer(True)],
+        pre_prepare_passes=[before_calibration],
+        pre_convert_passes=[after_calibration],
+    )

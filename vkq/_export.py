@@ -1,6 +1,5 @@
 """From a model to a .pte in one call."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -14,7 +13,6 @@ from executorch.exir import (
 from torch.export import ExportedProgram
 
 from vkq._exportable import make_exportable
-from vkq._missing_kernels import MissingKernels, require_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.whole_program import FoldedPartitioner, fold, sole_partition
 
@@ -38,9 +36,7 @@ def export(
     For several methods, `model`, `args` and `dynamic_shapes` are dictionaries by method.
     `constant_methods` names further ones that only return a value.
 
-    It fails if an operator can run neither on the device nor in ExecuTorch's CPU kernels, unless
-    `own_kernels` says that the application registers the missing ones. The other keywords are
-    those of `VkqPartitioner`.
+    The other keywords are those of `VkqPartitioner`.
     """
     if isinstance(model, Mapping):
         programs = _traced_methods(model, args or {}, dynamic_shapes or {})
@@ -53,11 +49,9 @@ def export(
         precision=precision,
         gpus=gpus,
         share_buffers=share_buffers,
+        own_kernels=own_kernels,
     )
-    pte = serialize(lower(programs, partitioner, constant_methods=constant_methods), partitioner)
-    if not own_kernels:
-        require_kernels(pte, partitioner.refusals)
-    return pte
+    return lower(programs, partitioner, constant_methods=constant_methods).to_executorch()
 
 
 def _traced(model: Model, args: Any, dynamic_shapes: Any) -> ExportedProgram:
@@ -108,14 +102,3 @@ def lower(
         compile_config=EdgeCompileConfig(_check_ir_validity=False),
         generate_etrecord=etrecord,
     )
-
-
-def serialize(edge: EdgeProgramManager, partitioner: VkqPartitioner) -> ExecutorchProgramManager:
-    try:
-        return edge.to_executorch()
-    except RuntimeError as error:
-        if "Missing out variants" not in str(error):
-            raise
-        operators = sorted(set(re.findall(r"\w+::\w+", str(error))))
-        advice = "It has no out variant either, so no application can register one"
-        raise MissingKernels(operators, partitioner.refusals, advice) from error

@@ -14,10 +14,12 @@ from vkq._executorch_recipes import VkqRecipeProvider, VkqRecipeType
 from vkq._experts import replace_experts
 from vkq._language.metadata import runner_metadata
 from vkq._language.texts import calibration_batch
-from vkq._quantize.calibration import Batch
+from vkq._quantize.calibration import Batch, arguments_in
 from vkq._quantize.layers import has_float_rows, replace_conv1d
 from vkq._quantize.model import Progress, Recipe, quantize_layers
+from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.static_int8 import with_observers
+from vkq.partitioner.training_mode import refuse_training_mode
 
 __all__ = [
     "SCHEMES",
@@ -85,18 +87,20 @@ def calibration_tokens(
 
 def quantize_static(
     model: Module,
-    batches: Iterable[torch.Tensor],
+    batches: Iterable[Batch],
     per_channel: bool = True,
     dynamic_shapes: Any = None,
 ) -> Module:
-    """PT2E's static int8, calibrated on `batches`, for a model that takes one tensor."""
-    calibration = list(batches)
-    if not calibration:
+    """PT2E's static int8. Each of `batches` is a tensor, a tuple of arguments, or keywords."""
+    calls = [arguments_in(batch) for batch in batches]
+    if not calls:
         raise ValueError("static int8 needs at least one batch to calibrate on")
-    graph = torch.export.export(model, (calibration[0],), dynamic_shapes=dynamic_shapes).module()
-    observed = with_observers(graph, per_channel)
-    for batch in calibration:
-        observed(batch)
+    graph = torch.export.export(model, *calls[0], dynamic_shapes=dynamic_shapes).module()
+    refuse_training_mode(graph)
+    with preserved_state(model):  # the graph has the model's own buffers
+        observed = with_observers(graph, per_channel)
+        for args, kwargs in calls:
+            observed(*args, **kwargs)
     quantized: Module = convert_pt2e(observed)
     return quantized
 

@@ -1,7 +1,10 @@
 """Finds the files of installed packages without importing them."""
 
 import ctypes
+import os
+import shutil
 import sys
+import sysconfig
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +19,15 @@ def package_file(package: str, name: str) -> Path:
         if (path := Path(folder, name)).exists():
             return path
     raise ImportError(f"{package} is not built ({name} is missing): run `pip install .` or ./dev")
+
+
+def runner_path() -> str:
+    """Returns that of the program `vkq-run`."""
+    folders = [Path(sys.argv[0]).parent, sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
+    found = shutil.which("vkq-run", path=os.pathsep.join(map(str, folders)))
+    if found is None:
+        raise ImportError("vkq-run is missing: install vkq again")
+    return os.path.abspath(found)
 
 
 @cache

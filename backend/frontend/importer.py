@@ -15,6 +15,7 @@ from vkq.backend.frontend import boundary
 from vkq.backend.frontend.complex_numbers import holds_complex
 from vkq.backend.frontend.expansion import expand
 from vkq.backend.frontend.folding import folded
+from vkq.backend.frontend.huge_doubles import HugeDoubles
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.partition import Buffer, Partition
 from vkq.backend.frontend.registry import (
@@ -73,8 +74,10 @@ class Importer:
         self.graph = Graph()
         self.symbols = Symbols(self.graph)
         self.results: dict[Node, Any] = {}
+        self._huge_doubles = HugeDoubles(self.graph)
 
     def add_input(self, node: Node) -> None:
+        self._huge_doubles.note_given(node)
         traced = node.meta.get("val")
         if isinstance(traced, torch.Tensor):
             shape = self.symbols.input_shape(node.name, traced.shape)
@@ -85,21 +88,22 @@ class Importer:
             raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
 
     def add_constant(self, node: Node, tensor: torch.Tensor) -> None:
+        self._huge_doubles.note_given(node, tensor)
         self.results[node] = boundary.as_constant(tensor)
 
     def add_state(self, node: Node, buffer: Buffer) -> None:
+        self._huge_doubles.note_given(node)
         initial = buffer.initial.detach()
         self.results[node] = value = empty(initial.shape, initial.dtype)
         self.graph.states.append(State(buffer.name, value, initial, shared_name=buffer.shared_name))
 
     def lower(self, node: Node) -> None:
-        handle = node.meta.get("debug_handle")
-        handles = () if handle is None else (handle,)
-        self.graph.origin = Origin(node.name, handles, ((node.name, name_of(node)),))
-        self.results[node] = self._result_of(node, self.results)
+        self.graph.origin = _origin_of(node)
+        operands = self._huge_doubles.operands_of(node, self.results)
+        self.results[node] = self._result_of(node, operands)
 
     def _result_of(self, node: Node, results: Mapping[Node, Any]) -> Any:
-        """`results` has those of the nodes before it, in the partition or in a decomposition."""
+        """`results` has those of the node's sources, in the partition or in a decomposition."""
         if node.target is operator.getitem:
             source, index = node.args
             return results[source][index]  # type: ignore[index]
@@ -189,12 +193,24 @@ class Importer:
         state.updated = updated
 
     def add_output(self, node: Node) -> None:
-        result, traced = self.results[node], node.meta["val"]
+        self.graph.origin = _origin_of(node)
+        result = self._huge_doubles.with_true_size(node, self.results[node])
+        traced = node.meta["val"]
         if not isinstance(result, tuple):
             boundary.add_output(self.graph, node.name, result, traced)
             return
         for index in _used_parts(node):
             boundary.add_output(self.graph, node.name, result[index], traced[index])
+
+
+def _origin_of(node: Node) -> Origin:
+    handle, name = node.meta.get("debug_handle"), name_of(node)
+    # PT2E's conversions have the handle of the operator before them, and may run with the next one.
+    is_borrowed = "quantize_" in name and any(
+        each.meta.get("debug_handle") == handle for each in node.all_input_nodes
+    )
+    handles = () if handle is None or is_borrowed else (handle,)
+    return Origin(node.name, handles, ((node.name, name),))
 
 
 def _used_parts(node: Node) -> list[Any]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 
 from vkq.backend.fusion.epilogues import epilogue_hosts
 from vkq.backend.fusion.formulas import formula_of
 from vkq.backend.ir.dataflow import Dataflow
-from vkq.backend.ir.operation import Operation, Task
+from vkq.backend.ir.operation import Operation, Origin, Task
 from vkq.backend.ir.terms import COORDINATES, Computed, Term, as_stored, loads, nodes, substitute
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import regroup, see_through, unbroadcast
@@ -65,7 +66,11 @@ def _with_an_operand_inlined(flow: Dataflow, task: Task) -> Operation | None:
         for i, part in enumerate(parts):
             if merged := _inline_one(flow, task, part, is_small_enough):
                 parts[i] = merged
-                return replace(operation, parts=tuple(parts))
+                fused = {
+                    **operation.fused,
+                    i: _fused_into(flow, part, merged, operation.fused.get(i)),
+                }
+                return replace(operation, parts=tuple(parts), fused=fused)
         return None
     if isinstance(operation, Elementwise):
         merged = _inline_one(flow, task, operation.term, operation.accepts)
@@ -73,6 +78,13 @@ def _with_an_operand_inlined(flow: Dataflow, task: Task) -> Operation | None:
     term = formula_of(task)
     merged = _inline_one(flow, task, term, is_small_enough) if term else None
     return Pointwise(merged) if merged else None
+
+
+def _fused_into(flow: Dataflow, before: Term, after: Term, so_far: Origin | None) -> Origin:
+    """Returns the nodes that a part of a concatenation computes, once it has become `after`."""
+    still_loaded = {each.storage for each in loads(after)}
+    inlined = (flow.task_of(each) for each in loads(before) if each.storage not in still_loaded)
+    return reduce(Origin.joined, (task.origin for task in inlined if task), so_far or Origin())
 
 
 def _inline_one(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Protocol
@@ -22,6 +22,12 @@ class Origin:
     def joined(self, other: Origin) -> Origin:
         handles = dict.fromkeys(other.debug_handles + self.debug_handles)
         return Origin(self.name, tuple(handles), tuple(dict.fromkeys(other.nodes + self.nodes)))
+
+    def without(self, others: Collection[Origin]) -> Origin:
+        their_handles = {handle for each in others for handle in each.debug_handles}
+        their_nodes = {node for each in others for node in each.nodes}
+        handles = tuple(each for each in self.debug_handles if each not in their_handles)
+        return Origin(self.name, handles, tuple(n for n in self.nodes if n not in their_nodes))
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,9 @@ class Printer:
         given = []
         for field in fields(record):
             value = getattr(record, field.name)
-            if isinstance(value, torch.Tensor) or value not in (None, field.default):
+            if field.repr and (
+                isinstance(value, torch.Tensor) or value not in (None, field.default)
+            ):
                 given.append(f"{field.name}={self.text(value)}")
         return f"{type(record).__name__}({', '.join(given)})"
 

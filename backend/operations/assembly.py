@@ -1,9 +1,9 @@
 """Operations that read or write a tensor in parts: gather, scatter, concatenation and padding."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from vkq.backend.ir.operation import Operation
+from vkq.backend.ir.operation import Operation, Origin
 from vkq.backend.ir.sizes import Shape, Size
 from vkq.backend.ir.terms import Literal, Term, call, checked, loads
 from vkq.backend.ir.values import Value
@@ -55,6 +55,8 @@ class Concatenate(Operation):
     parts: tuple[Term, ...]
     lengths: tuple[Size, ...]
     dimension: int
+    # By part: the nodes that were fused into it. Each part is a step, which lists only its own.
+    fused: Mapping[int, Origin] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from vkq.backend.emission.families.pointwise import Access, AfterFault, Indexing
 from vkq.backend.ir.formats import Kind
 from vkq.backend.operations.choose import Formula
 from vkq.backend.operations.conversion import Rounding
+from vkq.backend.operations.distances import Metric
 from vkq.backend.operations.lookup import BagMode, Layout
 from vkq.backend.operations.normalize import Norm
 from vkq.backend.operations.qparams import QParamSource
@@ -35,6 +36,7 @@ def constants(shader):
         (Access, "general/pointwise.comp"),
         (AfterFault, "general/pointwise.comp"),
         (Indexing, "general/pointwise.comp"),
+        (Metric, "general/distances.comp"),
         (Kind, "include/formats.glsl"),
         (Formula, "include/ranges.glsl"),
         (Rounding, "quantization/quantize.comp"),

@@ -1,5 +1,6 @@
 """Operators that are written as others. `./dev suite opinfo` has many more forms of each."""
 
+import itertools
 import math
 
 import pytest
@@ -17,16 +18,15 @@ from support.programs import (
     load,
     lower,
     lower_folded,
+    plans,
 )
-from vkq import VkqPartitioner
-from vkq._export import serialize
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 1e-20, 1e30, math.inf, -math.inf, math.nan]
 
 
 def check(model, *calls, dynamic=None, lowering=lower_folded, tolerance=2e-5):
     """The first call is traced."""
-    run = load(serialize(lowering(model, calls[0], dynamic), VkqPartitioner()).buffer)
+    run = load(lowering(model, calls[0], dynamic))
     for args in calls:
         for i, pair in enumerate(zip(run(*args), tree_leaves(model(*args)), strict=True)):
             torch.testing.assert_close(
@@ -162,6 +162,75 @@ def test_ldexp_past_the_range_of_its_power():
     x, exponents = torch.tensor([1e-30, 0, 1e30, 3, 3]), torch.tensor([150, 130, -160, 5, -999])
     (actual,) = load(lower_folded(lambda *a: torch.ldexp(*a), (x, exponents)))(x, exponents)
     assert torch.equal(actual, torch.ldexp(x.double(), exponents).float())
+
+
+def test_functions_of_complex_tensors():
+    unary = ["sqrt", "rsqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh", "log2"]
+
+    def model(z):
+        powers = z**2, z**-3, z**0, z**0.5, z**1.5, z**z, 2**z, z ** (1 + 1j)
+        comparisons = z == z.flip(0), z != z[0], z == 1j, z.isnan()
+        functions = [getattr(torch, name)(z) for name in unary]
+        return powers, comparisons, z.prod(), z.prod(0), z.prod(1, keepdim=True), functions
+
+    z = randn(3, 7, dtype=torch.complex64)
+    z[1, :3] = torch.tensor([1j, -4, complex(-4, -0.0)])
+    check(model, (z,))
+    check(lambda x: (torch.fft.rfft(x) ** 2).sqrt().sin().real, (randn(8),), lowering=lower)
+
+
+def test_complex_values_that_overflow_or_are_infinite():
+    def model(z):
+        parts = z[:4].new_ones(4) / z[:4], 1 / z[:3], z[4:].exp(), z.sqrt(), z[3:5] ** 2.5
+        return [torch.view_as_real(each) for each in parts]
+
+    inf = math.inf
+    values = [inf, complex(0, inf), 1e30 + 1e30j, 0, 100, complex(-inf, 1), 89 + 1.5j]
+    check(model, (torch.tensor(values, dtype=torch.complex64),))
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_grid_sample_at_coordinates_that_are_not_finite(axes):
+    def model(x, grid):
+        modes = ["bilinear", "nearest", "bicubic"][: 5 - axes]
+        settings = itertools.product(modes, ["zeros", "border", "reflection"])
+        return [functional.grid_sample(x, grid, *each, align_corners=False) for each in settings]
+
+    grid = torch.full([5, axes], 0.1)
+    grid[0, 0] = grid[1, 1] = grid[2] = math.nan
+    grid[3, 0], grid[4, 0] = math.inf, -math.inf
+    check(model, (randn(1, 2, *[3] * axes), grid.view(1, *[1] * (axes - 1), 5, axes)))
+
+
+def test_distances_store_no_differences():
+    def model(x, y):
+        return [torch.cdist(x, y, p) for p in (0, 1, 1.5, 2, math.inf)]
+
+    rows = [{1: Dim("rows", max=20)}, None]
+    y = randn(3, 1, 7, 5).round()
+    check(model, (randn(2, 6, 5).round(), y), (randn(2, 1, 5), y), dynamic=rows)
+    x = randn(300, 128)
+    edge = lower_folded(lambda x: torch.cdist(x, x, p=1), [x])
+    assert kernels(edge) == ["distances"]
+    assert sum(plans(edge)[0]["arenas"]) < 1e6
+    torch.testing.assert_close(load(edge)(x)[0], torch.cdist(x, x, p=1))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_resizing_an_image_of_dynamic_size(dtype):
+    def model(x):
+        settings = itertools.product(["bilinear", "bicubic"], [False, True])
+        return [functional.interpolate(x, (2, 6), mode=m, antialias=a) for m, a in settings]
+
+    sizes = [{2: Dim("height", min=2, max=40), 3: Dim("width", min=2, max=40)}]
+    images = [torch.randint(256, [1, 3, *size]).to(dtype) for size in ([9, 7], [40, 40], [2, 3])]
+    run = load(lower_folded(model, images[:1], sizes))
+    for each in run(torch.full([1, 3, 5, 5], 100, dtype=dtype)):
+        assert each.float().round().unique().tolist() == [100]
+    # Eager has its weights for bytes in fixed point, so a sum next to a tie may round otherwise.
+    tolerance = 1 if dtype == torch.uint8 else 2e-3
+    for x in images:
+        torch.testing.assert_close(run(x), model(x), rtol=0, atol=tolerance)
 
 
 def test_complex_tensors_cross_the_boundary():

@@ -41,7 +41,7 @@ def quantize(x):
 )
 @left_on_the_cpu("aten.atan")
 def test_a_refused_node_stays_on_the_cpu_with_a_reason(model, args, dynamic, reason):
-    partitioner = VkqPartitioner()
+    partitioner = VkqPartitioner(own_kernels=True)
     edge = to_edge_transform_and_lower(export(model, args, dynamic), partitioner=[partitioner])
     (refusal,) = partitioner.refusals
     assert reason in refusal.reason

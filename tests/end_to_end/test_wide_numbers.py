@@ -5,7 +5,7 @@ import torch
 from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
-from support.programs import cpu_operators, export, load, lower
+from support.programs import cpu_operators, export, load, lower, lower_folded
 from support.reference import assert_close, assert_same
 from vkq import VkqPartitioner
 
@@ -53,3 +53,30 @@ def test_a_row_that_is_wholly_masked_with_the_least_double():
     bias = torch.zeros_like(x).masked_fill(hidden, least)
     run = load(lower(model, [x, bias, hidden], constant=bias.clone()))
     assert_close(run(x, bias, hidden), model(x, bias, hidden, bias))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: x * 1e40 / 1e30,
+        lambda x: (x * 1e30 * 1e30 / 1e30).softmax(0),
+        lambda x: x * 1e30 * 1e30 - x * 1e29 * 1e30,
+        lambda x: (x * 1e20 * 1e20).log(),
+        lambda x: x * 1e30 * 1e30,
+    ],
+)
+def test_a_double_beyond_fp32_fails_the_call_where_its_size_matters(model):
+    x = torch.tensor([1.0, 2.0]).double()
+    with pytest.raises(RuntimeError, match="fp64 value lies beyond the range of fp32"):
+        load(lower_folded(model, [x]))(x)
+
+
+def test_an_input_beyond_fp32():
+    def model(x, y):
+        return x.float(), (x / 8).sigmoid(), x > 0, y.sqrt()
+
+    wide, usual = torch.tensor([[-1e300, 2.0], [3e38, 4.0]], dtype=torch.float64)
+    run = load(lower_folded(model, [wide, usual]))
+    assert_close(run(wide, usual), model(wide, usual))
+    with pytest.raises(RuntimeError, match="sqrt: an fp64 value lies beyond"):
+        run(usual, -wide)

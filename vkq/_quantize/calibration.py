@@ -6,7 +6,6 @@ statistics exist at a time, and a later layer sees the errors of those before it
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 from torch.nn import Linear, Module
 
 from vkq._quantize.feedback import InputStatistics
+from vkq._quantize.preserved_state import preserved_state
 
 # One batch: the model's only argument, a tuple of its arguments, or its keyword arguments.
 # A model with several parts may get a function instead, which runs each of them once.
@@ -29,7 +29,8 @@ def visit_in_running_order(
     model: Module, batch: Batch, layers: Collection[Linear], visit: Visit
 ) -> None:
     """Visits each layer once. One that is not called, or not with a plain tensor, is left out."""
-    run = batch if callable(batch) else _call_with(model, batch)
+    args, kwargs = ((), {}) if callable(batch) else arguments_in(batch)
+    run = batch if callable(batch) else model
     waiting, statistics_of = set(layers), _LatestStatistics()
 
     def before_layer(layer: Linear, given: tuple[Any, ...]) -> None:
@@ -39,22 +40,21 @@ def visit_in_running_order(
             if not waiting:
                 raise _AllVisited
 
-    with ExitStack() as undo, torch.no_grad(), suppress(_AllVisited):
+    with preserved_state(model), ExitStack() as undo, torch.no_grad(), suppress(_AllVisited):
         for layer in layers:
             undo.enter_context(layer.register_forward_pre_hook(before_layer))
-        for module in model.modules():  # dropout would add noise, and a batch norm would learn
-            undo.callback(setattr, module, "training", module.training)
-        model.eval()
-        run()
+        model.eval()  # dropout would add noise, and a batch norm would learn
+        run(*args, **kwargs)
 
 
-def _call_with(model: Module, batch: Batch) -> Callable[[], object]:
+def arguments_in(batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Returns a batch as the positional and the keyword arguments of a call."""
     if isinstance(batch, Mapping):
-        return partial(model, **batch)
+        return (), dict(batch)
     if isinstance(batch, Tensor | tuple):
-        return partial(model, *batch) if isinstance(batch, tuple) else partial(model, batch)
+        return batch if isinstance(batch, tuple) else (batch,), {}
     raise TypeError(
-        "calibration must be one batch: a tensor, a tuple of arguments or a dict of keyword "
+        "a batch to calibrate on must be a tensor, a tuple of arguments or a dict of keyword "
         f"arguments, not a {type(batch).__name__}. calibration_tokens() makes one of text"
     )
 

@@ -1,6 +1,6 @@
-"""Gives a layer quantized weights and inputs, without a tensor subclass.
+"""Gives a layer quantized weights and inputs, without a tensor subclass for export to unwrap.
 
-`layer.weight` stays an ordinary tensor, dequantized when it is read. So a model that reads it
+`layer.weight` is dequantized when it is read, to a read-only tensor. So a model that reads it
 directly, as nn.MultiheadAttention does, still runs, and export traces three plain operators.
 """
 
@@ -19,6 +19,7 @@ from vkq._experts import ExpertLinear
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._quantize.fitting import fit
 from vkq._quantize.formats import CodedWeight
+from vkq._quantize.read_only import read_only
 
 _INT8_RANGE = (-128, 127)
 
@@ -71,12 +72,12 @@ class _Codes(Module):
     def forward(self, codes: Tensor, scales: Tensor, table: Tensor) -> Tensor:
         if self.format.uses_codebook:
             looked_up: Tensor = dequantize_scaled_codebook(codes, table, scales, self.dtype)
-            return looked_up
+            return read_only(looked_up)
         block, lowest = (1, self.format.group), self.format.lowest
         weight: Tensor = torch.ops.torchao.dequantize_affine(
             codes, block, scales, table, torch.int8, lowest, -lowest - 1, self.dtype
         )
-        return weight
+        return read_only(weight)
 
 
 def _quantize_only_argument(

@@ -10,14 +10,14 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from vkq._export import lower, serialize
-from vkq._missing_kernels import missing_kernels
+from vkq._export import lower
 from vkq._verify.comparison import FLIPPED_CODE_DRIFT, Expectation, difference, relative_error
 from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally
 from vkq.backend.frontend.boundary import dim_order_of
 from vkq.backend.native import last_error
 from vkq.backend.target.settings import Precision, Settings
+from vkq.partitioner.missing_kernels import missing_kernels
 from vkq.partitioner.partitioner import VkqPartitioner
 
 TOLERANCES = {Precision.FP32: 1e-4, Precision.FP16: 2e-2}
@@ -87,7 +87,7 @@ def _check(
     specs = zip(results, lowered.graph_signature.output_specs, strict=True)
     expected = [result for result, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
     # The walk ran the CPU's nodes in eager, and the delegates with extra outputs. This is the file.
-    pte = serialize(edge, partitioner)
+    pte = edge.to_executorch()
     actual = _execute(pte, given)
     if tally.saw_randomness:
         return

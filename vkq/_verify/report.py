@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torch.fx import Node
 
 from vkq.backend.frontend.registry import name_of
-from vkq.partitioner.partitioner import Refusal
+from vkq.partitioner.refusal import Refusal
 from vkq.partitioner.source_lines import source_line
 
 

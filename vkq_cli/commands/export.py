@@ -6,11 +6,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from executorch.exir import ExecutorchProgramManager
-
 from vkq import VkqPartitioner
-from vkq._export import lower, serialize
-from vkq._missing_kernels import MissingKernels, missing_kernels, require_kernels
+from vkq._export import lower
+from vkq.partitioner.missing_kernels import MissingKernels, missing_kernels
 from vkq_cli.files import check_writable, tokenizer_beside, write_folder, write_whole
 from vkq_cli.output import CommandError, Result, size, stage, table
 from vkq_cli.sources import is_saved_program, load_source
@@ -30,6 +28,7 @@ def run(options: Namespace) -> Result:
         external_weights=weights.name if weights else None,
         precision=options.precision,
         gpus=options.gpus,
+        own_kernels=options.own_kernels,
     )
     new_partitioner()  # refuses bad flags before the slow work
     tokenizer = tokenizer_beside(output)
@@ -43,11 +42,13 @@ def run(options: Namespace) -> Result:
     with stage("lowering, and compiling for Vulkan"):
         programs, has_record = exported.programs, bool(options.etrecord)
         partitioner = new_partitioner()
-        edge = lower(programs, partitioner, has_record, exported.constant_methods)
+        try:
+            edge = lower(programs, partitioner, has_record, exported.constant_methods)
+        except MissingKernels as error:
+            advice = "If your application registers its own, pass --own-kernels"
+            raise CommandError(f"{error.problem}. {advice}") from error
     with stage("writing"):
-        pte = serialize(edge, partitioner)
-        if not options.own_kernels:
-            _require_kernels(pte, partitioner)
+        pte = edge.to_executorch()
         written = [output]
         for data in pte._tensor_data.values() if weights else ():
             write_whole(output.with_suffix(".ptd"), data.write_to_file)
@@ -69,14 +70,6 @@ def run(options: Namespace) -> Result:
         "missing_kernels": missing_kernels(pte),
         "warnings": exported.warnings,
     }
-
-
-def _require_kernels(pte: ExecutorchProgramManager, partitioner: VkqPartitioner) -> None:
-    try:
-        require_kernels(pte, partitioner.refusals)
-    except MissingKernels as error:
-        advice = "If your application registers its own, pass --own-kernels"
-        raise CommandError(f"{error.problem}. {advice}") from error
 
 
 def show(result: Result, options: Namespace) -> None:

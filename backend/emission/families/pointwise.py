@@ -130,7 +130,9 @@ def _check_all_positions(emitter: Emitter, index: Index) -> None:
 @prepares(Concatenate)
 def _concatenate(emitter: Emitter, joined: Concatenate, result: Value) -> Iterator[Evaluation]:
     first: Size = 0
-    for part, length in zip(joined.parts, joined.lengths, strict=True):
+    common = emitter.origin.without(joined.fused.values())
+    for i, (part, length) in enumerate(zip(joined.parts, joined.lengths, strict=True)):
+        emitter.origin = common.joined(joined.fused[i]) if i in joined.fused else common
         yield _evaluation(emitter, part, narrow(result, joined.dimension, first, length))
         first = first + length
 

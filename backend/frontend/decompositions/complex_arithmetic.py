@@ -62,8 +62,8 @@ decomposes_complex("aten.polar")(
 )
 decomposes_complex("aten.abs")(lambda x: torch.hypot(x.real, x.imag))
 decomposes_complex("aten.angle")(lambda x: torch.atan2(x.imag, x.real))
-decomposes_complex("aten.exp")(lambda x: Complex(x.imag.cos(), x.imag.sin()).map(x.real.exp().mul))
-decomposes_complex("aten.log")(lambda x: Complex(x.real.hypot(x.imag).log(), x.imag.atan2(x.real)))
+decomposes_complex("aten.isnan")(lambda x: x.real.isnan() | x.imag.isnan())
+decomposes_complex("aten.isinf")(lambda x: x.real.isinf() | x.imag.isinf())
 
 
 @decomposes_complex("aten._conj_copy", "aten._conj_physical")
@@ -138,9 +138,23 @@ def multiply(x: Any, y: Any) -> Parts:
 def divide(x: Any, y: Any) -> Parts:
     if _is_real(y):
         return as_parts(x).map(lambda part: part / y)
-    y = as_parts(y)
-    size = torch.hypot(y.real, y.imag)  # whose square could overflow
-    return divide(multiply(x, conjugate(divide(y, size))), size)
+    # Smith's method, as in eager. It squares nothing, so it does not overflow early.
+    x, y = as_parts(x), as_parts(y)
+    is_upright = y.real.abs() < y.imag.abs()
+    x, y = (where(is_upright, Complex(each.imag, -each.real), each) for each in (x, y))
+    slope = torch.where(y.real == 0, 0.0, y.imag / y.real)
+    size = y.real + y.imag * slope
+    return Complex((x.real + x.imag * slope) / size, (x.imag - x.real * slope) / size)
+
+
+@decomposes_complex("aten.eq.Tensor", "aten.eq.Scalar")
+def equal(x: Any, y: Any) -> Tensor:
+    x, y = as_parts(x), as_parts(y)
+    are_equal: Tensor = (x.real == y.real) & (x.imag == y.imag)
+    return are_equal
+
+
+decomposes_complex("aten.ne.Tensor", "aten.ne.Scalar")(lambda x, y: ~equal(x, y))
 
 
 @decomposes_complex("aten.mm", "aten.bmm")

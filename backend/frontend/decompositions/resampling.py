@@ -11,7 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vkq.backend.frontend.decompositions.helpers import along, size_as_float, static, windows_along
+from vkq.backend.frontend.decompositions.helpers import (
+    along,
+    largest,
+    size_as_float,
+    static,
+    windows_along,
+)
 from vkq.backend.frontend.registry import decomposes
 
 _LINEAR, _NEAREST, _CUBIC = range(3)  # as PyTorch numbers them
@@ -42,6 +48,11 @@ def _as_indices(places: Tensor, length: int) -> Tensor:
     return torch.minimum(inside, size_as_float(length - 1)).to(torch.int32)
 
 
+def _weighted(read: Tensor, weights: Tensor) -> Tensor:
+    """A pixel with no weight counts for nothing, even if it is infinite."""
+    return torch.where(weights == 0, 0.0, read * weights)
+
+
 def _brought_inside(points: Tensor, length: int, padding: int, aligns: bool) -> Tensor:
     if padding == _ZEROS:
         return points
@@ -49,37 +60,45 @@ def _brought_inside(points: Tensor, length: int, padding: int, aligns: bool) -> 
         first, span = (0.0, size_as_float(length - 1)) if aligns else (-0.5, size_as_float(length))
         phase = (points - first).abs().fmod(2 * span.clamp(min=1))
         points = torch.minimum(phase, 2 * span - phase) + first
-    return torch.minimum(points.clamp(min=0), size_as_float(length - 1))
+    return torch.minimum(torch.where(points > 0, points, 0.0), size_as_float(length - 1))  # NaN too
 
 
 def _grid_taps(
-    coordinates: Tensor, length: int, mode: int, padding: int, aligns: bool
+    coordinates: Tensor, length: int, mode: int, padding: int, aligns: bool, in_volume: bool
 ) -> tuple[Tensor, Tensor]:
     """The coordinates run from -1 to 1."""
     half = size_as_float(length - 1 if aligns else length) / 2
     points = (coordinates + 1) * half if aligns else (coordinates + 1) * half - 0.5
+    if in_volume and padding != _ZEROS:
+        has_no_place = points.isnan() | (points.isinf() & (padding == _REFLECTION))
+        points = torch.where(has_no_place, size_as_float(length - 1), points)
     if mode == _CUBIC:
         places, weights = _taps(points, mode)
         places = _brought_inside(places, length, padding, aligns)
     else:
         places, weights = _taps(_brought_inside(points, length, padding, aligns), mode)
-    is_outside = (places < 0) | (places >= size_as_float(length))
-    return _as_indices(places, length), torch.where(is_outside, 0.0, weights)
+    is_inside = (places >= 0) & (places < size_as_float(length))
+    # Eager's kernel for images multiplies by the weight of a NaN coordinate. The one for volumes
+    # skips it, and takes NaN for the far edge.
+    return _as_indices(places, length), torch.where(
+        is_inside, weights, 0.0
+    ) if in_volume else weights * is_inside
 
 
 @decomposes("aten.grid_sampler_2d", "aten.grid_sampler_3d")
 def grid_sample(x: Tensor, grid: Tensor, mode: int, padding: int, aligns: bool) -> Tensor:
     """All channels of a pixel are read together, so the taps are worked out once for them."""
     points, lengths = grid.flatten(1, -2), x.shape[2:]
-    offsets, weights = _grid_taps(points[..., -1], lengths[0], mode, padding, aligns)
+    settings = mode, padding, aligns, len(lengths) == 3
+    offsets, weights = _grid_taps(points[..., -1], lengths[0], *settings)
     for axis, length in enumerate(lengths[1:], start=1):
-        places, shares = _grid_taps(points[..., -1 - axis], length, mode, padding, aligns)
+        places, shares = _grid_taps(points[..., -1 - axis], length, *settings)
         offsets = (offsets[..., None] * length + places[..., None, :]).flatten(2)
         weights = (weights[..., None] * shares[..., None, :]).flatten(2)
 
     pixels = x.flatten(2).transpose(1, 2)[:, :, None].expand(-1, -1, offsets.shape[2], -1)
     read = pixels.gather(1, offsets[..., None].expand(-1, -1, -1, x.shape[1]))
-    weighted = torch.where(weights[..., None] == 0, 0.0, read * weights[..., None])
+    weighted = _weighted(read, weights[..., None])
     return torch.unflatten(weighted.sum(2).transpose(1, 2), 2, grid.shape[1:-1])
 
 
@@ -102,19 +121,27 @@ def _antialiased_taps(
     mode: int, length: int, count: int, factor: float | None, aligns: bool
 ) -> tuple[Tensor, Tensor]:
     """Where the image shrinks, the filter widens to cover every pixel."""
-    length, count = (static(each, "an antialiased resize's sizes") for each in (length, count))
+    step = torch.zeros(()) + _step(length, count, factor, aligns)
     if aligns:
-        step = (length - 1) / (count - 1) if count > 1 else 0.0
-    else:
-        step = 1 / factor if factor else length / count
-    widening = max(step, 1.0)
-    reach = widening if mode == _LINEAR else 2 * widening
+        step = torch.where(size_as_float(count) > 1, step, 0.0)
+    radius, widening = 1 if mode == _LINEAR else 2, step.clamp(min=1)
+    reach = radius * widening
+    tap_count = _most_taps(radius, length, count, None if aligns else factor)
     centres = (torch.arange(count, dtype=torch.float32)[:, None] + 0.5) * step
-    places = (centres - reach + 0.5).floor().clamp(min=0) + torch.arange(2 * math.ceil(reach) + 1)
+    places = (centres - reach + 0.5).floor().clamp(min=0) + torch.arange(tap_count)
     distances = (places + 0.5 - centres) / widening
     weights = _triangle(distances) if mode == _LINEAR else _cubic(distances, a=-0.5)
-    weights = torch.where(places < length, weights, 0.0)
+    weights = torch.where(places < size_as_float(length), weights, 0.0)
     return places, weights / weights.sum(1, keepdim=True)
+
+
+def _most_taps(radius: int, length: int, count: int, factor: float | None) -> int:
+    """Returns the width of the filter where the image shrinks most."""
+    if factor:
+        return 2 * math.ceil(radius * max(1 / factor, 1)) + 1
+    count = static(count, "the size of an antialiased resize's result")
+    widest_step = largest(length) / max(count - 1, 1)
+    return min(2 * math.ceil(radius * max(widest_step, 1)) + 1, max(largest(length), 1))
 
 
 def _resize(
@@ -124,11 +151,14 @@ def _resize(
     aligns: bool,
     *factors: float | None,
 ) -> Tensor:
+    has_bytes = x.dtype == torch.uint8
     for dimension in reversed(range(2, x.dim())):
         length = x.shape[dimension]
         places, weights = taps_of(length, size[dimension - 2], factors[dimension - 2], aligns)
         read = windows_along(x, dimension, _as_indices(places, length))
-        x = (read * along(weights, dimension, read.dim())).sum(dimension + 1)
+        x = _weighted(read, along(weights, dimension, read.dim())).sum(dimension + 1)
+        if has_bytes:  # as in eager, each pass gives bytes
+            x = (x + 0.5).floor().clamp(0, 255)
     return x
 
 
@@ -157,4 +187,8 @@ for _name, _taps_of in [
     ("_upsample_bicubic2d_aa", partial(_antialiased_taps, _CUBIC)),
 ]:
     decomposes(f"aten.{_name}")(partial(_resize, _taps_of))
-    decomposes(f"aten.{_name}.vec")(partial(_resize_by_size_or_factors, _taps_of))
+    # PyTorch's own decomposition of a bicubic resize does float arithmetic on the sizes.
+    _whole = _name == "upsample_bicubic2d"
+    decomposes(f"aten.{_name}.vec", keep_whole=_whole)(
+        partial(_resize_by_size_or_factors, _taps_of)
+    )

@@ -67,12 +67,6 @@ def distance(x: Tensor, y: Tensor, p: float) -> Tensor:
     return norm
 
 
-@decomposes("aten._cdist_forward")
-def distances(x: Tensor, y: Tensor, p: float, _compute_mode: int | None) -> Tensor:
-    norms: Tensor = torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
-    return norms
-
-
 @decomposes("aten.logcumsumexp")
 def log_cumsum_exp(x: Tensor, dimension: int) -> Any:
     """Each round doubles how far back an element has summed."""

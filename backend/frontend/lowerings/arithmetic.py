@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from vkq.backend.frontend.lowerings.broadcast import common_shape
+from vkq.backend.frontend.lowerings.doubles import saturating
 from vkq.backend.frontend.lowerings.formulas import (
     Operand,
     apply,
@@ -14,7 +15,7 @@ from vkq.backend.frontend.lowerings.formulas import (
     promote_to_float,
 )
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.formats import FLOAT32_MAX, INT32_MIN, format_of
+from vkq.backend.ir.formats import INT32_MIN, format_of
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
@@ -28,21 +29,11 @@ def typed(name: str, dtype: torch.dtype, *terms: Term | float) -> Term:
     if dtype.is_floating_point:
         operands = [float(t) if isinstance(t, int) else t for t in terms]
         saturates = dtype == torch.float64 and name in ("add", "sub", "mul", "div")
-        return _saturating(name, *operands) if saturates else call(name, *operands)
+        return saturating(name, *operands) if saturates else call(name, *operands)
     if dtype == torch.bool and name in _BOOL_FORMS:
         return call(_BOOL_FORMS[name], *terms)
     checked = dtype == torch.int64 and name in ("add", "sub", "mul")
     return call(f"long_{name}" if checked else f"int_{name}", *terms)
-
-
-def _saturating(name: str, a: Term | float, b: Term | float) -> Term:
-    """fp64 is held as fp32, where the sum of two masks of -1e300 would overflow to -inf."""
-    result = call(name, a, b)
-    is_truly_infinite = call("or", call("isinf", a), call("isinf", b))
-    if name == "div":
-        is_truly_infinite = call("or", is_truly_infinite, call("eq", b, 0.0))
-    overflows = call("and", call("isinf", result), call("xor", is_truly_infinite, 1))
-    return call("where", overflows, call("mul", call("sign", result), FLOAT32_MAX), result)
 
 
 def binary(name: str, graph: Graph, x: Operand, y: Operand, alpha: float = 1) -> Value:

@@ -169,6 +169,8 @@ def _upsample(
     aligned: bool,
     factors: Sequence[float] | None,
 ) -> Value:
+    if mode == Mode.BILINEAR and not x.dtype.is_floating_point:
+        raise Unsupported("bytes are rounded after each of two passes")
     zoom = (0.0, 0.0)
     if size is None:
         assert factors is not None

@@ -1,0 +1,87 @@
+"""Follows the fp64 values that may be huge from node to node. See lowerings/doubles.py."""
+
+import math
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from vkq.backend.frontend.lowerings.doubles import huge_as_infinite, refusing_huge
+from vkq.backend.frontend.registry import name_of
+from vkq.backend.ir.formats import FLOAT32_MAX
+from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.refusal import Unsupported
+from vkq.backend.ir.values import Value
+
+_ARITHMETIC = {"add", "sub", "mul", "div"}  # may give a huge value, and check their own operands
+_CASTS = {"_to_copy", "_to_dim_order_copy", "copy"}
+# These pass a huge value on as it is. So does each view, whose name ends with "_copy".
+_PASSING_ON = {
+    *("getitem", "clone", "_clone_dim_order", "cat", "repeat", "flip", "constant_pad_nd"),
+    *("index", "index_select", "gather", "index_put", "slice_scatter", "select_scatter"),
+    *("where", "masked_fill", "full", "full_like", "scalar_tensor", "neg", "abs", "relu"),
+    *("minimum", "maximum", "clamp", "amin", "amax", "min", "max", "_log_softmax"),
+}
+# These give the same for any huge value.
+_INDIFFERENT = {
+    *("_softmax", "_safe_softmax", "scaled_dot_product_attention", "exp", "sigmoid", "tanh"),
+    *("sign", "isinf", "isnan", "eq", "ne", "lt", "le", "gt", "ge", "argmin", "argmax", "sym_size"),
+}
+
+
+class HugeDoubles:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._suspects: set[Node] = set()
+
+    def note_given(self, node: Node, tensor: torch.Tensor | None = None) -> None:
+        """Takes in an input or a state, or with `tensor` a constant."""
+        if _is_double(node) and (tensor is None or tensor.is_meta or _has_huge(tensor)):
+            self._suspects.add(node)
+
+    def operands_of(self, node: Node, results: dict[Node, Any]) -> dict[Node, Any]:
+        """Returns what the node is to read, and notes whether its own result may be huge."""
+        operands = {each: results[each] for each in node.all_input_nodes}
+        *namespace, operator = name_of(node).split(".")[:2]
+        if namespace not in ([], ["aten"], ["dim_order_ops"]):
+            return operands  # quantization's scales are fp64, and its formulas are for fp32
+        suspects = [each for each in operands if each in self._suspects]
+        has_huge_number = _is_double(node) and any(
+            map(_is_huge, tree_leaves((node.args, node.kwargs)))
+        )
+        if (
+            operator in _ARITHMETIC
+            and node.kwargs.get("rounding_mode") is None
+            and _is_double(node)
+        ):
+            self._suspects.add(node)
+        elif operator in _CASTS and not _is_double(node):
+            operands |= {each: huge_as_infinite(self._graph, operands[each]) for each in suspects}
+        elif operator in _PASSING_ON or operator.endswith("copy"):
+            self._suspects |= (
+                {node} if _is_double(node) and (suspects or has_huge_number) else set()
+            )
+        elif operator not in _INDIFFERENT:
+            if has_huge_number:
+                raise Unsupported("it has a number beyond the range of the device's fp32")
+            operands |= {each: self.with_true_size(each, operands[each]) for each in suspects}
+        return operands
+
+    def with_true_size(self, node: Node, result: Any) -> Any:
+        """Returns the node's result for a reader that needs its true size."""
+        is_suspect = node in self._suspects and isinstance(result, Value)
+        return refusing_huge(self._graph, result) if is_suspect else result
+
+
+def _is_double(node: Node) -> bool:
+    traced = tree_leaves(node.meta.get("val"))
+    return any(getattr(each, "dtype", None) == torch.float64 for each in traced)
+
+
+def _is_huge(number: object) -> bool:
+    return isinstance(number, float) and FLOAT32_MAX < abs(number) < math.inf
+
+
+def _has_huge(tensor: torch.Tensor) -> bool:
+    return bool(((tensor.abs() > FLOAT32_MAX) & tensor.isfinite()).any())

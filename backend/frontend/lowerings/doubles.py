@@ -1,0 +1,59 @@
+"""fp64 values beyond the range of fp32, in which the device holds them.
+
+Such a value is held as the largest fp32, and is called huge: only its sign is known. That is enough
+for a mask of finfo(float64).min. Whatever would need its true size fails the call.
+"""
+
+import math
+
+import torch
+
+from vkq.backend.frontend.lowerings.formulas import apply
+from vkq.backend.ir.formats import FLOAT32_MAX
+from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.terms import Term, call, checked
+from vkq.backend.ir.values import Value
+
+_MESSAGE = "an fp64 value lies beyond the range of fp32, in which the device holds it"
+_STILL_HUGE = 1e36  # so a mask survives its division by a temperature
+
+
+def saturating(name: str, a: Term | float, b: Term | float) -> Term:
+    """Returns the sum, difference, product or quotient. One that overflows is huge."""
+    result = call(name, a, b)
+    is_exact = call("or", _is_special(a), _is_special(b))
+    if name in ("mul", "div"):
+        is_exact = call("or", is_exact, call("or", call("eq", a, 0.0), call("eq", b, 0.0)))
+    has_huge_operand = call("or", _is_huge(a), _is_huge(b))
+    least_huge = call("where", has_huge_operand, _STILL_HUGE, math.inf)
+    stays_huge = call("le", least_huge, call("abs", result))
+    is_known = call("or", call("or", is_exact, stays_huge), call("xor", has_huge_operand, 1))
+    saturated = call("where", stays_huge, call("mul", call("sign", result), FLOAT32_MAX), result)
+    return checked(call("where", is_exact, result, saturated), is_known, _MESSAGE)
+
+
+def refusing_huge(graph: Graph, x: Value) -> Value:
+    """Returns the same values, and fails the call if one is huge."""
+
+    def build(term: Term) -> Term:
+        message = f"{graph.origin.name}: {_MESSAGE}"
+        return checked(term, call("xor", _is_huge(term), 1), message)
+
+    return apply(graph, build, x, compute=torch.float64, result=torch.float64)
+
+
+def huge_as_infinite(graph: Graph, x: Value) -> Value:
+    """Returns what eager's cast to a narrower float starts from."""
+
+    def build(term: Term) -> Term:
+        return call("where", _is_huge(term), call("mul", term, math.inf), term)
+
+    return apply(graph, build, x, compute=torch.float64, result=torch.float64)
+
+
+def _is_huge(term: Term | float) -> Term:
+    return call("eq", call("abs", term), FLOAT32_MAX)
+
+
+def _is_special(term: Term | float) -> Term:
+    return call("or", call("isinf", term), call("isnan", term))

@@ -1,0 +1,148 @@
+"""Tries ExecuTorch's CPU kernel for one node, on made-up data and beside eager.
+
+Its kernels lack many dtypes and forms, which shows only when a call fails. They run in `vkq-run`,
+since some end the process.
+"""
+
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from executorch.exir import EdgeCompileConfig, to_edge
+from torch import Tensor
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves, tree_map
+
+from vkq.backend.frontend.boundary import dim_order_of
+from vkq_format.installed import runner_path
+
+_MOST_ELEMENTS = 1 << 24
+_SECONDS = 10  # a kernel that is still working by then has accepted the call
+_WRONG = 0.05  # a relative error that no rounding explains
+_INDEX_DTYPES = (torch.int32, torch.int64)
+
+_faults: dict[str, str | None] = {}
+
+
+def fault_on_the_cpu(node: Node) -> str | None:
+    """Returns what is wrong, such as "on complex64, where it fails". None if nothing shows."""
+    kind = repr([node.target, map_arg((node.args, node.kwargs), _kind_of)])
+    if kind not in _faults:
+        with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.manual_seed(0)
+            _faults[kind] = _trial(node)
+    return _faults[kind]
+
+
+def _kind_of(node: Node) -> Any:
+    """What a kernel may refuse. Sizes are left out, so that a model's layers share one trial."""
+    return tree_map(
+        lambda t: (t.dtype, dim_order_of(t)) if isinstance(t, Tensor) else type(t),
+        node.meta.get("val"),
+    )
+
+
+class _Call(torch.nn.Module):
+    """The node as a function of its tensors. Its dynamic sizes are the example's."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.node, self.operator = node, getattr(node.target, "_op", node.target)
+        self.sources = [n for n in node.all_input_nodes if isinstance(n.meta.get("val"), Tensor)]
+
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
+        given = dict(zip(self.sources, tensors, strict=True))
+
+        def argument(source: Node) -> Any:
+            return given[source] if source in given else _example_of(source.meta["val"])
+
+        args, kwargs = map_arg((self.node.args, self.node.kwargs), argument)
+        return tree_leaves(self.operator(*args, **kwargs))
+
+
+def _trial(node: Node) -> str | None:
+    call = _Call(node)
+    # Zero is a valid index anywhere, and one a valid divisor.
+    for integer in (1, 0):
+        try:
+            inputs = [_made_up(each.meta["val"], integer) for each in call.sources]
+            expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
+        except Exception:  # eager rejects the data, so nothing can be learnt from it
+            continue
+        dtypes = " and ".join(
+            dict.fromkeys(str(t.dtype).removeprefix("torch.") for t in inputs or expected)
+        )
+        verdict = _run(pte, inputs, expected, is_random=_is_random(call.operator))
+        return verdict and f"in this form on {dtypes}, where its own {verdict}"
+    return None
+
+
+def _example_of(number: Any) -> Any:
+    if isinstance(number, torch.SymInt):
+        return optimization_hint(number, fallback=2)
+    return 0.5 if isinstance(number, torch.SymFloat) else number
+
+
+def _made_up(traced: Tensor, integer: int) -> Tensor:
+    shape = [_example_of(size) for size in traced.shape]
+    tensor = torch.empty_permuted(shape, dim_order_of(traced), dtype=traced.dtype)
+    if tensor.numel() > _MOST_ELEMENTS:
+        raise ValueError("too large to try")
+    if traced.is_complex() or traced.is_floating_point():
+        wide = torch.complex64 if traced.is_complex() else torch.float32
+        return tensor.copy_(0.1 + 0.8 * torch.rand(shape, dtype=wide))  # in most functions' domains
+    if traced.dtype in (torch.uint8, torch.int8):
+        return tensor.random_(1, 100)
+    return tensor.fill_(integer)
+
+
+def _alone_in_a_program(call: _Call, inputs: Sequence[Tensor]) -> bytes:
+    config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=[call.operator])
+    edge = to_edge(torch.export.export(call, tuple(inputs)), compile_config=config)
+    return bytes(edge.to_executorch().buffer)
+
+
+def _is_random(operator: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in operator.tags or "empty" in operator.name()
+
+
+def _run(
+    pte: bytes, inputs: Sequence[Tensor], expected: Sequence[Tensor], is_random: bool
+) -> str | None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "node.pte").write_bytes(pte)
+        command = [runner_path(), "node.pte"]
+        for i, tensor in enumerate(inputs):
+            (folder / f"in{i}").write_bytes(tensor.reshape(-1).view(torch.uint8).numpy().tobytes())
+            command += ["--input", f"in{i}"]
+        command += [f"--output=out{i}" for i in range(len(expected))]
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS)
+        except subprocess.TimeoutExpired:
+            return None
+        if done.returncode < 0 or b"cannot run the method" in done.stderr:
+            return "fails"
+        if done.returncode != 0 or is_random:
+            return None  # vkq-run may have been built with fewer kernels than an application
+        results = [(folder / f"out{i}").read_bytes() for i in range(len(expected))]
+    return "is wrong" if any(map(_differs, results, expected)) else None
+
+
+def _differs(raw: bytes, expected: Tensor) -> bool:
+    """Indices may differ at a tie, so they are not compared, and a rounded byte may by one."""
+    if len(raw) != expected.nbytes or not raw or expected.dtype in _INDEX_DTYPES:
+        return False
+    actual = torch.frombuffer(bytearray(raw), dtype=expected.dtype).to(torch.complex64)
+    wanted = expected.flatten().to(torch.complex64)
+    errors, wanted = (actual - wanted)[wanted.isfinite()].abs(), wanted[wanted.isfinite()]
+    if expected.is_complex() or expected.is_floating_point():
+        return not bool(errors.norm() <= _WRONG * wanted.norm() + 1e-3)
+    return bool((errors > 1).float().mean() > _WRONG)

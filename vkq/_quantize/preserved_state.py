@@ -1,0 +1,48 @@
+"""Undoes what running a model on calibration data has done to its state."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.nn import Module
+
+# Parameters, submodules and hooks are what quantizing changes on purpose.
+_BOOKKEEPING = set(vars(Module())) - {"_buffers", "training"}
+
+
+class SavedValues:
+    """The values in a model's buffers and tensor attributes, as they are now."""
+
+    def __init__(self, model: Module) -> None:
+        held = (value for module in model.modules() for value in vars(module).values())
+        tensors = [*model.buffers(), *(each for each in held if type(each) is torch.Tensor)]
+        self._values = [(tensor, tensor.detach().clone()) for tensor in tensors]
+
+    @torch.no_grad()
+    def restore(self) -> None:
+        for tensor, values in self._values:
+            if not torch.equal(tensor, values):
+                tensor.copy_(values)
+
+
+@contextmanager
+def preserved_state(model: Module) -> Iterator[None]:
+    """At its end, the model's modules have the buffers and attributes that they had before."""
+    values = SavedValues(model)
+    attributes = {module: _attributes_of(module) for module in model.modules()}
+    try:
+        yield
+    finally:
+        values.restore()
+        for module, saved in attributes.items():
+            for added in _attributes_of(module).keys() - saved.keys():
+                del vars(module)[added]
+            vars(module).update(saved)
+
+
+def _attributes_of(module: Module) -> dict[str, Any]:
+    """A list or a dictionary is copied, since a call may add to it."""
+    own = {name: value for name, value in vars(module).items() if name not in _BOOKKEEPING}
+    return {name: copy.copy(v) if isinstance(v, list | dict) else v for name, v in own.items()}
