@@ -12,6 +12,7 @@ import torch
 import vkq
 from benchmarks import (
     accuracy,
+    checks,
     conversions,
     embeddings,
     export_time,
@@ -52,6 +53,7 @@ SUITES = {
     "families": families.answers,
     "experts": selection.experts,
     "topk": selection.topk,
+    "checks": checks.overhead,
     "export": export_time.exports,
 }
 
@@ -69,7 +71,7 @@ def main() -> int:
         "--baseline",
         type=Path,
         metavar="PYTHON",
-        help="the Python of an environment that has an earlier vkq, for the export suite",
+        help="the Python of an environment that has an earlier vkq, for the checks and export suites",
     )
     parser.add_argument(
         "--llama-bench",

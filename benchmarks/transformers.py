@@ -103,6 +103,9 @@ def smollm(run: Run) -> None:
             ("token 33", 32, 1),
             ("token 2,001", 2000, 1),
         ]:
+            for earlier in range(0, start, PIECE):  # a call must continue what the cache holds
+                for backend, method in methods.items():
+                    method(*arguments(backend, earlier, min(PIECE, start - earlier)))
             timers = {
                 b: wall_clock(partial(method, *arguments(b, start, count)))
                 for b, method in methods.items()

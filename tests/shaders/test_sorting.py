@@ -65,5 +65,5 @@ def test_a_sum_has_the_bits_of_one_made_in_order(tuning):
 @pytest.mark.parametrize("position", [-1, 5])
 def test_an_index_out_of_range_fails_the_call(position):
     x, positions = torch.zeros(5), torch.tensor([0, position])
-    with pytest.raises(RuntimeError, match="an index is out of range"):
+    with pytest.raises(RuntimeError, match="an index is negative, or is not below the size of 5"):
         check(aten.scatter_reduce.two, x, 0, positions, torch.ones(2), "sum", expected=x)

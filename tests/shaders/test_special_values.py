@@ -32,12 +32,14 @@ def within_ulps(count):
 def test_whole_powers_and_their_logarithms_are_exact():
     batch = Batch()
     for base, count in [(2.0, 100), (10.0, 11), (3.0, 16), (-5.0, 11)]:
-        exponents = torch.arange(count).float()
-        batch.add(aten.pow.Scalar, base, exponents, expected=base ** exponents.double())
-    batch.add(aten.pow.Tensor_Scalar, torch.arange(27.0), 5)
-    batch.add(aten.log2, 2 ** torch.arange(-120.0, 120))
-    batch.add(aten.log10, (10 ** torch.arange(11).double()).float(), expected=torch.arange(11))
-    batch.add(aten.sqrt, torch.arange(4000.0) ** 2)
+        exponents, powers = torch.arange(count).float(), [base**e for e in range(count)]
+        batch.add(aten.pow.Scalar, base, exponents, expected=torch.tensor(powers))
+    # Eager is no reference here: its math library rounds otherwise on AMD's processors than Intel's.
+    whole, exponents = torch.arange(4000), torch.arange(-120, 120)
+    batch.add(aten.pow.Tensor_Scalar, whole[:27].float(), 5, expected=whole[:27] ** 5)
+    batch.add(aten.log2, torch.tensor([2.0**e for e in exponents.tolist()]), expected=exponents)
+    batch.add(aten.log10, (10 ** whole[:11]).float(), expected=whole[:11])
+    batch.add(aten.sqrt, (whole * whole).float(), expected=whole)
     batch.check()
 
 
