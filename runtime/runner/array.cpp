@@ -59,8 +59,17 @@ std::string read_file(const std::string& path) {
   return contents;
 }
 
+void swap_bytes(Array& array) {
+  const size_t parts = executorch::runtime::isComplexType(array.type) ? 2 : 1;
+  const auto size = static_cast<ptrdiff_t>(elementSize(array.type) / parts);
+  for (auto number = array.bytes.begin(); number != array.bytes.end(); number += size) {
+    std::reverse(number, number + size);
+  }
+}
+
 Array parse(const std::string& contents, bool npy, ScalarType type, const Shape& raw_shape) {
-  const NpyHeader header = npy ? parse_npy_header(contents, type) : NpyHeader{raw_shape, false, 0};
+  const NpyHeader header =
+      npy ? parse_npy_header(contents, type) : NpyHeader{raw_shape, false, false, 0};
   const size_t expected = element_count(header.shape) * elementSize(type);
   if (contents.size() - header.size != expected) {
     throw std::runtime_error("has " + std::to_string(contents.size() - header.size) +
@@ -72,7 +81,11 @@ Array parse(const std::string& contents, bool npy, ScalarType type, const Shape&
   if (header.fortran_order) {
     std::reverse(order.begin(), order.end());
   }
-  return from_dim_order(type, header.shape, order, contents.data() + header.size);
+  Array array = from_dim_order(type, header.shape, order, contents.data() + header.size);
+  if (header.big_endian) {
+    swap_bytes(array);
+  }
+  return array;
 }
 
 }  // namespace
@@ -124,21 +137,9 @@ std::string extension_of(const std::string& path) {
   return extension;
 }
 
-void write_array(const std::string& path, const Array& array) {
-  const std::string header = is_npy(path) ? npy_header(array.type, array.shape) : "";
-  write_file(path,
-             {header, {reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size()}});
-}
-
-void write_file(const std::string& path, const std::vector<std::string_view>& parts) {
-  std::ofstream file(path, std::ios::binary);
-  for (const std::string_view part : parts) {
-    file << part;
-  }
-  file.close();
-  if (!file) {
-    throw std::runtime_error(path + ": cannot be written");
-  }
+std::string file_contents(const std::string& path, const Array& array) {
+  std::string contents = is_npy(path) ? npy_header(array.type, array.shape) : "";
+  return contents.append(array.bytes.begin(), array.bytes.end());
 }
 
 }  // namespace vkq::runner

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace vkq::runner {
@@ -30,8 +29,8 @@ Array from_dim_order(ScalarType type, const Shape& shape, const DimOrder& order,
 
 // A .npy file carries its shape. Any other file is raw, and must have `raw_shape`.
 Array read_array(const std::string& path, ScalarType type, const Shape& raw_shape);
-void write_array(const std::string& path, const Array& array);
-void write_file(const std::string& path, const std::vector<std::string_view>& parts);
+// The contents of the file of that name.
+std::string file_contents(const std::string& path, const Array& array);
 
 // In lower case, with its dot.
 std::string extension_of(const std::string& path);

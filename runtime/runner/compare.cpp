@@ -3,11 +3,15 @@
 #include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
 
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <sstream>
+#include <stdexcept>
 
 namespace vkq::runner {
 namespace {
+
+using Number = std::complex<long double>;
 
 template <typename T>
 long double load(const Array& array, size_t index) {
@@ -16,8 +20,30 @@ long double load(const Array& array, size_t index) {
   return static_cast<long double>(value);
 }
 
-// Types with no case here, such as float8, compare by their codes.
-long double element(const Array& array, size_t index) {
+template <typename Part>
+Number load_complex(const Array& array, size_t index) {
+  return {load<Part>(array, 2 * index), load<Part>(array, (2 * index) + 1)};
+}
+
+// e5m2 is the upper byte of a half.
+long double float8_e5m2(uint8_t code) {
+  using executorch::aten::Half;
+  return static_cast<float>(Half(static_cast<uint16_t>(code << 8U), Half::from_bits()));
+}
+
+// e4m3fn has an exponent bias of 7, and no infinity.
+long double float8_e4m3fn(uint8_t code) {
+  const int exponent = (code / 8) % 16;
+  const int mantissa = code % 8;
+  if (exponent == 15 && mantissa == 7) {
+    return NAN;
+  }
+  const double size =
+      exponent == 0 ? std::ldexp(mantissa, -9) : std::ldexp(8 + mantissa, exponent - 10);
+  return code >= 128 ? -size : size;
+}
+
+Number element(const Array& array, size_t index) {
   switch (array.type) {
     case ScalarType::Float:
       return load<float>(array, index);
@@ -35,13 +61,48 @@ long double element(const Array& array, size_t index) {
       return load<int32_t>(array, index);
     case ScalarType::Long:
       return load<int64_t>(array, index);
-    default: {
-      uint64_t code = 0;
-      const size_t size = executorch::runtime::elementSize(array.type);
-      std::memcpy(&code, array.bytes.data() + (index * size), std::min(size, sizeof(code)));
-      return static_cast<long double>(code);
-    }
+    case ScalarType::Bool:
+    case ScalarType::Byte:
+      return load<uint8_t>(array, index);
+    case ScalarType::UInt16:
+      return load<uint16_t>(array, index);
+    case ScalarType::UInt32:
+      return load<uint32_t>(array, index);
+    case ScalarType::UInt64:
+      return load<uint64_t>(array, index);
+    case ScalarType::Float8_e5m2:
+      return float8_e5m2(array.bytes[index]);
+    case ScalarType::Float8_e4m3fn:
+      return float8_e4m3fn(array.bytes[index]);
+    case ScalarType::ComplexHalf:
+      return load_complex<executorch::aten::Half>(array, index);
+    case ScalarType::ComplexFloat:
+      return load_complex<float>(array, index);
+    case ScalarType::ComplexDouble:
+      return load_complex<double>(array, index);
+    default:
+      throw std::runtime_error("--expect cannot compare " + describe(array.type, array.shape));
   }
+}
+
+bool is_nan(Number x) { return std::isnan(x.real()) || std::isnan(x.imag()); }
+
+bool is_close(Number got, Number wanted, double atol, double rtol) {
+  if (got == wanted || (is_nan(got) && is_nan(wanted))) {
+    return true;
+  }
+  const long double size = std::abs(wanted);
+  return std::isfinite(size) && std::abs(got - wanted) <= atol + (rtol * size);
+}
+
+std::string to_text(Number x, ScalarType type) {
+  std::ostringstream text;
+  text.precision(9);
+  text << x.real();
+  if (executorch::runtime::isComplexType(type)) {
+    text << std::showpos << x.imag() << "j";
+  }
+  return text.str();
 }
 
 }  // namespace
@@ -53,14 +114,12 @@ std::string difference(const Array& actual, const Array& expected, double atol, 
   const size_t count = element_count(actual.shape);
   size_t wrong = 0;
   std::ostringstream first;
-  first.precision(9);
   for (size_t i = 0; i < count; ++i) {
-    const long double got = element(actual, i);
-    const long double wanted = element(expected, i);
-    const bool close =
-        std::isfinite(wanted) && std::abs(got - wanted) <= atol + (rtol * std::abs(wanted));
-    if (!close && got != wanted && !(std::isnan(got) && std::isnan(wanted)) && wrong++ == 0) {
-      first << "element " << i << " is " << got << ", expected " << wanted;
+    const Number got = element(actual, i);
+    const Number wanted = element(expected, i);
+    if (!is_close(got, wanted, atol, rtol) && wrong++ == 0) {
+      first << "element " << i << " is " << to_text(got, actual.type) << ", expected "
+            << to_text(wanted, actual.type);
     }
   }
   if (wrong == 0) {

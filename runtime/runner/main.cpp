@@ -4,13 +4,16 @@
 #include <vkq/vkq.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <iostream>
 #include <stdexcept>
+#include <system_error>
 
 #include "arguments.h"
 #include "command_line.h"
 #include "compare.h"
+#include "output_files.h"
 #include "profile.h"
 #include "program_file.h"
 #include "report.h"
@@ -49,20 +52,18 @@ void set_backend_option(const std::string& key, const std::string& value) {
   check(et::set_option("VkqBackend", {&option, 1}), "set the option " + key);
 }
 
-OutputReport handle_output(const Array& array, size_t index, const CommandLine& line) {
+OutputReport report_on(const Array& array, size_t index, const CommandLine& line) {
   OutputReport report{describe(array.type, array.shape), "", ""};
   if (index < line.expected.size()) {
     report.expected = line.expected[index];
     const Array expected = read_array(report.expected, array.type, array.shape);
     report.difference = difference(array, expected, line.atol, line.rtol);
   }
-  if (index < line.outputs.size()) {
-    write_array(line.outputs[index], array);
-  }
   return report;
 }
 
 Report run_program(const CommandLine& line) {
+  check_output_paths(line);
   Report report;
   std::optional<ProgramFile> file;
   std::optional<LoadedMethod> method;
@@ -87,12 +88,20 @@ Report run_program(const CommandLine& line) {
     report.journal.require_saved_findings();
     set_backend_option("tune", "0");  // a profile loads the method again
   }
+  std::vector<OutputFile> files;
   for (size_t i = 0; i < meta.num_outputs(); ++i) {
-    report.outputs.push_back(handle_output(to_array(method->output(i)), i, line));
+    const Array array = to_array(method->output(i));
+    report.outputs.push_back(report_on(array, i, line));
+    if (i < line.outputs.size()) {
+      files.push_back({line.outputs[i], file_contents(line.outputs[i], array)});
+    }
   }
   std::generate_n(std::back_inserter(report.calls_ms), line.repeat,
                   [&] { return milliseconds(call); });
-  write_profiles(*file, inputs, line, report.device);
+  for (OutputFile& profile : profiles(*file, inputs, line, report.device)) {
+    files.push_back(std::move(profile));
+  }
+  write_together(files);
   return report;
 }
 
@@ -130,7 +139,11 @@ int run(const CommandLine& line) {
 
 int main(int argc, char** argv) {
   try {
-    return vkq::runner::run(vkq::runner::parse_command_line({argv + 1, argv + argc}));
+    const int status = vkq::runner::run(vkq::runner::parse_command_line({argv + 1, argv + argc}));
+    if (!std::cout.flush()) {
+      throw std::system_error(errno, std::generic_category(), "standard output");
+    }
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "vkq-run: " << error.what() << "\n";
     return 2;

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxRank = 16;
 
-// NumPy has no bfloat16 or float8, so those are stored as their bits, unsigned.
+// NumPy has no bfloat16, float8 or complex32, so those are stored as their bits, unsigned.
 std::string type_code(ScalarType type) {
   char kind = 'u';
   if (type == ScalarType::Half || type == ScalarType::Float || type == ScalarType::Double) {
@@ -22,6 +22,8 @@ std::string type_code(ScalarType type) {
     kind = 'i';
   } else if (type == ScalarType::Bool) {
     kind = 'b';
+  } else if (type == ScalarType::ComplexFloat || type == ScalarType::ComplexDouble) {
+    kind = 'c';
   }
   const size_t size = executorch::runtime::elementSize(type);
   return std::string{size == 1 ? '|' : '<', kind} + std::to_string(size);
@@ -73,13 +75,14 @@ NpyHeader parse_npy_header(std::string_view file, ScalarType type) {
   }
   const std::string_view header = file.substr(begin, length);
   const std::string code(field(header, "'descr'", '\'', "'"));
-  if (code != type_code(type)) {
+  // Its first character is the byte order.
+  if (code.empty() || code.substr(1) != type_code(type).substr(1)) {
     throw std::runtime_error("holds '" + code + "' elements, but the program needs " +
                              executorch::runtime::toString(type) + " ('" + type_code(type) + "')");
   }
   const bool fortran =
       field(header, "'fortran_order'", ':', ",}").find("True") != std::string_view::npos;
-  return {parse_shape(field(header, "'shape'", '(', ")")), fortran, begin + length};
+  return {parse_shape(field(header, "'shape'", '(', ")")), fortran, code[0] == '>', begin + length};
 }
 
 std::string npy_header(ScalarType type, const Shape& shape) {

@@ -11,6 +11,7 @@ namespace vkq::runner {
 struct NpyHeader {
   Shape shape;
   bool fortran_order;
+  bool big_endian;
   size_t size;
 };
 

@@ -21,25 +21,26 @@ void call_repeatedly(LoadedMethod& method, const Inputs& inputs, const CommandLi
   }
 }
 
-void write_trace(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
-                 const std::string& device) {
+std::string trace_of(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
+                     const std::string& device) {
   Trace trace;
   LoadedMethod method(file, line.method, &trace);
   method.call(inputs.values());  // it records commands and touches fresh memory
   trace.clear();
   call_repeatedly(method, inputs, line);
-  write_file(line.trace, {trace.to_json(device)});
+  return trace.to_json(device);
 }
 
-void write_etdump([[maybe_unused]] const ProgramFile& file, [[maybe_unused]] const Inputs& inputs,
-                  [[maybe_unused]] const CommandLine& line) {
+std::string etdump_of([[maybe_unused]] const ProgramFile& file,
+                      [[maybe_unused]] const Inputs& inputs,
+                      [[maybe_unused]] const CommandLine& line) {
 #ifdef VKQ_HAS_ETDUMP
   executorch::etdump::ETDumpGen dump;
   LoadedMethod method(file, line.method, &dump);
   call_repeatedly(method, inputs, line);
   const auto [data, size] = dump.get_etdump_data();
   const std::unique_ptr<void, void (*)(void*)> owner(data, std::free);
-  write_file(line.etdump, {{static_cast<const char*>(data), size}});
+  return {static_cast<const char*>(data), size};
 #else
   throw std::runtime_error("--etdump needs an ExecuTorch that is built with its developer tools");
 #endif
@@ -47,14 +48,16 @@ void write_etdump([[maybe_unused]] const ProgramFile& file, [[maybe_unused]] con
 
 }  // namespace
 
-void write_profiles(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
-                    const std::string& device) {
+std::vector<OutputFile> profiles(const ProgramFile& file, const Inputs& inputs,
+                                 const CommandLine& line, const std::string& device) {
+  std::vector<OutputFile> files;
   if (!line.trace.empty()) {
-    write_trace(file, inputs, line, device);
+    files.push_back({line.trace, trace_of(file, inputs, line, device)});
   }
   if (!line.etdump.empty()) {
-    write_etdump(file, inputs, line);
+    files.push_back({line.etdump, etdump_of(file, inputs, line)});
   }
+  return files;
 }
 
 }  // namespace vkq::runner

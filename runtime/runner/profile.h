@@ -3,12 +3,13 @@
 
 #include "arguments.h"
 #include "command_line.h"
+#include "output_files.h"
 #include "program_file.h"
 
 namespace vkq::runner {
 
-// Writes the files that --trace and --etdump ask for.
-void write_profiles(const ProgramFile& file, const Inputs& inputs, const CommandLine& line,
-                    const std::string& device);
+// Returns the files that --trace and --etdump ask for.
+std::vector<OutputFile> profiles(const ProgramFile& file, const Inputs& inputs,
+                                 const CommandLine& line, const std::string& device);
 
 }  // namespace vkq::runner
