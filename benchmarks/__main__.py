@@ -71,7 +71,7 @@ def main() -> int:
         "--baseline",
         type=Path,
         metavar="PYTHON",
-        help="the Python of an environment that has an earlier vkq, for the checks and export suites",
+        help="the Python of an environment with an earlier vkq, for the suites checks and export",
     )
     parser.add_argument(
         "--llama-bench",

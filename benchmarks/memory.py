@@ -44,8 +44,10 @@ def small_model(run: Run) -> None:
             sum(each["size"] for each in plan[k]) / 1e6 for k in ("constants", "states")
         )
         together = weights + planned_bytes(pte) / 1e6
-        peak = cold_start.measure(run, pte, token, "memory")
-        call = wall_clock(partial(load(pte), *token))
+        peak = cold_start.measure(run, pte, [token[0], torch.tensor([0])], "memory")
+        decoder = load(pte)
+        smollm.fill_cache(decoder, 2000)
+        call = wall_clock(partial(decoder, *token))
         verdicts = [
             run.at_most(f"memory with {flags}", together / _LIMIT_MB, 1),
             run.at_most(f"load peak with {flags}", peak / (_PEAK_SHARE * together), 1),

@@ -1,5 +1,6 @@
 """The language model of the benchmarks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from examples.chat import MODEL
 
-__all__ = ["CONTEXT", "MODEL", "PIECE", "pretrained", "tokenizer"]
+__all__ = ["CONTEXT", "MODEL", "PIECE", "fill_cache", "pretrained", "tokenizer"]
 
 CONTEXT = 2048
 PIECE = 128  # tokens in one call
@@ -19,3 +20,10 @@ def pretrained() -> Any:
 
 def tokenizer() -> Any:
     return AutoTokenizer.from_pretrained(MODEL)
+
+
+def fill_cache(decoder: Callable[..., object], count: int) -> None:
+    """Feeds made-up tokens, since a call must continue what the cache holds."""
+    for start in range(0, count, PIECE):
+        positions = torch.arange(start, min(start + PIECE, count))
+        decoder(positions[None] + 100, positions)

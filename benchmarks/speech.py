@@ -5,6 +5,7 @@ from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -12,10 +13,11 @@ from torch import Tensor
 
 import vkq
 from benchmarks.command import default_export, vkq_command
-from benchmarks.measure import Run, alternate, wall_clock
-from benchmarks.peers import execute_timer, load_methods, lower
+from benchmarks.measure import Run, Timer, alternate, wall_clock
+from benchmarks.peers import load, load_methods, lower
 from devtools.families import FAMILIES
 from vkq import recipes
+from vkq._language.encoder_decoder import TextDecoder, _LastEncoded
 from vkq_cli.hugging_face.processors import load_feature_extractor
 from vkq_cli.hugging_face.sound import features_of, read_sound
 from vkq_schemes import SPEECH_SCHEME
@@ -48,13 +50,28 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
 
 
+def _timer(methods: Any, name: str, calls: dict[str, list[Tensor]]) -> Timer:
+    """The decoder takes the device's own encoded source, and must have had the earlier tokens."""
+    if name == "encoder":
+        return wall_clock(partial(methods[name], *calls[name]))
+    token, _, position = calls[name]
+    (encoded,) = methods["encoder"](*calls["encoder"])
+    for earlier in torch.arange(int(position)).split(1):
+        methods[name](token, encoded, earlier)
+    return wall_clock(partial(methods[name], token, encoded, position))
+
+
 def whisper(run: Run) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER).eval()
     # XNNPACK has no lookup in a quantized table.
     peer_model = recipes.quantize(deepcopy(model), SPEECH_SCHEME, embeddings=False)
     features = features_of(load_feature_extractor(WHISPER), read_sound(_recordings()[0], _RATE))
     programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
-    peer_programs = recipes.export_encoder_decoder(peer_model, features)
+    # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long. It is
+    # spared the comparison with the last encoded source, which would refuse it.
+    with patch.object(_LastEncoded, "checked", lambda _self, positions, _given: positions):
+        decoder = TextDecoder(peer_model, features, None, 448, 8, None, "all")
+        peer_programs = decoder.trace_both()
     encoded = model.get_encoder()(features).last_hidden_state
     calls: dict[str, list[Tensor]] = {
         "encoder": [features],
@@ -64,11 +81,9 @@ def whisper(run: Run) -> None:
     ours = {name: load_methods(pte, name) for name in ("vkq", "vkq, mobile tuning")}
     run.table(f"Whisper-tiny in {SPEECH_SCHEME}, ms", "Work", *ours, "XNNPACK")
     for method, work in [("encoder", "30 seconds, encoded"), ("text_decoder", "Token 21")]:
-        # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long.
         lower_for_peer = partial(lower, "XNNPACK", peer_programs[method])
         peer = run.program(f"whisper {method} XNNPACK", lower_for_peer)
-        timers = {
-            name: wall_clock(partial(each[method], *calls[method])) for name, each in ours.items()
-        }
-        timers["XNNPACK"] = execute_timer(peer, calls[method], "XNNPACK")
+        timers = {name: _timer(each, method, calls) for name, each in ours.items()}
+        peer_methods = {"encoder": lambda _: [encoded], method: load(peer, "XNNPACK")}
+        timers["XNNPACK"] = _timer(peer_methods, method, calls)
         run.row(work, *alternate(timers, run.calls).values())

@@ -13,7 +13,7 @@ from benchmarks import cold_start, in_tree_llm, llama_cpp_peer
 from benchmarks.measure import Run, alternate, cells, wall_clock
 from benchmarks.peers import execute_timer, load, lower
 from benchmarks.programs import code_bytes
-from benchmarks.smollm import PIECE, pretrained
+from benchmarks.smollm import PIECE, fill_cache, pretrained
 from examples import semantic_search
 from vkq.recipes import export_decoder, quantize
 
@@ -103,9 +103,8 @@ def smollm(run: Run) -> None:
             ("token 33", 32, 1),
             ("token 2,001", 2000, 1),
         ]:
-            for earlier in range(0, start, PIECE):  # a call must continue what the cache holds
-                for backend, method in methods.items():
-                    method(*arguments(backend, earlier, min(PIECE, start - earlier)))
+            for backend in _BACKENDS[:2]:
+                fill_cache(methods[backend], start)
             timers = {
                 b: wall_clock(partial(method, *arguments(b, start, count)))
                 for b, method in methods.items()

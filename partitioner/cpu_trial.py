@@ -54,7 +54,8 @@ class _Call(torch.nn.Module):
 
     def __init__(self, node: Node) -> None:
         super().__init__()
-        self.node, self.operator = node, getattr(node.target, "_op", node.target)
+        self.node = node
+        self.operator: Any = getattr(node.target, "_op", node.target)
         self.sources = [n for n in node.all_input_nodes if isinstance(n.meta.get("val"), Tensor)]
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:

@@ -11,7 +11,14 @@ from vkq.partitioner.source_lines import source_line
 
 _MAX_RANK = 16
 # The operators on subgraphs that ExecuTorch runs, and the wrappers of operators that mutate.
-_CONTROL_FLOW = ("cond", "map_impl", "scan", "auto_functionalized", "auto_functionalized_v2")
+_CONTROL_FLOW = (
+    "cond",
+    "map_impl",
+    "scan",
+    "auto_functionalized",
+    "auto_functionalized_v2",
+    "executorch_call_delegate",
+)
 
 
 def check_limits(functionalized: GraphModule) -> None:
@@ -23,14 +30,10 @@ def check_limits(functionalized: GraphModule) -> None:
             raise ValueError(
                 f"'{node.name}' has {rank} dimensions, and ExecuTorch's limit is {_MAX_RANK}{place}"
             )
-        is_control_flow = isinstance(node.target, HigherOrderOperator)
-        if is_control_flow and (name := node.target.name()) not in (
-            *_CONTROL_FLOW,
-            "executorch_call_delegate",
-        ):
+        if isinstance(node.target, HigherOrderOperator) and node.target.name() not in _CONTROL_FLOW:
             raise ValueError(
-                f"ExecuTorch cannot run torch's {name}{place}. Unroll it for a fixed number of "
-                "turns, or export its body as a method and loop in the application"
+                f"ExecuTorch cannot run torch's {node.target.name()}{place}. Unroll it for a "
+                "fixed number of turns, or export its body as a method and loop in the application"
             )
 
 

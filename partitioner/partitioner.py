@@ -86,7 +86,7 @@ class VkqPartitioner(Partitioner):
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
         """ExecuTorch asks of each method once it is functionalized, and once it is lowered."""
         if not self._is_decomposing:
-            if not self.own_kernels:
+            if self._buffers.is_complete and not self.own_kernels:
                 require_kernels(ep.graph_module, self.refusals)
             return [], None  # or it would fail on any that is left on the CPU
         if self._awaits_note:

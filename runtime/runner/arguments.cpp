@@ -24,7 +24,7 @@ void randomize(std::vector<uint8_t>& bytes) {
   }
 }
 
-// Integers stay zero, the one value that is a valid index and position everywhere.
+// Integers stay zero, the one value that is a valid index everywhere.
 Array filled(ScalarType type, const Shape& shape) {
   const size_t size = element_count(shape) * executorch::runtime::elementSize(type);
   Array array{type, shape, std::vector<uint8_t>(size, type == ScalarType::Bool ? 1 : 0)};
@@ -97,7 +97,14 @@ void Inputs::add_tensor(const executorch::aten::Tensor& declared, const std::str
                              " is outside the exported bound " + describe(type, bound));
   }
   const DimOrder order(declared.dim_order().begin(), declared.dim_order().end());
-  values_.emplace_back(tensors_.emplace_back(array, order).tensor());
+  values_.emplace_back(tensors_.try_emplace(values_.size(), array, order).first->second.tensor());
+}
+
+void Inputs::replace(size_t index, const Array& array) {
+  const auto held = values_.at(index).toTensor().dim_order();
+  const DimOrder order(held.begin(), held.end());
+  tensors_.erase(index);
+  values_[index] = tensors_.try_emplace(index, array, order).first->second.tensor();
 }
 
 std::vector<std::string> Inputs::descriptions() const {

@@ -3,7 +3,7 @@
 
 #include <executorch/runtime/core/evalue.h>
 
-#include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +18,8 @@ class Inputs {
          const std::vector<std::string>& given, bool fill);
 
   [[nodiscard]] const std::vector<executorch::runtime::EValue>& values() const { return values_; }
+  // Gives a tensor input other elements and another shape.
+  void replace(size_t index, const Array& array);
   // Such as "Float[1, 3]" for each input.
   [[nodiscard]] std::vector<std::string> descriptions() const;
 
@@ -37,7 +39,7 @@ class Inputs {
 
   void add_tensor(const executorch::aten::Tensor& declared, const std::string* path);
 
-  std::deque<OwnedTensor> tensors_;
+  std::map<size_t, OwnedTensor> tensors_;  // by input
   std::vector<executorch::runtime::EValue> values_;
 };
 

@@ -14,7 +14,8 @@ const char* const kUsage = R"(usage: vkq-run MODEL.pte [options]
 Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
 
   --input FILE        the next input: a .npy file, a raw file, or a scalar's value
-  --fill-inputs       make up the other inputs, at their largest shapes: random floats, zero integers
+  --fill-inputs       make up the other inputs, at their largest shapes: random floats, zero integers;
+                      for a decoder, also its positions and the calls that come before
   --output FILE       write the next output, as .npy or raw
   --expect FILE       compare the next output with this file
   --atol X            absolute tolerance of --expect (default 0)

@@ -14,6 +14,7 @@
 #include "command_line.h"
 #include "compare.h"
 #include "output_files.h"
+#include "prepared_call.h"
 #include "profile.h"
 #include "program_file.h"
 #include "report.h"
@@ -76,10 +77,10 @@ Report run_program(const CommandLine& line) {
     throw std::runtime_error("more files were given than the method's " +
                              std::to_string(meta.num_outputs()) + " outputs");
   }
-  const Inputs inputs(method->declared_inputs(), line.inputs, line.fill_inputs);
-  report.inputs = inputs.descriptions();
+  PreparedCall prepared(*file, *method, line);
+  report.inputs = prepared.inputs().descriptions();
 
-  const auto call = [&] { method->call(inputs.values()); };
+  const auto call = [&] { prepared.run(); };
   report.journal = Journal(line.choices);
   observer() = &report.journal;
   report.first_call_ms = milliseconds(call);
@@ -98,7 +99,7 @@ Report run_program(const CommandLine& line) {
   }
   std::generate_n(std::back_inserter(report.calls_ms), line.repeat,
                   [&] { return milliseconds(call); });
-  for (OutputFile& profile : profiles(*file, inputs, line, report.device)) {
+  for (OutputFile& profile : profiles(*file, line, report.device)) {
     files.push_back(std::move(profile));
   }
   write_together(files);

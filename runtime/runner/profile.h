@@ -1,7 +1,6 @@
 // Profiled calls, which come after the timed ones because profiling slows a call.
 #pragma once
 
-#include "arguments.h"
 #include "command_line.h"
 #include "output_files.h"
 #include "program_file.h"
@@ -9,7 +8,7 @@
 namespace vkq::runner {
 
 // Returns the files that --trace and --etdump ask for.
-std::vector<OutputFile> profiles(const ProgramFile& file, const Inputs& inputs,
-                                 const CommandLine& line, const std::string& device);
+std::vector<OutputFile> profiles(const ProgramFile& file, const CommandLine& line,
+                                 const std::string& device);
 
 }  // namespace vkq::runner

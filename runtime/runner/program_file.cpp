@@ -76,7 +76,7 @@ LoadedMethod::LoadedMethod(const ProgramFile& file, const std::string& name,
     : name_(name),
       spans_(plan_memory(find_method(file, name))),
       planned_({spans_.data(), spans_.size()}),
-      memory_(&lasting_, &planned_, &temporary_),
+      memory_(file.method_allocator(), &planned_, &temporary_),
       method_(take(file.program().load_method(name.c_str(), &memory_, tracer, file.data()),
                    "load the method " + name)) {
   // Outputs that the program planned no memory for get theirs here.

@@ -31,8 +31,11 @@ class ProgramFile {
   [[nodiscard]] const et::Program& program() const { return program_; }
   [[nodiscard]] std::vector<std::string> method_names() const;
   [[nodiscard]] const et::NamedDataMap* data() const { return data_ ? &*data_ : nullptr; }
+  // Methods must have one in common to share buffers.
+  [[nodiscard]] et::MemoryAllocator* method_allocator() const { return &method_allocator_; }
 
  private:
+  mutable executorch::extension::MallocMemoryAllocator method_allocator_;
   executorch::extension::FileDataLoader loader_;
   et::Program program_;
   std::optional<executorch::extension::FileDataLoader> data_loader_;
@@ -58,7 +61,6 @@ class LoadedMethod {
   std::vector<std::vector<uint8_t>> blocks_;
   std::vector<et::Span<uint8_t>> spans_;
   et::HierarchicalAllocator planned_;
-  executorch::extension::MallocMemoryAllocator lasting_;
   executorch::extension::MallocMemoryAllocator temporary_;
   et::MemoryManager memory_;
   et::Method method_;

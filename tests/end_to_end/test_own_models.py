@@ -1,5 +1,6 @@
 """A user's own module keeps its bounds, its state and its weights, or export says why not."""
 
+import copy
 import gc
 import weakref
 
@@ -158,7 +159,7 @@ def test_a_write_to_a_quantized_weight_is_not_lost():
     for write in (as_peft_merges, by_new_data, by_index, *others):
         with pytest.raises(RuntimeError, match="a write to it would be lost"):
             write()
-    layer.weight = layer.weight + delta
+    layer.weight = copy.deepcopy(layer.weight).add_(delta)
     assert relative_error(layer.weight, before + delta) < 0.01
 
 

@@ -27,12 +27,15 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
     for plan in pte.executorch_program.execution_plan:
         assert (len(plan.delegates), plan.operators) == (1, [])
 
-    program = Runtime.get().load_program(pte.buffer)
+    program, results = Runtime.get().load_program(pte.buffer), {}
     for method_name, method in exported.methods.items():
         run, (args, kwargs) = program.load_method(method_name).execute, method.example
         own = method.original_results or (lambda m=method, a=args: m.program.module()(*a))
-        expected = tree_leaves(own())
-        for actual, wanted in zip(run([*args, *kwargs.values()]), expected, strict=True):
+        expected, given = tree_leaves(own()), [*args, *kwargs.values()]
+        if method_name == "text_decoder" and "encoder" in results:
+            given[1] = results["encoder"][0]
+        results[method_name] = run(given)
+        for actual, wanted in zip(results[method_name], expected, strict=True):
             assert relative_error(actual, wanted) < 1e-4, method_name
         if "cache_position" in kwargs:  # again from position 0, in pieces and by single tokens
             pieces = in_pieces(lambda *call, run=run: run(call), kwargs["input_ids"], [5, 1, 9, 1])

@@ -34,7 +34,7 @@ def test_whole_powers_and_their_logarithms_are_exact():
     for base, count in [(2.0, 100), (10.0, 11), (3.0, 16), (-5.0, 11)]:
         exponents, powers = torch.arange(count).float(), [base**e for e in range(count)]
         batch.add(aten.pow.Scalar, base, exponents, expected=torch.tensor(powers))
-    # Eager is no reference here: its math library rounds otherwise on AMD's processors than Intel's.
+    # Eager is no reference here: on AMD's processors, its square roots are often an ULP off.
     whole, exponents = torch.arange(4000), torch.arange(-120, 120)
     batch.add(aten.pow.Tensor_Scalar, whole[:27].float(), 5, expected=whole[:27] ** 5)
     batch.add(aten.log2, torch.tensor([2.0**e for e in exponents.tolist()]), expected=exponents)

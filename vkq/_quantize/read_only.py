@@ -31,14 +31,18 @@ class DecodedWeight(Tensor):
                 "quantize it. Or assign `layer.weight = new_weight`, which quantizes that"
             )
         with torch._C.DisableTorchFunctionSubclass():
-            result = function(*args, **kwargs)
-            decoded = [each for each in tree_leaves(args) if isinstance(each, cls)]
+            memory = {_address(each) for each in tree_leaves(args) if isinstance(each, cls)}
+            args, kwargs = tree_map_only(cls, lambda each: each.as_subclass(Tensor), (args, kwargs))
 
-            def guarded(tensor: Tensor) -> Tensor:
-                is_view = any(torch._C._is_alias_of(tensor, each) for each in decoded)
-                return tensor.as_subclass(cls) if is_view and type(tensor) is Tensor else tensor
+        def guarded(result: Tensor) -> Tensor:
+            is_view = type(result) is Tensor and _address(result) in memory
+            return result.as_subclass(cls) if is_view else result
 
-            return tree_map_only(Tensor, guarded, result)
+        return tree_map_only(Tensor, guarded, function(*args, **kwargs))
+
+
+def _address(tensor: Tensor) -> int | None:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else None
 
 
 def _written_by(function: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:

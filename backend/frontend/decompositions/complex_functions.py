@@ -82,9 +82,9 @@ def _whole_power(base: Parts, exponent: int) -> Parts:
 
 
 @decomposes_complex("aten.prod.dim_int")
-def product_along(x: Any, dimension: int, keeps: bool, _dtype: object = None) -> Parts:
+def product_along(factors: Any, dimension: int, keeps: bool, _dtype: object = None) -> Parts:
     """Multiplies the halves of the axis together until one element is left."""
-    x = as_parts(x)
+    x = as_parts(factors)
     if x.real.dim() == 0:
         return x
     length = static(x.real.shape[dimension], "the length of a complex product")

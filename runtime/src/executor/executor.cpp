@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "executor/boundary.h"
 #include "executor/notes.h"
+#include "executor/observer.h"
 #include "executor/schedule.h"
 #include "executor/tuner.h"
 
@@ -217,7 +218,7 @@ void Executor::run(bool profile) {
     recorded_ = false;
     parts.states.reset(parts.transfer);
   }
-  if (parts.options.tune != Tune::Never && parts.tuner.has_work()) {
+  if (parts.options.tune != Tune::Never && !is_tuning_paused() && parts.tuner.has_work()) {
     run_and_tune();
     return;
   }

@@ -26,6 +26,7 @@ struct TrialNote : ChoiceNote {
 class Observer {
  public:
   virtual ~Observer() = default;
+  [[nodiscard]] virtual bool pauses_tuning() const { return false; }
   virtual void took(const ChoiceNote& note) = 0;
   virtual void tried(const TrialNote& note) = 0;
   // The path is empty if the findings could not be written.
@@ -34,5 +35,7 @@ class Observer {
 
 // This thread's, or null.
 VKQ_API Observer*& observer();
+
+inline bool is_tuning_paused() { return observer() != nullptr && observer()->pauses_tuning(); }
 
 }  // namespace vkq
