@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
+
+from vkq_cli.image import read_image
+from vkq_cli.output import CommandError
 
 
 def sample(name: str) -> Image.Image:
@@ -17,9 +21,9 @@ def open_photo(path: str | None) -> Image.Image:
     if path is None:
         return sample("china.jpg")
     try:
-        return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        sys.exit(f"cannot read the image {path}: {error}")
+        return read_image(Path(path))
+    except CommandError as error:
+        sys.exit(str(error))
 
 
 def calibration_photos() -> list[Image.Image]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from vkq_cli.generation import ContextFull
-from vkq_cli.hugging_face.images import read_image
+from vkq_cli.image import read_image
 from vkq_cli.language_models import EncoderDecoderModel, LanguageModel, VisionLanguageModel
 from vkq_cli.loaded import LoadedProgram
 from vkq_cli.output import CommandError, Result, note

@@ -1,11 +1,14 @@
 """What a command gets for its MODEL."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from torch.export import ExportedProgram
+
+from vkq_cli.output import CommandError
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -35,6 +38,15 @@ class Exported:
     def programs(self) -> dict[str, ExportedProgram]:
         return {name: method.program for name, method in self.methods.items()}
 
-    def write_tokenizer(self, folder: Path) -> None:
-        for each in filter(None, [*self.companions, self.tokenizer]):
-            each.save_pretrained(folder)
+    def tokenizer_files(self) -> dict[str, bytes]:
+        """Returns the content of each file of the tokenizer's folder, by its path within it."""
+        if self.tokenizer is None:
+            return {}
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                for each in filter(None, [*self.companions, self.tokenizer]):
+                    each.save_pretrained(folder)
+            except Exception as error:  # the tokenizers library raises nothing narrower
+                raise CommandError(f"the tokenizer cannot be saved in {folder}: {error}") from error
+            paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+            return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

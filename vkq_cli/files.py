@@ -1,12 +1,12 @@
-"""Checks paths before long work, and never leaves half a file."""
+"""Finds the files that a command is to read."""
 
-import os
-import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from vkq_cli.output import CommandError
+
+# What Windows and file servers put in folders, and hide by other means than a leading dot.
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}
 
 
 def check_readable(path: Path) -> None:
@@ -14,50 +14,33 @@ def check_readable(path: Path) -> None:
         raise CommandError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
 
 
+def files_in(path: Path) -> list[Path]:
+    """Returns a file itself, or a folder's files at any depth, in order of their paths.
+
+    It follows links, and leaves out hidden files and hidden folders.
+    """
+    return list(_walk(path, set())) if path.is_dir() else [path]
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    visited.add(folder.resolve())  # a link may lead back to a folder above it
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.lower() in _SYSTEM_NAMES:
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in visited:
+            yield from _walk(path, visited)
+
+
 def files_of_kind(paths: Iterable[Path], suffixes: Collection[str], noun: str) -> list[Path]:
-    """A folder stands for its files that have such a suffix, at any depth."""
+    """Returns the given files, and the files with such a suffix in the given folders."""
     files = []
     for path in paths:
-        inside = (p for p in path.rglob("*") if p.suffix.lower() in suffixes and p.name[0] != ".")
-        found = [path] if path.is_file() else sorted(inside)
+        found = [each for each in files_in(path) if each == path or each.suffix.lower() in suffixes]
         if not found:
-            raise CommandError(f"{path}: {f'holds no {noun}' if path.exists() else 'no such file'}")
+            raise CommandError(f"{path}: holds no {noun}")
         files += found
+    for path in files:
+        check_readable(path)
     return files
-
-
-def check_writable(paths: Iterable[Path | None], keep: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in keep if path}
-    for path in filter(None, paths):
-        if path.resolve() in taken:
-            raise CommandError(f"{path}: would overwrite a file that this command uses")
-        if path.exists() and not path.is_file():
-            raise CommandError(f"{path}: is not a file")
-        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise CommandError(f"{path}: its folder is missing or cannot be written")
-        taken.add(path.resolve())
-
-
-def write_whole(path: Path, write: Callable[[BinaryIO], None]) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            write(file)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def tokenizer_beside(program: Path) -> Path:
-    """A folder for each file, so that several models can lie together."""
-    return program.with_suffix(".tokenizer")
-
-
-def write_folder(path: Path, write: Callable[[Path], object]) -> None:
-    """Replaces the folder that an earlier export has written."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-        new = Path(scratch, "new")
-        write(new)
-        if path.exists():
-            path.rename(Path(scratch, "old"))
-        new.rename(path)

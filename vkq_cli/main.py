@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from vkq_cli.arguments import check_quantizing_flags, parse_arguments
-from vkq_cli.output import CommandError
+from vkq_cli.output import CommandError, writing_standard_output
 from vkq_cli.paths import check_paths
 from vkq_format.installed import runtime_library
 
@@ -29,15 +29,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if not options.verbose:
                 runtime_library().vkq_private_mute_log()
             result = command.run(options)
-        if options.json:
-            print(json.dumps(result, indent=2))
-        else:
-            command.show(result, options)
-        sys.stdout.flush()
+        with writing_standard_output():
+            if options.json:
+                print(json.dumps(result, indent=2))
+            else:
+                command.show(result, options)
+            sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit complains
         return 141
     except Exception as error:
         if options.verbose and not isinstance(error, CommandError):

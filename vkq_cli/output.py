@@ -1,6 +1,7 @@
 """Tables on standard output, and progress on standard error."""
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -76,7 +77,19 @@ def note(text: str, end: str = "\n") -> None:
 
 def stream(text: str) -> None:
     """To the real standard output, while the command runs."""
-    print(text, end="", file=sys.__stdout__, flush=True)
+    with writing_standard_output():
+        print(text, end="", file=sys.__stdout__, flush=True)
+
+
+@contextlib.contextmanager
+def writing_standard_output() -> Iterator[None]:
+    """Names standard output in the error if it cannot be written, as on a full disk."""
+    try:
+        yield
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries again as it exits
+        error.filename = "standard output"
+        raise
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

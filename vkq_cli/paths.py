@@ -12,7 +12,7 @@ _FILE_SUFFIXES = (".pt2", ".pte", ".pt", ".pth", ".gguf", ".safetensors", ".onnx
 
 def check_paths(options: Namespace) -> None:
     given = vars(options)
-    arrays = [Path(each) for each in given.get("input", []) if each.endswith(".npy")]
+    arrays = [Path(each) for each in given.get("input", []) if each.lower().endswith(".npy")]
     for path in filter(
         None, [given.get("program"), given.get("data"), given.get("image"), *arrays]
     ):

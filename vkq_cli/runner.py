@@ -11,6 +11,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from vkq_cli.output import CommandError, Result
+from vkq_cli.saving.export_files import beside
+from vkq_cli.saving.signatures import needs_ptd
 
 _DRIVER_ADVICE = (
     "On Debian or Ubuntu: apt install mesa-vulkan-drivers (AMD, Intel, Arm boards and lavapipe); "
@@ -41,11 +43,8 @@ def vkq_run(*arguments: str | Path, **variables: str) -> str:
 def weights_of(options: Namespace) -> Path | None:
     """The .ptd that was given, or the one beside a .pte that needs one."""
     given: Path | None = options.data
-    program: Path = options.program
-    with program.open("rb") as file:  # compile specs lie near the start
-        needs_weights = b"external_weights" in file.read(16 << 20)
-    beside = program.with_suffix(".ptd")
-    return given or (beside if needs_weights and beside.exists() else None)
+    weights = beside(options.program, ".ptd")
+    return given or (weights if needs_ptd(options.program) and weights.exists() else None)
 
 
 def program_arguments(options: Namespace) -> list[str | Path]:

@@ -108,6 +108,15 @@ def test_a_folder_decodes_as_its_library_does(case, tmp_path):
     assert torch.equal(*weights)
 
 
+def test_settings_that_only_the_quantizers_own_file_has(tmp_path):
+    expected = save_with_a_packed_layer(tmp_path / "m", "gptq8", None)
+    (tmp_path / "m" / "quantize_config.json").write_text('{"group_size": 32}', "utf-8-sig")
+    (tmp_path / "m" / "generation_config.json").write_text('{"eos_token_id": [1, 7]}')
+    model = load_model(f"{tmp_path}/m")
+    assert torch.equal(*(m.model.layers[0].mlp.down_proj.weight for m in (model, expected)))
+    assert model.generation_config.eos_token_id == [1, 7]
+
+
 def test_gptq_with_activation_order_and_a_short_last_group(command, tmp_path):
     settings = {"quant_method": "gptq", "bits": 4, "group_size": 64, "desc_act": True}
     expected = save_with_a_packed_layer(tmp_path / "m", "gptq4", settings)

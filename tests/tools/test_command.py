@@ -111,6 +111,21 @@ def test_inspect_reads_a_released_file(command):
     assert "state 32 B" in command(f"inspect {golden}")
 
 
+def test_inspect_names_the_gpus_that_a_file_is_tuned_for(command):
+    vkq.export(nn.Tanh(), (torch.zeros(2),), gpus=["mali"]).save("mali.pte")
+    assert "only tuned for mali" in command("inspect mali.pte")
+
+
+def test_verify_reads_a_big_endian_array(command):
+    np.save("big.npy", np.ones((3, 64), ">f4"))
+    assert "agrees with eager" in command("verify model.pt2 --input big.npy")
+
+
+def test_a_full_standard_output_is_an_error():
+    done = run_command("sh", "-c", "vkq inspect model.pte --json >/dev/full")
+    assert (done.returncode, done.stderr) == (2, "vkq: standard output: No space left on device\n")
+
+
 def test_verify_exits_with_1_at_a_wrong_kernel(command, monkeypatch):
     assert "agrees with eager" in command("verify model.pt2 --input x.npy")
     spoil(monkeypatch, "matmul", FLOAT_ADD, FLOAT_SUBTRACT)
@@ -151,6 +166,8 @@ def test_bench_and_its_trace_and_etdump(command):
         ("bench missing.pte", "missing.pte: no such file"),
         ("bench model.pte --trace model.pte", "would overwrite"),
         ("bench model.pte --trace model.ptd", "would overwrite"),
+        ("bench model.pte --trace x.npy", "would overwrite"),
+        ("bench model.pte --etdump model.pt2", "would overwrite"),
         ("export . -o x.npy", "would overwrite"),
         ("bench model.pte --device abacus", "no Vulkan device matches 'abacus'"),
         ("bench model.pte --data x.npy", "as a whole .ptd file"),

@@ -80,6 +80,14 @@ def test_a_chat_feeds_only_what_is_new_and_survives_a_full_context(command, monk
     assert last["tokens"] == command("generate m.pte -n 2 --json again")["tokens"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_prompt_on_standard_input_as_windows_saves_it(encoding, command, folder, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("un café\r\n".encode(encoding))))
+    (turn,) = command("generate m.pte -n 3 --json")["turns"]
+    assert turn["prompt_tokens"] == len(byte_tokenizer()("<s>un café:").input_ids)
+    assert turn["tokens"] == greedy(folder, "<s>un café:", 3)
+
+
 def test_a_full_context_is_a_clear_message(command):
     found = command(f"generate m.pte {'x' * 44} --json")
     assert (found["stop"], len(found["tokens"])) == ("context", 3)
@@ -105,7 +113,7 @@ def test_the_report_warns_of_a_large_loss_and_of_floats(command, folder):
     assert json.loads((folder / "other.tokenizer" / "tokenizer.json").read_text())["model"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-8"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-8", "cp1252"])
 def test_text_as_people_save_it(encoding, tmp_path):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner" / "notes.md").write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))
@@ -119,18 +127,19 @@ def test_text_as_people_save_it(encoding, tmp_path):
     [
         ("export model --calibration blank.txt", "blank.txt: is empty"),
         ("export model --calibration model/model.safetensors", "is a binary file"),
-        ("export model --calibration latin.txt", "not saved as UTF-8"),
+        ("export model --calibration russian.txt", "not saved as UTF-8"),
         ("export model --calibration nothing.txt", "nothing.txt: no such file or folder"),
         ("export model --skip head", "--skip head names no layer"),
         ("export model --scheme 5w --group-size 16", "a multiple of 32"),
         ("export model --scheme float --embedding-bits 8", "does not apply to --scheme float"),
         ("generate m.pte hello --tokenizer .", "holds no tokenizer"),
+        ("generate m.pte hello --tokenizer model/model.safetensors", "name a tokenizer's folder"),
         ("generate m.pte hello --temperature -1", "0 or more"),
     ],
 )
 def test_a_mistake_is_named(line, cause, command, folder):
     (folder / "blank.txt").write_bytes("\ufeff \r\n".encode())
-    (folder / "latin.txt").write_bytes(TEXT.encode("cp1252"))
+    (folder / "russian.txt").write_bytes("Цены выросли на севере.".encode("cp1251"))
     assert cause in command(line, status=2)
 
 

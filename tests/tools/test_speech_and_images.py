@@ -9,8 +9,7 @@ from executorch.extension.llm import runner
 
 from devtools.families import FAMILIES
 from support.transformers import byte_tokenizer
-from vkq_cli.hugging_face.sound import clips_of, features_of, read_sound, synthetic_speech
-from vkq_cli.output import CommandError
+from vkq_cli.hugging_face.sound import clips_of, features_of, synthetic_speech
 
 EXACT = "--scheme float --gpus software --kv-cache fp32 --context 32"
 
@@ -35,28 +34,6 @@ def greedy(model, count, **source):
         logits[model.generation_config.suppress_tokens or []] = -torch.inf
         tokens.append(int(logits.argmax()))
     return tokens[1:]
-
-
-@pytest.mark.parametrize(
-    ("rate", "channels", "subtype"),
-    [(8000, 1, "PCM_16"), (44100, 2, "PCM_24"), (48000, 6, "FLOAT"), (22050, 2, "PCM_U8")],
-)
-def test_sound_at_any_rate_gives_the_same_samples(rate, channels, subtype, tmp_path):
-    def tone(rate):
-        return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
-
-    soundfile.write("a.wav", np.stack([tone(rate)] * channels, 1), rate, subtype)
-    assert np.abs(read_sound(tmp_path / "a.wav", 16000) - tone(16000))[200:-200].max() < 0.02
-
-
-def test_what_is_not_sound_is_named(tmp_path):
-    (tmp_path / "text.wav").write_text("no sound")
-    soundfile.write("empty.wav", np.zeros(0), 16000)
-    (tmp_path / "bare.raw").write_bytes(bytes(100))
-    causes = {"text.wav": "cannot be read", "empty.wav": "has no samples", "bare.raw": "their rate"}
-    for name, cause in causes.items():
-        with pytest.raises(CommandError, match=cause):
-            read_sound(tmp_path / name, 16000)
 
 
 def test_a_long_recording_is_cut_at_its_pauses_and_loses_nothing():

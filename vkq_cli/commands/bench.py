@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from vkq_cli.files import check_writable
 from vkq_cli.output import Result, stage, table
 from vkq_cli.runner import program_arguments, report_in, vkq_run, weights_of
+from vkq_cli.saving.checks import check_distinct, check_writable
 
 _LISTED = 15
 
@@ -17,7 +17,9 @@ _LISTED = 15
 def run(options: Namespace) -> Result:
     data = weights_of(options)
     inputs = [options.program, data, *map(Path, options.input)]
-    check_writable([options.trace, options.etdump], keep=inputs)
+    check_distinct([options.trace, options.etdump], inputs)
+    for path in filter(None, [options.trace, options.etdump]):
+        check_writable(path)  # vkq-run refuses to replace a file of another kind
     call = [*program_arguments(options), "--json", "--fill-inputs"]
     call += [f"--input={each}" for each in options.input]
     with tempfile.TemporaryDirectory() as folder:

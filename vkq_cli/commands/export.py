@@ -9,36 +9,30 @@ from pathlib import Path
 from vkq import VkqPartitioner
 from vkq._export import lower
 from vkq.partitioner.missing_kernels import MissingKernels, missing_kernels
-from vkq_cli.files import check_writable, tokenizer_beside, write_folder, write_whole
+from vkq_cli.files import files_in
 from vkq_cli.output import CommandError, Result, size, stage, table
+from vkq_cli.saving.export_files import ExportFiles
 from vkq_cli.sources import is_saved_program, load_source
 
 
 def run(options: Namespace) -> Result:
     source = Path(options.model)
-    output = options.output or Path(
-        source.resolve().name.removesuffix(".pt2").removesuffix(".gguf") + ".pte"
+    files = ExportFiles(
+        options.output or _default_output(source),
+        has_default_name=options.output is None,
+        external_weights=options.external_weights,
+        etrecord=options.etrecord,
     )
-    weights = output.with_suffix(".ptd") if options.external_weights else None
-    checkpoint = (p for p in source.glob("*") if p.suffix not in (".pte", ".ptd", ".etrecord"))
-    inputs = [source, *checkpoint, *(options.calibration or [])]
-    check_writable([output, weights, options.etrecord], keep=inputs)
+    files.check(_inputs(source, options.calibration or []))
     new_partitioner = partial(
         VkqPartitioner,
-        external_weights=weights.name if weights else None,
+        external_weights=files.weights.name if options.external_weights else None,
         precision=options.precision,
         gpus=options.gpus,
         own_kernels=options.own_kernels,
     )
     new_partitioner()  # refuses bad flags before the slow work
-    tokenizer = tokenizer_beside(output)
-    if tokenizer.exists() and not (tokenizer / "tokenizer_config.json").exists():
-        raise CommandError(f"{tokenizer}: is in the way of the tokenizer's folder")
     exported = load_source(options)
-    if exported.tokenizer is None and tokenizer.exists():
-        exported.warnings.append(
-            f"{tokenizer} is from an earlier export, and may not suit this one"
-        )
     with stage("lowering, and compiling for Vulkan"):
         programs, has_record = exported.programs, bool(options.etrecord)
         partitioner = new_partitioner()
@@ -49,20 +43,19 @@ def run(options: Namespace) -> Result:
             raise CommandError(f"{error.problem}. {advice}") from error
     with stage("writing"):
         pte = edge.to_executorch()
-        written = [output]
-        for data in pte._tensor_data.values() if weights else ():
-            write_whole(output.with_suffix(".ptd"), data.write_to_file)
-            written.append(output.with_suffix(".ptd"))
-        write_whole(output, pte.write_to_file)
-        if exported.tokenizer is not None:
-            write_folder(tokenizer, exported.write_tokenizer)
-        if options.etrecord:
-            write_whole(options.etrecord, pte.get_etrecord().save)
-            written.append(options.etrecord)
+        data = next(iter(pte._tensor_data.values()), None)
+        backup = files.write(
+            pte.write_to_file,
+            weights=None if data is None else data.write_to_file,
+            tokenizer=exported.tokenizer_files(),
+            etrecord=pte.get_etrecord().save if options.etrecord else None,
+        )
+    written = filter(None, [files.program, None if data is None else files.weights, files.etrecord])
     plans = pte.executorch_program.execution_plan
     return {
         "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
-        "tokenizer": None if exported.tokenizer is None else str(tokenizer),
+        "tokenizer": None if exported.tokenizer is None else str(files.tokenizer),
+        "previous_tokenizer": backup and str(backup),
         "distance": exported.distance,
         "methods": list(exported.methods),
         "delegates": sum(len(plan.delegates) for plan in plans),
@@ -72,11 +65,24 @@ def run(options: Namespace) -> Result:
     }
 
 
+def _default_output(source: Path) -> Path:
+    return Path(source.resolve().name.removesuffix(".pt2").removesuffix(".gguf") + ".pte")
+
+
+def _inputs(source: Path, calibration: list[Path]) -> list[Path]:
+    """Returns what the export may read. The folders may also hold an earlier export."""
+    inside = [*source.glob("*"), *(each for path in calibration for each in files_in(path))]
+    exported = (".pte", ".ptd", ".etrecord", ".tokenizer")
+    return [source, *calibration, *(each for each in inside if each.suffix not in exported)]
+
+
 def show(result: Result, options: Namespace) -> None:
     for file in result["files"]:
         print(f"wrote {file['path']} ({size(file['bytes'])})")
     if result["tokenizer"]:
         print(f"wrote the tokenizer to {result['tokenizer']}")
+    if result["previous_tokenizer"]:
+        print(f"moved the earlier tokenizer's files to {result['previous_tokenizer']}")
     if result["methods"] != ["forward"]:
         print(f"methods: {', '.join(result['methods'])}")
     print(f"delegates: {result['delegates']}, nodes on the CPU: {len(result['on_cpu'])}")

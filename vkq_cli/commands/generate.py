@@ -10,26 +10,31 @@ import torch
 
 from vkq_cli.arguments import refuse_flags
 from vkq_cli.extras import needs_transformers
-from vkq_cli.files import tokenizer_beside
 from vkq_cli.language_models import EncoderDecoderModel, LanguageModel
 from vkq_cli.loaded import LoadedProgram
 from vkq_cli.output import CommandError, Result, note
 from vkq_cli.runner import weights_of
+from vkq_cli.saving.export_files import beside
 
 with needs_transformers():
     from transformers import GenerationConfig
 
     from vkq_cli.chat import Chat, ImageChat, Rewriter
     from vkq_cli.generation import ContextFull
-    from vkq_cli.hugging_face.processors import load_feature_extractor, load_processor
+    from vkq_cli.hugging_face.processors import (
+        load_feature_extractor,
+        load_generation_config,
+        load_processor,
+    )
+    from vkq_cli.hugging_face.side_files import SAVED_WITH_TOKENIZER, side_files_in
     from vkq_cli.hugging_face.tokenizer import load_tokenizer
+    from vkq_cli.text import decode_argument, read_lines
     from vkq_cli.transcription import transcribe
 
 
 def run(options: Namespace) -> Result:
     program = LoadedProgram(options.program, weights_of(options))
-    given = options.tokenizer or tokenizer_beside(options.program)
-    folder = (given.parent if given.is_file() else given).absolute()
+    folder = _tokenizer_folder(options.tokenizer or beside(options.program, ".tokenizer"))
     torch.set_num_threads(1)  # idle PyTorch threads would spin on a software driver's cores
     if options.seed is None:
         torch.seed()
@@ -42,6 +47,8 @@ def run(options: Namespace) -> Result:
         tokenizer = _found(load_tokenizer, folder, "tokenizer")
         return transcribe(program, extractor, tokenizer, _generation_settings(folder), options)
     refuse_flags(options, ["language"], "a model that takes no sound")
+    options.prompt = options.prompt and decode_argument(options.prompt, "the prompt")
+    options.system = options.system and decode_argument(options.system, "--system")
     chat = _chat_with(program, folder, options)
     if options.prompt is not None and not options.interactive:
         return chat.answer(options.prompt)
@@ -55,8 +62,17 @@ def run(options: Namespace) -> Result:
     return {"turns": turns}
 
 
+def _tokenizer_folder(given: Path) -> Path:
+    """Returns the folder to load from. transformers reads only files of the names that it knows."""
+    if not given.is_file():
+        return given.absolute()
+    if given not in side_files_in(given.parent, SAVED_WITH_TOKENIZER):
+        raise CommandError(f"{given}: name a tokenizer's folder, or the tokenizer.json in one")
+    return given.parent.absolute()
+
+
 def _chat_with(program: LoadedProgram, folder: Path, options: Namespace) -> Chat:
-    if "token_embedding" in program.methods and (options.image or load_processor(str(folder))):
+    if "token_embedding" in program.methods and (options.image or _has_processor(folder)):
         return ImageChat(program, _found(load_processor, folder, "image processor"), options)
     if "encoder" not in program.methods:
         return Chat(LanguageModel(program), _found(load_tokenizer, folder, "tokenizer"), options)
@@ -67,6 +83,10 @@ def _chat_with(program: LoadedProgram, folder: Path, options: Namespace) -> Chat
     return Rewriter(model, tokenizer, _generation_settings(folder), options)
 
 
+def _has_processor(folder: Path) -> bool:
+    return folder.is_dir() and load_processor(str(folder)) is not None
+
+
 def _found(load: Callable[[str], Any], folder: Path, noun: str) -> Any:
     loaded = load(str(folder)) if folder.is_dir() else None
     if loaded is None:
@@ -75,18 +95,18 @@ def _found(load: Callable[[str], Any], folder: Path, noun: str) -> Any:
 
 
 def _generation_settings(folder: Path) -> Any:
-    has_own = (folder / "generation_config.json").exists()
-    return GenerationConfig.from_pretrained(folder) if has_own else GenerationConfig()
+    return load_generation_config(str(folder)) or GenerationConfig()
 
 
 def _messages(options: Namespace) -> Iterator[str]:
     """The prompt if there is one, and then each line of the input."""
     if options.prompt:
         yield options.prompt
+    lines = read_lines(sys.stdin, "standard input")
     while True:
         if sys.stdin.isatty():
             note("> ", end="")
-        if not (line := sys.stdin.readline()):
+        if (line := next(lines, None)) is None:
             return
         if line.strip():
             yield line.strip()

@@ -75,7 +75,7 @@ def _show_delegate(delegate: Result, list_steps: bool) -> None:
 def _facts(**facts: str | None) -> None:
     for name, text in facts.items():
         if text:
-            print(f"  {name.replace('_', ' '):<14}{text}")
+            print(f"  {name.replace('_', ' '):<14} {text}")
 
 
 def _times(name: str, count: int) -> str:

@@ -87,9 +87,11 @@ def _mismatch_with_transformers(method: Method, tolerance: float) -> vkq.Mismatc
 
 
 def _read_input(text: str) -> Any:
-    if text.endswith(".npy"):
+    if text.lower().endswith(".npy"):
         try:
-            return torch.from_numpy(np.load(text))
+            with open(text, "rb") as file:
+                array = np.lib.format.read_array(file)
+            return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
         except (ValueError, TypeError, EOFError) as error:
             raise CommandError(f"{text}: is not a .npy file of numbers") from error
     try:
@@ -108,7 +110,9 @@ def _call_with(program: ExportedProgram, given: list[Any]) -> Call:
     dtypes = iter([each.dtype for each in traced if isinstance(each, torch.Tensor)])
     for index, value in enumerate(given):
         if isinstance(value, torch.Tensor) and next(dtypes, None) == torch.bfloat16:
-            given[index] = value.bfloat16()  # a .npy file cannot hold it
+            # A .npy file cannot hold bfloat16. It has floats, or their bits as vkq-run writes them.
+            is_bits = value.dtype == torch.uint16
+            given[index] = value.view(torch.bfloat16) if is_bits else value.bfloat16()
     call: Call = tree_unflatten(given, structure)
     return call
 

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageOps
 
-# The name that transformers exports demands torchvision, which this class can do without.
-from transformers.models.auto.image_processing_auto import AutoImageProcessor
-
-from vkq_cli.files import files_of_kind
+from vkq_cli.files import files_in, files_of_kind
+from vkq_cli.hugging_face.processors import load_image_processor
 from vkq_cli.hugging_face.texts import read_texts
+from vkq_cli.image import read_image
 from vkq_cli.output import CommandError
 
 Prepare: TypeAlias = Callable[[Image.Image], torch.Tensor]
+
+_TEXT_SUFFIXES = (".txt", ".md")
 
 
 def image_files(paths: list[Path]) -> list[Path]:
@@ -29,10 +30,15 @@ def _suffixes() -> set[str]:
 
 
 def images_and_text(paths: list[Path]) -> tuple[list[Path], str | None]:
-    """For a model that takes both. A folder with an image in it counts as images."""
-    suffixes = _suffixes()
-    images = [p for p in paths if any(f.suffix.lower() in suffixes for f in [p, *p.rglob("*")])]
-    texts = [path for path in paths if path not in images]
+    """Sorts the calibration files of a model that takes both. Returns the images and the text."""
+    suffixes, images, texts = _suffixes(), [], []
+    for path in paths:
+        files = files_in(path)
+        if any(each.suffix.lower() in suffixes for each in files):
+            images.append(path)
+            texts += [f for f in files if f.suffix.lower() in _TEXT_SUFFIXES and f.stat().st_size]
+        else:
+            texts.append(path)
     return image_files(images), read_texts(texts) if texts else None
 
 
@@ -44,11 +50,10 @@ def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch
         # A processor that cuts an image into tiles gives them a dimension, and is asked for one.
         return (pixels[0] if pixels.dim() == 5 else pixels).float().contiguous()
 
-    try:
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    except OSError as error:
+    processor: Any = load_image_processor(name)
+    if processor is None:
         if required:
-            raise CommandError(f"{name}: calibration needs its preprocessor_config.json") from error
+            raise CommandError(f"{name}: calibration needs its preprocessor_config.json")
         side = getattr(config, "image_size", 224)
         sides = [side, side] if isinstance(side, int) else side
         shape = 1, getattr(config, "num_channels", 3), *sides
@@ -74,14 +79,6 @@ def synthetic_images(count: int) -> Iterator[Image.Image]:
             colour = tuple(chance.randrange(256) for _ in range(3))
             draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
         yield image
-
-
-def read_image(path: Path) -> Image.Image:
-    try:
-        with Image.open(path) as image:
-            return ImageOps.exif_transpose(image).convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise CommandError(f"{path}: cannot be read as an image: {error}") from error
 
 
 def calibration_batches(files: list[Path], prepare: Prepare) -> Iterator[torch.Tensor]:

@@ -5,18 +5,16 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vkq_cli.extras import needs_transformers
 from vkq_cli.files import check_readable, files_of_kind
 from vkq_cli.output import CommandError
 
 Samples: TypeAlias = NDArray[np.float32]
 
-_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
-_MOST_SECONDS = 4 * 3600
+_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff")
 _PAUSE_SECONDS = 0.1
 
 
@@ -25,19 +23,15 @@ def sound_files(paths: list[Path]) -> list[Path]:
 
 
 def read_sound(path: Path, rate: int) -> Samples:
-    """In one channel, at that rate."""
+    """Returns a file's samples in one channel, at that rate."""
     check_readable(path)
     if path.suffix.lower() == ".raw":
         raise CommandError(f"{path}: raw samples do not say their rate; save them as WAV")
-    try:
-        if soundfile.info(path).duration > _MOST_SECONDS:
-            raise CommandError(f"{path}: is longer than {_MOST_SECONDS // 3600} hours")
-        channels, own_rate = soundfile.read(path, dtype="float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        raise CommandError(f"{path}: cannot be read as sound: {error.error_string}") from error
-    if len(channels) == 0 or not np.isfinite(channels).all():
+    with needs_transformers():
+        from vkq_cli.sound import decode_sound  # only this needs the av package
+    samples = decode_sound(path, rate)
+    if len(samples) == 0 or not np.isfinite(samples).all():
         raise CommandError(f"{path}: has no samples, or some that are not finite")
-    samples: Samples = soxr.resample(channels.mean(1), own_rate, rate)
     return samples
 
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor
@@ -59,8 +60,11 @@ class SoundSource:
         """The files follow each other, so that no clip is mostly padding."""
         if not self._files:
             return None
-        sounds = (torch.from_numpy(read_sound(path, self.rate)) for path in self._files)
-        joined = torch.cat(list(islice(sounds, 64 * _MOST_CLIPS))).numpy()
+        joined = np.zeros(0, np.float32)
+        for path in self._files[: 64 * _MOST_CLIPS]:
+            joined = np.concatenate([joined, read_sound(path, self.rate)])
+            if len(joined) > _MOST_CLIPS * self.longest:
+                break
         clips = list(islice(clips_of(joined, self.longest, self.rate), _MOST_CLIPS))
         length = max(map(len, clips))
         # A short clip is repeated up to that length.

@@ -42,6 +42,7 @@ def export_vision_language(model: Any, options: Namespace) -> Exported:
         )
         return exported
 
+    processor = load_processor(options.model)
     # The runner gives the decoder all of an image's embeddings in one call.
     image_tokens = expected.shape[1]
     max_tokens = max(decoder_settings(model, options)[1], image_tokens)
@@ -71,7 +72,7 @@ def export_vision_language(model: Any, options: Namespace) -> Exported:
             forward, program=programs["text_decoder"], example=((embeddings, positions), {})
         ),
     }
-    exported.companions.append(load_processor(options.model))
+    exported.companions.append(processor)
     return replace(exported, methods=exported.methods | methods)
 
 

@@ -1,7 +1,6 @@
 """Loads a checkpoint of GPTQ, AWQ or compressed-tensors, with no need for their GPU kernels."""
 
 import copy
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from math import gcd
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 from transformers.utils import cached_file
@@ -17,6 +15,7 @@ from transformers.utils import cached_file
 from vkq._quantize.formats import CodedWeight, WeightFormat
 from vkq._quantize.layers import hold_codes, quantize_input
 from vkq_cli.hugging_face.quantized.layer_formats import StoredLayer, Tensors, layer_format
+from vkq_cli.hugging_face.weight_files import shard_names
 from vkq_cli.output import CommandError
 
 
@@ -48,7 +47,7 @@ class QuantizedFolder:
     def load_floats(self, kind: Any, config: Any) -> tuple[Any, Any]:
         """The model, and transformers' report on loading it."""
         plain = copy.deepcopy(config)
-        del plain.quantization_config
+        vars(plain).pop("quantization_config", None)
         loaded: tuple[Any, Any] = kind.from_pretrained(
             None,
             config=plain,
@@ -78,16 +77,11 @@ def _all_tensors(name: str) -> dict[str, Tensor]:
     index = cached_file(
         name, "model.safetensors.index.json", _raise_exceptions_for_missing_entries=False
     )
-    shards = (
-        json.loads(Path(index).read_bytes())["weight_map"].values()
-        if index
-        else ["model.safetensors"]
-    )
     tensors: dict[str, Tensor] = {}
-    for shard in sorted(set(shards)):
+    for shard in shard_names(Path(index)) if index else ["model.safetensors"]:
         try:
             tensors |= load_file(cached_file(name, shard))
-        except (OSError, SafetensorError) as error:
+        except OSError as error:
             raise CommandError(f"{name}: {shard} is missing or damaged") from error
     return tensors
 

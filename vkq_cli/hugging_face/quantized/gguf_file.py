@@ -37,6 +37,10 @@ def all_tensors(path: Path) -> list[Any]:
         raise CommandError(f"{path}: is not a whole GGUF file ({error})") from error
 
 
+def has_vocabulary(path: Path) -> bool:
+    return "tokenizer.ggml.tokens" in gguf.GGUFReader(path).fields
+
+
 def load_decoded(path: Path, tensors: list[Any]) -> tuple[Any, Any]:
     """The model with float weights, and transformers' report on loading it."""
     model, loading = transformers.AutoModelForCausalLM.from_pretrained(

@@ -1,0 +1,1 @@
+"""Writes a command's files, and never loses one that was there."""

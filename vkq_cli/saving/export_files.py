@@ -1,0 +1,118 @@
+"""The files of one export: a .pte, and its .ptd, tokenizer's folder and ETRecord."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vkq_cli.output import CommandError
+from vkq_cli.saving import signatures
+from vkq_cli.saving.checks import check_distinct, check_writable, real_path
+from vkq_cli.saving.tokenizer_folder import plan_update
+from vkq_cli.saving.transaction import Writer, replace_together
+
+_COMPANIONS = (".ptd", ".tokenizer")
+
+
+def beside(program: Path, suffix: str) -> Path:
+    """Returns where a .pte has its ".ptd" or its ".tokenizer".
+
+    That is beside the given path. If the path is a link, and only the file that it leads to has
+    such a neighbour, it is that one.
+    """
+    given, linked = program.with_suffix(suffix), real_path(program).with_suffix(suffix)
+    return linked if not os.path.lexists(given) and linked.exists() else given
+
+
+@dataclass(frozen=True)
+class ExportFiles:
+    program: Path
+    has_default_name: bool = False  # the user did not choose the .pte's name
+    external_weights: bool = False
+    etrecord: Path | None = None
+
+    @property
+    def weights(self) -> Path:
+        return beside(self.program, ".ptd")
+
+    @property
+    def tokenizer(self) -> Path:
+        return beside(self.program, ".tokenizer")
+
+    def check(self, inputs: Iterable[Path]) -> None:
+        """Refuses paths that cannot be written, or where a file would be lost."""
+        check_writable(self.program)
+        files = [self.program, self.weights if self.external_weights else None, self.etrecord]
+        check_distinct([*files, self.tokenizer], inputs)
+        for path in filter(None, files):
+            check_writable(path)
+        if os.path.lexists(self.tokenizer) and not self.tokenizer.is_dir():
+            raise CommandError(f"{self.tokenizer}: is in the way of the tokenizer's folder")
+
+        # To name an existing file with the right suffix is to ask for its replacement.
+        if self.has_default_name:
+            _check_replaceable(self.program, signatures.is_vkq_pte, ".pte that vkq wrote")
+        elif real_path(self.program).suffix != ".pte":
+            _check_replaceable(self.program, signatures.is_pte, ".pte")
+        if self.etrecord and real_path(self.etrecord).suffix != ".etrecord":
+            _check_replaceable(self.etrecord, signatures.is_etrecord, "ETRecord")
+        if self.external_weights:
+            _check_replaceable(self.weights, signatures.is_vkq_ptd, ".ptd that vkq wrote")
+        for suffix in _COMPANIONS:
+            self._check_unshared(suffix)
+        # Whatever is in the way of no tokenizer at all is in the way of any.
+        plan_update(self.tokenizer, {}, signatures.is_pte(self.program))
+
+    def _check_unshared(self, suffix: str) -> None:
+        """Refuses to leave another model, or another name of this one, with mismatched files."""
+        path, linked = beside(self.program, suffix), real_path(self.program).with_suffix(suffix)
+        if linked.exists() and real_path(linked) != real_path(path):
+            raise CommandError(f"{self.program}: is a link, and both {path} and {linked} exist")
+        # model.int4 and model.pte would both have model.ptd. A copy of model.pte, such as
+        # model.bak, does not stop it from being replaced.
+        if path.exists() and not (self.program.suffix == ".pte" and self.program.exists()):
+            for other in (each for each in path.parent.iterdir() if each.stem == path.stem):
+                if signatures.is_pte(other) and real_path(other) != real_path(self.program):
+                    raise CommandError(f"{path}: belongs to {other}. Give -o a name of its own")
+
+    def write(
+        self,
+        program: Writer,
+        weights: Writer | None,
+        tokenizer: Mapping[str, bytes],
+        etrecord: Writer | None,
+    ) -> Path | None:
+        """Replaces an earlier export's files together, and deletes those that this one lacks.
+
+        Returns:
+            The folder that keeps the earlier tokenizer's files, if vkq may not have written them.
+        """
+        self.check([])  # again, since an export can take an hour
+        folder = self.tokenizer
+        update = plan_update(folder, tokenizer, signatures.is_pte(self.program))
+        files, obsolete = {self.program: program}, list(update.obsolete)
+        if weights:
+            files[self.weights] = weights
+        elif signatures.is_ptd_of(self.weights, self.program):
+            obsolete.append(self.weights)
+        if etrecord and self.etrecord:
+            files[self.etrecord] = etrecord
+        check_distinct(files, update.contents)
+        files |= {path: _writer_of(data) for path, data in update.contents.items()}
+        replace_together(files, obsolete)
+        for emptied in sorted({path.parent for path in update.obsolete}, reverse=True):
+            with contextlib.suppress(OSError):  # it stays if it holds any file
+                emptied.rmdir()
+        return update.backup
+
+
+def _check_replaceable(path: Path, is_of_kind: Callable[[Path], bool], kind: str) -> None:
+    if path.exists() and path.stat().st_size > 0 and not is_of_kind(path):
+        raise CommandError(
+            f"{path}: would overwrite a file that is no {kind}. Move it away, or give another name"
+        )
+
+
+def _writer_of(data: bytes) -> Writer:
+    return lambda file: file.write(data)
