@@ -81,7 +81,7 @@ def test_export_lists_what_stays_on_the_cpu_and_shows_only_progress(folder):
 def test_export_fails_at_an_operator_that_nothing_can_run(command):
     torch.export.save(export(lambda x: x.igamma(x) + 1, [torch.zeros(5)]), "gamma.pt2")
     error = command("export gamma.pt2", status=2)
-    assert "no CPU kernel for aten::igamma.out" in error
+    assert "no CPU kernel for aten::igamma " in error
     assert "--own-kernels" in error
     assert not Path("gamma.pte").exists()
     found = command("export gamma.pt2 --own-kernels --json")
