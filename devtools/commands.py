@@ -43,7 +43,10 @@ def main() -> int:
         prog="./dev", epilog=_COMMANDS, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "--driver", choices=DRIVERS, default="auto", help="auto takes a GPU, or else lavapipe"
+        "--driver",
+        choices=DRIVERS,
+        default="auto",
+        help="auto takes a GPU, or else lavapipe; gpu-assisted checks each access of a kernel",
     )
     parser.add_argument("command", choices=[*_PROGRAMS, "lint"])
     parser.add_argument("arguments", nargs=argparse.REMAINDER)

@@ -17,13 +17,13 @@ _log = Path(_folder.name, "validation.log")
 os.environ.update(
     VKQ_VERIFY_GRAPH="1",
     VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation",
-    VK_KHRONOS_VALIDATION_VALIDATE_SYNC="true",
     VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC="true",
     VK_KHRONOS_VALIDATION_REPORT_FLAGS="error,warn",
     VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT="false",
     VK_KHRONOS_VALIDATION_DEBUG_ACTION="VK_DBG_LAYER_ACTION_LOG_MSG",
     VK_KHRONOS_VALIDATION_LOG_FILENAME=str(_log),
 )
+os.environ.setdefault("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")  # see devtools/drivers.py
 torch.set_num_threads(1)
 gc.set_threshold(200_000)  # export makes millions of small objects
 # PyTorch lists its C++ operators again for each namespace in each decomposition, which would take

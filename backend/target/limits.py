@@ -13,4 +13,4 @@ ALIGNMENT = 256
 USABLE_BINDING_BYTES = MAX_BINDING_BYTES - (16 << 10)
 MAX_STORAGE_BUFFERS = 8  # Vulkan guarantees only 4, so the runtime checks at load
 MAX_RANK = 16  # ExecuTorch's
-MAX_LOOP = 8192  # iterations in one thread; older lavapipe silently cuts much longer loops short
+MAX_LOOP = 8192  # iterations in one thread; older lavapipe cuts much longer loops short

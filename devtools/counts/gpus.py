@@ -55,6 +55,7 @@ class Gpu:
         variables = {
             "VK_DRIVER_FILES": str(root / f"usr/share/vulkan/icd.d/{driver.manifest}_icd.json"),
             "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+            "VKQ_PRIVATE_DRIVER_RUNS_NOTHING": "1",
             "MESA_SHADER_CACHE_DISABLE": "true",
             **self.variables,
         }

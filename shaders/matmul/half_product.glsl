@@ -22,28 +22,43 @@ Operand operand_at(uvec4 run, uint nth) {
   return f16vec4(unpackFloat2x16(words.x), unpackFloat2x16(words.y));
 }
 
-// Two columns at a time: in the fp16 number 2^(10 - p), bit p of the mantissa counts 1.
+// In the fp16 number 2^(10 - p), bit p of the mantissa counts 1. The two functions below put
+// unsigned codes into that number, two to a word, and only then treat it as fp16: raw codes could
+// be NaNs or subnormals, whose bits a driver may change.
+
+// Masks each column's word, which holds two of its elements, and picks one.
+Part biased_by_mantissa(uvec4 bytes, uint i, uint mask, uint powers) {
+  uvec4 bits = bytes >> (i % 2u * 8u) & mask | powers;
+  Part biased;
+  [[unroll]] for (uint column = 0u; column < 4u; ++column) biased[column] = unpackFloat2x16(bits[column])[i / 2u];
+  return biased;
+}
+
+// Joins two columns in a word, and masks both at once.
+// Each `(a ^ b) & mask ^ b` picks bits from one side or the other, in one instruction on a Mali.
+Part biased_in_pairs(uvec4 bytes, uint i, uint mask, uint powers) {
+  uvec2 low = i < 2u ? bytes.xz : bytes.xz >> 16, high = i < 2u ? bytes.yw << 16 : bytes.yw;
+  uvec2 pairs = (low ^ high) & 0xFFFFu ^ high;
+  uvec2 bits = (pairs >> (i % 2u * 8u) ^ powers) & mask ^ powers;
+  return Part(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y));
+}
+
+// Element i of a quad of the packet, for each column, with no conversion from fp32.
 Part signed_halves(Packet packet, uint quad, uint i) {
   uint shift;
   uvec4 bytes = quad_bytes(with_unsigned_codes(packet), quad, shift);
-  f16vec2 a = unpackFloat2x16(bytes.x), b = unpackFloat2x16(bytes.y);
-  f16vec2 c = unpackFloat2x16(bytes.z), d = unpackFloat2x16(bytes.w);
-  uvec2 pairs = i < 2u ? uvec2(packFloat2x16(f16vec2(a.x, b.x)), packFloat2x16(f16vec2(c.x, d.x)))
-                       : uvec2(packFloat2x16(f16vec2(a.y, b.y)), packFloat2x16(f16vec2(c.y, d.y)));
   float power = float(1u << (10u - shift)) * HALF_GAIN;
-  uint mask = 0x00010001u * FIELD_MASK(WEIGHT_FORMAT) << shift;
-  uint powers = packHalf2x16(vec2(power));
-  // The mask picks each bit from one side or the other. Written so, it is one instruction.
-  uvec2 bits = (pairs >> (i % 2u * 8u) ^ powers) & mask ^ powers;
-  precise Part values =
-      f16vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y)) - float16_t(power + float(CODE_BIAS) * HALF_GAIN);
+  uint mask = 0x00010001u * FIELD_MASK(WEIGHT_FORMAT) << shift, powers = packHalf2x16(vec2(power));
+  Part biased = UNPACKING == PAIRS ? biased_in_pairs(bytes, i, mask, powers)
+                                   : biased_by_mantissa(bytes, i, mask, powers);
+  precise Part values = biased - float16_t(power + float(CODE_BIAS) * HALF_GAIN);
   return values;
 }
 
 Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint k_quad) {
   Block block;
   EACH_LANE {
-    if (HAS_SIGNED_CODES && UNPACKING == PAIRS) {
+    if (HAS_SIGNED_CODES && (UNPACKING == MANTISSA || UNPACKING == PAIRS)) {
       block.parts[i] = signed_halves(packet, quad, i);
     } else {
       block.parts[i] = f16vec4(weight_values(packet, quad, i, columns, k_quad * 4u + i) * HALF_GAIN);

@@ -8,6 +8,10 @@ list(REMOVE_ITEM sources ${runtime}/src/vulkan/loader.cpp)
 set_source_files_properties(
   ${runtime}/src/base/checksum.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=fuzzer-no-link")
 
+# Every load rewrites its kernels, and the faults take hundreds of loads.
+file(GLOB rewriting ${runtime}/src/spirv/*.cpp)
+set_source_files_properties(${rewriting} PROPERTIES COMPILE_OPTIONS -O1)
+
 function(add_sanitized_runtime name)
   add_library(${name} OBJECT ${sources})
   target_include_directories(${name} PUBLIC ${runtime}/src ${runtime}/include)

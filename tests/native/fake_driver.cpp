@@ -1,11 +1,16 @@
-// A Vulkan driver that runs nothing. Its memory is the heap's, which AddressSanitizer watches, and
-// it aborts on a range or a count that a real driver may not be given. It is linked into the
+// A Vulkan driver that runs no kernel. Its memory is the heap's, which AddressSanitizer watches,
+// and it aborts on a range or a count that a real driver may not be given. It is linked into the
 // fuzzer, or built as a loader for vkq-run. The environment sets it up:
 //
 //   FAKE_GPU          a name from fake_gpus.h; "mali" by default
 //   FAKE_LOG          a file for a line on each event
 //   FAKE_HEAP_BYTES   the size of each heap on the device
 //   FAKE_REJECT       the number of a SPIR-V capability with which no pipeline compiles
+//   FAKE_REJECT_WITH  "null" to report such a pipeline as a success, with a null handle
+//   FAKE_KILL         the number, from 1, of a submission that is dropped, yet signals its fence
+//   FAKE_CACHE_FAILS  when a stored pipeline cache is rejected: at its "creation", or at its "use"
+//   FAKE_ALLOCATIONS  how many allocations may exist at once; 4,096 by default
+//   FAKE_FP16_LACKS   a float control that fp16 does not have: "rounding" or "infinity"
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -16,27 +21,14 @@
 #include <string_view>
 #include <thread>
 
-#include "fake_gpus.h"
+#include "fake_features.h"
 
 namespace {
-
-constexpr uint32_t kMaxGroups = 65535;
-constexpr VkDeviceSize kAtom = 64;
 
 void require(bool holds) {
   if (!holds) {
     std::abort();
   }
-}
-
-std::string setting(const char* variable, const char* usual) {
-  const char* given = std::getenv(variable);
-  return given != nullptr ? given : usual;
-}
-
-const FakeGpu& gpu() {
-  static const FakeGpu& chosen = fake_gpus().at(setting("FAKE_GPU", "mali"));
-  return chosen;
 }
 
 void note(const char* event, uint64_t number) {
@@ -80,46 +72,6 @@ bool enables(const Info& info, std::string_view extension) {
   return std::count(first, first + info.enabledExtensionCount, extension) > 0;
 }
 
-std::vector<VkExtensionProperties> device_extensions() {
-  std::vector<VkExtensionProperties> offered{{VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME, 1},
-                                             {VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME, 1},
-                                             {VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, 1}};
-  if (gpu().is_portability_subset) {
-    offered.push_back({"VK_KHR_portability_subset", 1});
-  }
-  return offered;
-}
-
-void describe(VkPhysicalDeviceProperties& out) {
-  out.apiVersion = VK_API_VERSION_1_1;
-  out.vendorID = gpu().vendor;
-  out.deviceType = gpu().type;
-  std::strcpy(out.deviceName, "fake");
-  out.limits.maxPerStageDescriptorStorageBuffers = 8;
-  out.limits.maxStorageBufferRange = 1U << 27U;
-  out.limits.maxComputeWorkGroupInvocations = 128;
-  out.limits.maxComputeWorkGroupSize[0] = 128;
-  out.limits.maxComputeSharedMemorySize = 16U << 10U;
-  out.limits.nonCoherentAtomSize = kAtom;
-  out.limits.timestampPeriod = gpu().driver == VK_DRIVER_ID_ARM_PROPRIETARY ? 0 : 1;
-  std::fill_n(out.limits.maxComputeWorkGroupCount, 3, kMaxGroups);
-}
-
-void describe_more(VkBaseOutStructure* out) {
-  if (out->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES) {
-    reinterpret_cast<VkPhysicalDeviceDriverProperties*>(out)->driverID = gpu().driver;
-  } else if (out->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES) {
-    auto& controls = *reinterpret_cast<VkPhysicalDeviceFloatControlsProperties*>(out);
-    const bool offers = gpu().driver != VK_DRIVER_ID_MESA_V3DV;
-    controls.shaderSignedZeroInfNanPreserveFloat32 = offers;
-    controls.shaderRoundingModeRTEFloat32 = offers;
-  } else if (out->sType ==
-             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES) {
-    reinterpret_cast<VkPhysicalDeviceShaderIntegerDotProductProperties*>(out)
-        ->integerDotProduct4x8BitPackedSignedAccelerated = VK_TRUE;
-  }
-}
-
 // Memory
 
 struct Memory {
@@ -131,9 +83,11 @@ struct Memory {
 struct Buffer {
   VkDeviceSize size;
   VkFlags memory_flags = 0;
+  void* bytes = nullptr;
 };
 
 std::map<uint32_t, VkDeviceSize> heap_use;
+uint32_t allocations = 0;
 
 Memory& memory_of(VkDeviceMemory handle) { return *reinterpret_cast<Memory*>(handle); }
 Buffer& buffer_of(VkBuffer handle) { return *reinterpret_cast<Buffer*>(handle); }
@@ -151,6 +105,7 @@ VkResult allocate(const VkMemoryAllocateInfo& info, VkDeviceMemory* out) {
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   }
   require((type.propertyFlags & VK_MEMORY_PROPERTY_LAZILY_ALLOCATED_BIT) == 0);
+  require(++allocations <= allowed_allocations());
   note(is_local ? "allocate_on_device" : "allocate_on_host", info.allocationSize);
   heap_use[type.heapIndex] += info.allocationSize;
   *out = reinterpret_cast<VkDeviceMemory>(
@@ -160,6 +115,7 @@ VkResult allocate(const VkMemoryAllocateInfo& info, VkDeviceMemory* out) {
 
 void free_memory(Memory* memory) {
   heap_use[memory->type.heapIndex] -= memory->size;
+  --allocations;
   std::free(memory->bytes);
   delete memory;
 }
@@ -175,32 +131,89 @@ VkResult maintain_cache(const char* event, const VkMappedMemoryRange& range) {
 
 // Pipelines
 
-using Capabilities = std::set<uint32_t>;
+struct Shader {
+  std::set<uint32_t> capabilities;
+  std::set<uint32_t> fp16_modes;
+};
 
-Capabilities* capabilities_of(const VkShaderModuleCreateInfo& info) {
+Shader* read_shader(const VkShaderModuleCreateInfo& info) {
   constexpr size_t kHeaderWords = 5;
-  constexpr uint32_t kCapability = 2U << 16U | 17U;  // with its length
-  auto* found = new Capabilities;
-  for (size_t at = kHeaderWords; at + 1 < info.codeSize / 4 && info.pCode[at] == kCapability;
-       at += 2) {
-    found->insert(info.pCode[at + 1]);
+  // Each opcode with its instruction's length.
+  constexpr uint32_t kCapability = 2U << 16U | 17U;
+  constexpr uint32_t kModeForWidth = 4U << 16U | 16U;
+  auto* shader = new Shader;
+  const size_t count = info.codeSize / 4;
+  for (size_t at = kHeaderWords; at + 3 < count; at += std::max(info.pCode[at] >> 16U, 1U)) {
+    const uint32_t* words = &info.pCode[at];
+    if (words[0] == kCapability) {
+      shader->capabilities.insert(words[1]);
+    } else if (words[0] == kModeForWidth && words[3] == 16) {
+      shader->fp16_modes.insert(words[2]);
+    }
   }
-  return found;
+  return shader;
 }
 
-VkResult compile(const VkComputePipelineCreateInfo& info, VkPipeline* out) {
-  const auto& capabilities = *reinterpret_cast<const Capabilities*>(info.stage.module);
+struct Cache {
+  bool has_stored_data;
+};
+
+VkResult create_cache(const VkPipelineCacheCreateInfo& info, VkPipelineCache* out) {
+  note("stored_cache", info.initialDataSize);
+  if (info.initialDataSize > 0 && setting("FAKE_CACHE_FAILS", "") == "creation") {
+    return VK_ERROR_INITIALIZATION_FAILED;
+  }
+  *out = reinterpret_cast<VkPipelineCache>(new Cache{info.initialDataSize > 0});
+  return VK_SUCCESS;
+}
+
+VkResult compile(const Cache* cache, const VkComputePipelineCreateInfo& info, VkPipeline* out) {
+  const auto& shader = *reinterpret_cast<const Shader*>(info.stage.module);
   if (std::getenv("FAKE_LOG") != nullptr) {  // long enough for every thread to get some work
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  if (capabilities.count(std::stoul(setting("FAKE_REJECT", "0"))) > 0) {
+  *out = VK_NULL_HANDLE;
+  if (cache != nullptr && cache->has_stored_data && setting("FAKE_CACHE_FAILS", "") == "use") {
     return VK_ERROR_UNKNOWN;
   }
+  if (shader.capabilities.count(std::stoul(setting("FAKE_REJECT", "0"))) > 0) {
+    return setting("FAKE_REJECT_WITH", "") == "null" ? VK_SUCCESS : VK_ERROR_UNKNOWN;
+  }
   note("pipeline", std::hash<std::thread::id>()(std::this_thread::get_id()));
-  for (const uint32_t capability : capabilities) {
+  for (const uint32_t capability : shader.capabilities) {
     note("capability", capability);
   }
+  for (const uint32_t mode : shader.fp16_modes) {
+    note("fp16_mode", mode);
+  }
   *out = any_handle<VkPipeline>();
+  return VK_SUCCESS;
+}
+
+// Commands
+
+struct Fill {
+  VkBuffer target;
+  VkDeviceSize offset;
+  VkDeviceSize size;
+  uint32_t word;
+};
+
+// Fills are all that a command buffer keeps, since they show the runtime that it has run.
+using Fills = std::vector<Fill>;
+
+Fills& fills_of(VkCommandBuffer commands) { return *reinterpret_cast<Fills*>(commands); }
+
+VkResult submit(const VkSubmitInfo& info) {
+  static unsigned long count = 0;
+  note("submit", 1);
+  if (++count == std::stoul(setting("FAKE_KILL", "0"))) {
+    return VK_SUCCESS;
+  }
+  for (const Fill& fill : fills_of(*info.pCommandBuffers)) {
+    auto* words = static_cast<uint32_t*>(buffer_of(fill.target).bytes);
+    std::fill_n(words + (fill.offset / 4), fill.size / 4, fill.word);
+  }
   return VK_SUCCESS;
 }
 
@@ -248,9 +261,14 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
       FAKE(vkGetPhysicalDeviceProperties,
            [](auto, VkPhysicalDeviceProperties* out) { describe(*out); }),
       FAKE(vkGetPhysicalDeviceProperties2,
-           [](auto, VkPhysicalDeviceProperties2* out) {
-             describe_more(static_cast<VkBaseOutStructure*>(out->pNext));
+           [](auto, VkPhysicalDeviceProperties2* out) { describe_chained(out->pNext); }),
+      FAKE(vkGetPhysicalDeviceFeatures2,
+           [](auto, VkPhysicalDeviceFeatures2* out) { describe_chained(out->pNext); }),
+      FAKE(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR,
+           [](auto, uint32_t* count, VkCooperativeMatrixPropertiesKHR* out) {
+             return enumerate({fp16_matrices()}, count, out);
            }),
+      FAKE(vkGetDeviceQueue, [](auto, auto, auto, VkQueue* out) { *out = any_handle<VkQueue>(); }),
       FAKE(vkGetPhysicalDeviceQueueFamilyProperties,
            [](auto, uint32_t* count, VkQueueFamilyProperties* out) {
              enumerate({{VK_QUEUE_COMPUTE_BIT, 1, 64, {}}}, count, out);
@@ -277,6 +295,7 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
       FAKE(vkBindBufferMemory,
            [](auto, VkBuffer buffer, VkDeviceMemory memory, auto) {
              buffer_of(buffer).memory_flags = memory_of(memory).type.propertyFlags;
+             buffer_of(buffer).bytes = memory_of(memory).bytes;
              return VK_SUCCESS;
            }),
       FAKE(vkMapMemory,
@@ -296,16 +315,40 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
            }),
       FAKE(vkCreateShaderModule,
            [](auto, const VkShaderModuleCreateInfo* info, auto, VkShaderModule* out) {
-             *out = reinterpret_cast<VkShaderModule>(capabilities_of(*info));
+             *out = reinterpret_cast<VkShaderModule>(read_shader(*info));
              return VK_SUCCESS;
            }),
-      FAKE(vkDestroyShaderModule, [](auto, VkShaderModule module,
-                                     auto) { delete reinterpret_cast<Capabilities*>(module); }),
-      FAKE(vkCreateComputePipelines, [](auto, auto, auto, const VkComputePipelineCreateInfo* info,
-                                        auto, VkPipeline* out) { return compile(*info, out); }),
+      FAKE(vkDestroyShaderModule,
+           [](auto, VkShaderModule module, auto) { delete reinterpret_cast<Shader*>(module); }),
+      FAKE(vkCreatePipelineCache, [](auto, const VkPipelineCacheCreateInfo* info, auto,
+                                     VkPipelineCache* out) { return create_cache(*info, out); }),
+      FAKE(vkDestroyPipelineCache,
+           [](auto, VkPipelineCache cache, auto) { delete reinterpret_cast<Cache*>(cache); }),
+      FAKE(vkGetPipelineCacheData,
+           [](auto, auto, size_t* size, auto) {
+             *size = 64;  // of the zeros that the caller's memory holds
+             return VK_SUCCESS;
+           }),
+      FAKE(vkCreateComputePipelines,
+           [](auto, VkPipelineCache cache, auto, const VkComputePipelineCreateInfo* info, auto,
+              VkPipeline* out) { return compile(reinterpret_cast<Cache*>(cache), *info, out); }),
+      FAKE(vkCmdBindPipeline,
+           [](auto, auto, VkPipeline pipeline) { require(pipeline != VK_NULL_HANDLE); }),
       FAKE(vkAllocateCommandBuffers,
            [](auto, auto, VkCommandBuffer* out) {
-             *out = any_handle<VkCommandBuffer>();
+             *out = reinterpret_cast<VkCommandBuffer>(new Fills);
+             return VK_SUCCESS;
+           }),
+      FAKE(vkFreeCommandBuffers,
+           [](auto, auto, auto, const VkCommandBuffer* commands) { delete &fills_of(*commands); }),
+      FAKE(vkBeginCommandBuffer,
+           [](VkCommandBuffer commands, auto) {
+             fills_of(commands).clear();
+             return VK_SUCCESS;
+           }),
+      FAKE(vkAllocateDescriptorSets,
+           [](auto, const VkDescriptorSetAllocateInfo* info, VkDescriptorSet* out) {
+             std::fill_n(out, info->descriptorSetCount, any_handle<VkDescriptorSet>());
              return VK_SUCCESS;
            }),
       FAKE(vkUpdateDescriptorSets,
@@ -322,20 +365,18 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
              note("copy", copy->size);
            }),
       FAKE(vkCmdFillBuffer,
-           [](auto, VkBuffer target, VkDeviceSize offset, VkDeviceSize size, auto) {
+           [](VkCommandBuffer commands, VkBuffer target, VkDeviceSize offset, VkDeviceSize size,
+              uint32_t word) {
              require(offset % 4 == 0 && size % 4 == 0);
              require_inside(target, offset, size);
+             fills_of(commands).push_back({target, offset, size, word});
            }),
       FAKE(vkCmdDispatch,
            [](auto, uint32_t x, uint32_t y, uint32_t z) { dispatch(0, 0, x, y, z); }),
       FAKE(vkCmdDispatchBase, [](auto, uint32_t base_x, uint32_t base_y, auto, uint32_t x,
                                  uint32_t y, uint32_t z) { dispatch(base_x, base_y, x, y, z); }),
       {"vkCmdPipelineBarrier", [] { note("barrier", 1); }},
-      FAKE(vkQueueSubmit,
-           [](auto, auto, auto, auto) {
-             note("submit", 1);
-             return VK_SUCCESS;
-           }),
+      FAKE(vkQueueSubmit, [](auto, auto, const VkSubmitInfo* info, auto) { return submit(*info); }),
   };
   return table;
 }

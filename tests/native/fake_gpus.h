@@ -3,6 +3,7 @@
 
 #include <vulkan/vulkan_core.h>
 
+#include <cstdlib>
 #include <map>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ struct FakeGpu {
   std::vector<VkMemoryType> memory;
   VkDriverId driver{};
   bool is_portability_subset = false;
+  bool lists_matrices = false;
+  bool accelerates_mixed_dot = false;
 };
 
 inline const std::map<std::string, FakeGpu>& fake_gpus() {
@@ -32,6 +35,11 @@ inline const std::map<std::string, FakeGpu>& fake_gpus() {
   static const std::vector<VkMemoryType> kDiscrete{
       {kLocal, 0}, {kLocal | kCoherent, 2}, {kCoherent, 1}, {kCoherent | kCached, 1}};
 
+  const auto radeon = [](VkDriverId driver, bool is_rdna3) {
+    return FakeGpu{0x1002,  VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, kDiscrete, driver, false, true,
+                   is_rdna3};
+  };
+
   static const std::map<std::string, FakeGpu> kGpus{
       {"adreno", {0x5143, kIntegrated, kAdreno, VK_DRIVER_ID_QUALCOMM_PROPRIETARY}},
       {"turnip", {0x5143, kIntegrated, kAdreno, VK_DRIVER_ID_MESA_TURNIP}},
@@ -41,6 +49,19 @@ inline const std::map<std::string, FakeGpu>& fake_gpus() {
       {"jetson", {0x10DE, kIntegrated, kUnified}},
       {"intel", {0x8086, kIntegrated, kUnified}},
       {"apple", {0x106B, kIntegrated, kUnified, VK_DRIVER_ID_MOLTENVK, true}},
+      {"rdna2", radeon(VK_DRIVER_ID_AMD_PROPRIETARY, false)},
+      {"rdna2-amdvlk", radeon(VK_DRIVER_ID_AMD_OPEN_SOURCE, false)},
+      {"rdna3", radeon(VK_DRIVER_ID_AMD_PROPRIETARY, true)},
   };
   return kGpus;
+}
+
+inline std::string setting(const char* variable, const char* usual) {
+  const char* given = std::getenv(variable);
+  return given != nullptr ? given : usual;
+}
+
+inline const FakeGpu& gpu() {
+  static const FakeGpu& chosen = fake_gpus().at(setting("FAKE_GPU", "mali"));
+  return chosen;
 }

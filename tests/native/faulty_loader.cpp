@@ -3,12 +3,15 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <iostream>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <thread>
+#include <tuple>
 #include <type_traits>
 
 namespace {
@@ -17,6 +20,7 @@ std::mutex mutex;
 std::optional<Fault> armed;
 bool reached = false;
 std::atomic<int> live = 0;
+std::atomic<VkDevice> hung_device = nullptr;
 
 std::optional<VkResult> fault_for(std::string_view function) {
   const std::scoped_lock lock(mutex);
@@ -25,6 +29,40 @@ std::optional<VkResult> fault_for(std::string_view function) {
   }
   reached = true;
   return armed->result;
+}
+
+// What a call that fails does instead. Its last argument is where it would put a handle.
+template <typename... Arguments>
+VkResult misbehave(VkResult fault, VkResult (*)(Arguments...), Arguments... arguments) {
+  auto last = std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
+  using Target = std::remove_pointer_t<decltype(last)>;
+  if constexpr (std::is_pointer_v<Target> && !std::is_const_v<Target>) {
+    if (last != nullptr) {
+      *last = nullptr;
+    }
+  }
+  return fault;
+}
+
+VkResult misbehave(VkResult fault, PFN_vkQueueSubmit submit, VkQueue queue, uint32_t,
+                   const VkSubmitInfo*, VkFence fence) {
+  return fault == VK_SUCCESS ? submit(queue, 0, nullptr, fence) : fault;
+}
+
+VkResult misbehave(VkResult fault, PFN_vkWaitForFences wait, VkDevice device, uint32_t count,
+                   const VkFence* fences, VkBool32 all, uint64_t timeout_ns) {
+  if (fault == VK_TIMEOUT && armed->lasting) {
+    VkDevice hung = nullptr;
+    if (!hung_device.compare_exchange_strong(hung, device)) {
+      if (hung != device) {
+        return wait(device, count, fences, all, timeout_ns);
+      }
+      std::this_thread::sleep_for(std::chrono::nanoseconds(timeout_ns));
+    }
+  }
+  // The real driver, unlike a lost one, is still at work.
+  wait(device, count, fences, all, UINT64_MAX);
+  return fault;
 }
 
 template <int Id, int Objects, typename Function>
@@ -42,10 +80,7 @@ struct Hook<Id, Objects, Result (*)(Arguments...)> {
       forward(arguments...);
     } else {
       if (const auto fault = fault_for(name)) {
-        if (name == "vkWaitForFences") {
-          forward(arguments...);  // the real driver, unlike a lost one, is still at work
-        }
-        return *fault;
+        return misbehave(*fault, forward, arguments...);
       }
       const VkResult result = forward(arguments...);
       live += result == VK_SUCCESS ? Objects : 0;
@@ -108,6 +143,10 @@ const std::map<std::string, Entry>& hooks() {
   return table;
 }
 
+bool creates(const std::string& name) {
+  return name.rfind("vkCreate", 0) == 0 || name.rfind("vkAllocate", 0) == 0;
+}
+
 void unhooked() {
   std::cout << "FAILED: the runtime makes a kind of object that has no hook" << std::endl;
   std::_Exit(1);
@@ -129,7 +168,7 @@ PFN_vkVoidFunction intercept(const std::string& name, PFN_vkVoidFunction real) {
     *found->second.real = real;
     return found->second.hook;
   }
-  return name.rfind("vkCreate", 0) == 0 || name.rfind("vkAllocate", 0) == 0 ? unhooked : real;
+  return creates(name) ? unhooked : real;
 }
 
 PFN_vkVoidFunction device_function(VkDevice device, const char* name) {
@@ -163,6 +202,16 @@ std::vector<std::string> fallible_functions() {
   return names;
 }
 
+std::vector<std::string> creating_functions() {
+  std::vector<std::string> names{"vkMapMemory"};
+  for (const std::string& name : fallible_functions()) {
+    if (creates(name)) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
 void inject(const Fault& fault) {
   const std::scoped_lock lock(mutex);
   armed = fault;
@@ -172,6 +221,7 @@ void inject(const Fault& fault) {
 bool withdraw() {
   const std::scoped_lock lock(mutex);
   armed.reset();
+  hung_device = nullptr;
   return reached;
 }
 

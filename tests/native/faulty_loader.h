@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+// With VK_SUCCESS, the call does nothing: it gives a null handle, or signals a submission's fence.
+// With a lasting VK_TIMEOUT, that device hangs, and every other goes on working.
 struct Fault {
   std::string function;
   int after;  // calls that succeed first
@@ -15,6 +17,9 @@ struct Fault {
 
 // Every hooked function that can run out of memory.
 std::vector<std::string> fallible_functions();
+
+// Every hooked function that gives a handle or a mapping.
+std::vector<std::string> creating_functions();
 
 void inject(const Fault& fault);
 // Ends the injection, and says whether the fault was reached.

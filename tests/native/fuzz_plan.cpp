@@ -71,7 +71,7 @@ void rewrite_kernel(const uint8_t* bytes, size_t size) {
   vkq::spirv::Words code((size + 3) / 4);
   std::memcpy(code.data(), bytes, size);
   try {
-    vkq::spirv::for_driver(code, {64, 1, 0, 3}, {true, true});
+    vkq::spirv::for_driver(code, {64, 1, 0, 3}, {true, true}, 8);
   } catch (const vkq::Failure&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }
 }

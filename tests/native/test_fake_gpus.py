@@ -1,4 +1,4 @@
-"""What the runtime asks of drivers whose memory and faults are like real GPUs'. Nothing runs."""
+"""What the runtime asks of drivers whose memory and faults are like real GPUs'."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -14,7 +14,10 @@ from support.programs import Function, run_command
 from vkq import recipes
 
 HOST_VISIBLE, DEVICE_LOCAL = 2, 1
-SHADER, DOT_PRODUCT, KEEPS_NAN, ROUNDS_TO_EVEN = 1, 6019, 4466, 4467
+# SPIR-V's capabilities, and its execution modes.
+SHADER, FLOAT16, DOT_PRODUCT, COOPERATIVE_MATRIX = 1, 9, 6019, 6022
+KEEPS_NAN, ROUNDS_TO_EVEN = 4466, 4467
+KEEPS_NAN_MODE, ROUNDS_TO_EVEN_MODE = 4461, 4462
 WIDTH, LAYERS = 512, 24
 WEIGHT_BYTES = LAYERS * WIDTH * WIDTH * 4
 
@@ -34,7 +37,7 @@ class Outcome:
 @pytest.fixture(scope="module")
 def on(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("fake"), Path(__file__).with_name("fake_driver.cpp")
-    flags = ["-std=c++17", "-shared", "-fPIC", "-idirafter", TOOLS / "include"]
+    flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", TOOLS / "include"]
     run("g++", *flags, source, "-o", folder / "libvulkan.so.1")
 
     def launch(gpu, *arguments, status=0, **variables):
@@ -49,9 +52,9 @@ def on(tmp_path_factory):
     return launch
 
 
-def saved(tmp_path_factory, model, *args):
+def saved(tmp_path_factory, model, *args, **settings):
     path = tmp_path_factory.mktemp("program") / "model.pte"
-    path.write_bytes(vkq.export(model, args).buffer)
+    path.write_bytes(vkq.export(model, args, **settings).buffer)
     return path
 
 
@@ -84,8 +87,8 @@ def test_a_call_flushes_only_its_arguments_and_parameters(on, layers, gpu):
     flushed, invalidated = (twice.total(e) - once.total(e) for e in ("flush", "invalidate"))
     parameters = 1024 * (LAYERS + 4)
     assert 4 * WIDTH < flushed <= 4 * WIDTH + parameters
-    status_words = 256 * 4
-    assert 4 * WIDTH <= invalidated <= 4 * WIDTH + status_words
+    status_words, marker = 256 * 4, 64
+    assert 4 * WIDTH <= invalidated <= 4 * WIDTH + status_words + marker
     assert twice.total("submit") - once.total("submit") == 1
     assert once.total("flush") < 1.05 * WEIGHT_BYTES
 
@@ -140,7 +143,9 @@ def test_no_dispatch_exceeds_the_budget(on, tmp_path_factory):
     assert small.total("submit") > 2**28 / 1e6
 
 
-def test_a_rejected_pipeline_gives_way_to_the_next_choice(on, quantized):
+@pytest.mark.parametrize("how", ["error", "null"])
+def test_a_rejected_pipeline_gives_way_to_the_next_choice(on, quantized, how, monkeypatch):
+    monkeypatch.setenv("FAKE_REJECT_WITH", how)
     assert "matmul_dot" in on("adreno", quantized, "--choices").text
     outcome = on("adreno", quantized, "--choices", FAKE_REJECT=str(DOT_PRODUCT))
     assert outcome.text.count(": matmul (") == 3
@@ -149,6 +154,70 @@ def test_a_rejected_pipeline_gives_way_to_the_next_choice(on, quantized):
     assert (
         "the last choice for" in on("adreno", quantized, status=2, FAKE_REJECT=str(SHADER)).errors
     )
+
+
+@pytest.mark.parametrize("gpu", ["adreno", "mali"])
+def test_each_killed_submission_is_an_error(on, layers, gpu):
+    arguments = gpu, layers, "--repeat=1", "--option=budget=2000000"
+    count = on(*arguments).total("submit")
+    assert count >= 5  # the load's, and several for each of two calls
+    for killed in range(1, count + 1):
+        outcome = on(*arguments, status=2, FAKE_KILL=str(killed))
+        assert "ended a submission before its work was done" in outcome.errors
+
+
+def test_a_marker_costs_one_barrier_and_no_submission(on, tmp_path_factory):
+    path = saved(tmp_path_factory, nn.ReLU(), torch.zeros(16))
+    order = on("mali", path, "--repeat=2").order
+    commands = [each for each in order if each in ("dispatch", "barrier", "submit")]
+    assert commands == ["dispatch", "barrier", "barrier", *["submit"] * 3]
+
+
+@pytest.mark.parametrize("when", ["creation", "use"])
+def test_a_stored_cache_that_the_driver_rejects_is_replaced(on, quantized, tmp_path, when):
+    arguments = "adreno", quantized, "--choices", f"--option=pipeline_cache={tmp_path}"
+    on(*arguments)
+    (file,) = tmp_path.iterdir()
+    rejected = file.stat().st_ino
+    outcome = on(*arguments, FAKE_CACHE_FAILS=when)
+    assert outcome.events["stored_cache"][0] > 0
+    assert outcome.text.count(": matmul_dot (") == 3
+    assert file.stat().st_ino != rejected
+
+
+def test_the_tuner_holds_few_allocations(on, layers, tmp_path):
+    tuning = "--tune", f"--option=pipeline_cache={tmp_path}"
+    outcome = on("adreno", layers, *tuning, FAKE_ALLOCATIONS="20")
+    assert len(outcome.events["allocate_on_device"]) > 2 * LAYERS
+
+
+def test_a_load_past_the_limit_on_allocations_is_refused(on, layers):
+    outcome = on("adreno", layers, status=2, FAKE_ALLOCATIONS="3")
+    assert "allows only 3 memory allocations" in outcome.errors
+
+
+@pytest.fixture(scope="module")
+def halves(tmp_path_factory):
+    model = recipes.quantize(nn.Sequential(nn.Linear(256, 256)), "4w")
+    return saved(tmp_path_factory, model, torch.zeros(128, 256), precision="fp16")
+
+
+def test_fp16_arithmetic_runs_only_where_an_overflow_gives_infinity(on, halves):
+    outcome = on("mali", halves, "--choices")
+    assert "matmul_half" in outcome.text
+    assert sorted(outcome.events["fp16_mode"]) == [KEEPS_NAN_MODE, ROUNDS_TO_EVEN_MODE]
+    for control in ("rounding", "infinity"):
+        outcome = on("mali", halves, FAKE_FP16_LACKS=control)
+        assert FLOAT16 not in outcome.events["capability"]
+        assert not outcome.events["fp16_mode"]
+
+
+@pytest.mark.parametrize(("gpu", "has_units"), [("rdna2", 0), ("rdna2-amdvlk", 0), ("rdna3", 1)])
+def test_matrices_run_only_on_the_radeons_that_have_the_units(on, halves, gpu, has_units, tmp_path):
+    tuning = "--tune", f"--option=pipeline_cache={tmp_path}"
+    for arguments in [(), tuning]:
+        capabilities = on(gpu, halves, *arguments).events["capability"]
+        assert (COOPERATIVE_MATRIX in capabilities) == has_units
 
 
 def test_a_phones_own_driver_compiles_on_one_thread(on, quantized):
@@ -181,6 +250,7 @@ def test_kernels_ask_for_ieee_behaviour_where_it_is_offered(on, quantized, gpu, 
         ("v3d", "mobile", "none"),
         ("discrete", "desktop", "none"),
         ("jetson", "integrated", "none"),
+        ("rdna2", "desktop", "no_matrix_units"),
         ("intel", "integrated", "none"),
         ("apple", "integrated", "none"),  # it is listed only for an instance that asks for it
     ],

@@ -53,7 +53,18 @@ def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
     assert functions <= {name for name, result in survived if result in ("-1", "-2")}
     assert survived["vkQueueSubmit", "-4"] >= 4
     assert survived["vkWaitForFences", "2"] >= 8
-    for cause in ["out of memory", "device was lost", "did not finish within"]:
+    with_null_handles = {name for name, result in survived if result == "0"}
+    assert {
+        name for name in functions if re.match("vk(Create|Alloc|Map)", name)
+    } <= with_null_handles
+    assert survived["vkQueueSubmit", "0"] >= 8
+    causes = [
+        "out of memory",
+        "device was lost",
+        "did not finish within",
+        "before its work was done",
+    ]
+    for cause in [*causes, "half written"]:
         assert cause in output
 
 

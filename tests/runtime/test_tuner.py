@@ -1,6 +1,9 @@
 """The device checks and times a step's choices, and later loads take the fastest."""
 
+import fcntl
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +74,36 @@ def test_later_loads_take_the_fastest_right_choice(monkeypatch, memory):
     assert taken(plan, size=9) == SLOW  # other conditions hold there, so it is not tuned
     monkeypatch.setenv("VKQ_TUNING", "baseline")
     assert taken(plan) == SLOW
+
+
+def test_two_tuners_keep_each_others_findings(monkeypatch):
+    plan = race()
+    with monkeypatch.context() as tuning:
+        tuning.setenv("VKQ_TUNE", "1")
+        first, second = LoadedPlan(plan), LoadedPlan(plan)
+    first(1)
+    second(9)
+    assert taken(plan) == FAST
+
+
+def test_a_tuner_waits_while_another_writes(monkeypatch, cache):
+    plan = tuned(monkeypatch)
+    (file,) = cache.glob("*.tune")
+    others_findings = file.read_bytes()
+    file.unlink()
+    with monkeypatch.context() as tuning:
+        tuning.setenv("VKQ_TUNE", "1")
+        run = LoadedPlan(plan)
+    folder = os.open(cache, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(run, 9)
+        assert not wait([call], timeout=1.5).done
+        file.write_bytes(others_findings)
+        os.close(folder)
+        call.result()
+    assert len(file.read_bytes()) > len(others_findings)
+    assert taken(plan) == FAST
 
 
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty", "driver", "plan"])

@@ -13,7 +13,8 @@
 extern "C" {
 #endif
 
-// Why this thread's latest vkq load or call failed, or "" if it succeeded.
+// Why this thread's latest vkq load or call failed, or "" if it succeeded. Where ExecuTorch itself
+// refuses a file or an input, it is the cause that ExecuTorch has logged.
 // Each string below is valid until the thread next uses vkq.
 VKQ_API const char* vkq_last_error(void);
 

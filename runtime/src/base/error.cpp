@@ -16,6 +16,8 @@ Failure current_failure() {
     return {Cause::Memory, join("the device is out of memory (", error.what(), ")")};
   } catch (const vk::OutOfHostMemoryError& error) {
     return {Cause::Memory, join("the driver is out of memory (", error.what(), ")")};
+  } catch (const vk::TooManyObjectsError& error) {
+    return {Cause::Memory, join("the device allows no more allocations (", error.what(), ")")};
   } catch (const std::bad_alloc&) {
     return {Cause::Memory, "out of memory"};
   } catch (const std::exception& error) {

@@ -9,7 +9,15 @@
 
 namespace vkq {
 
-enum class Cause : std::uint8_t { BadArgument, BadProgram, NewerFormat, NoDevice, Memory, Device };
+enum class Cause : std::uint8_t {
+  BadArgument,
+  BadProgram,
+  NewerFormat,
+  NoDevice,
+  Memory,
+  DriverLimit,  // the driver cannot run a kernel to its end at these sizes
+  Device
+};
 
 class Failure : public std::runtime_error {
  public:

@@ -1,4 +1,4 @@
-// All that the runtime asks of an operating system, beyond standard C++ and the Vulkan loader.
+// What the runtime asks of an operating system about its own process.
 #pragma once
 
 namespace vkq {

@@ -1,12 +1,11 @@
 // vkq.h, and the private functions that vkq's Python code and vkq-run call.
-#include <executorch/runtime/platform/platform.h>
 #include <vkq/vkq.h>
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "base/error.h"
+#include "base/log_watch.h"
 #include "executor/device_details.h"
 #include "executor/executor.h"
 #include "spirv/for_driver.h"
@@ -58,29 +57,6 @@ class EntryList final : public vkq::NamedData {
   const Entry* end_;
 };
 
-constexpr std::array<std::pair<const char*, const char*>, 2> kLoggedCauses{
-    {{"Attempted to ", "a tensor is outside its exported shape or bound"},
-     {"Missing operator", "a node stays on the CPU, and ExecuTorch has no kernel for it"}}};
-
-pal_emit_log_message_method forward_log = nullptr;
-std::atomic<bool> log_is_muted = false;
-
-void watch_log(et_timestamp_t time, et_pal_log_level_t level, const char* file,
-               const char* function, size_t line, const char* message, size_t length) {
-  const std::string_view text(message, length);
-  for (const auto& [start, meaning] : kLoggedCauses) {
-    if (level == et_pal_log_level_t::kError && text.rfind(start, 0) == 0) {
-      attempt([&, &cause = meaning] {
-        vkq::last_error() = vkq::join(cause, ": ", text);
-        return true;
-      });
-    }
-  }
-  if (!log_is_muted || level == et_pal_log_level_t::kFatal) {
-    forward_log(time, level, file, function, line, message, length);
-  }
-}
-
 }  // namespace
 
 extern "C" {
@@ -100,17 +76,9 @@ void vkq_begin_fresh_state() { vkq::begin_fresh_state(); }
 
 void vkq_end_fresh_state() { vkq::end_fresh_state(); }
 
-// ExecuTorch refuses some programs and inputs itself, and says why only in its log.
-VKQ_API void vkq_private_watch_log() {
-  // register_pal() would do the same, but logs a warning on every import.
-  auto* platform = const_cast<executorch::runtime::PalImpl*>(executorch::runtime::get_pal_impl());
-  if (forward_log == nullptr) {
-    forward_log = std::exchange(platform->emit_log_message, watch_log);
-  }
-}
+VKQ_API void vkq_private_watch_log() { vkq::watch_log(); }
 
-// For a command that reports each error in its own words.
-VKQ_API void vkq_private_mute_log() { log_is_muted = true; }
+VKQ_API void vkq_private_mute_log() { vkq::mute_log(); }
 
 VKQ_API const char* vkq_private_device_details() {
   return attempt([] { return keep(vkq::device_details()); });

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "base/error.h"
 #include "base/process.h"
 #include "executor/boundary.h"
 #include "executor/notes.h"
@@ -15,6 +16,20 @@
 namespace vkq {
 
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The host checks arguments before a call starts, and kernels check data before a state is written.
+// So a call that is refused for them has changed nothing. Call this in a catch block.
+bool is_refusal() noexcept {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return failure.cause() == Cause::BadArgument;
+  } catch (...) {
+    return false;
+  }
+}
 
 std::shared_ptr<Device> open_device(const Options& options) {
   const DeviceInfo& selected = select_device(options.device);
@@ -205,23 +220,36 @@ void Executor::run_and_tune() {
 }
 
 void Executor::run(bool profile) {
-  using Clock = std::chrono::steady_clock;
   const auto called = Clock::now();
   Parts& parts = *parts_;
   refuse_forked_child();
   parts.boundary.check_outputs(outputs_.data(), parts.sizes);
   const auto held = parts.states.lock();
   dispatch_times_.clear();
+  parts.states.refuse_if_spoiled();
   parts.commands.finish();
   parts.transfer.discard();
   if (parts.states.needs_reset()) {
     recorded_ = false;
     parts.states.reset(parts.transfer);
   }
-  if (parts.options.tune != Tune::Never && !is_tuning_paused() && parts.tuner.has_work()) {
-    run_and_tune();
-    return;
+  const uint64_t earlier_submissions = parts.commands.submission_count();
+  try {
+    if (parts.options.tune != Tune::Never && !is_tuning_paused() && parts.tuner.has_work()) {
+      run_and_tune();
+    } else {
+      run_schedule(profile, called);
+    }
+  } catch (...) {
+    if (parts.commands.submission_count() != earlier_submissions && !is_refusal()) {
+      parts.states.spoil();
+    }
+    throw;
   }
+}
+
+void Executor::run_schedule(bool profile, Clock::time_point called) {
+  Parts& parts = *parts_;
   if (!parts.schedule) {
     make_schedule();
   }

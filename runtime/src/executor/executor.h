@@ -1,6 +1,7 @@
 // One loaded delegate. It knows neither operators nor ExecuTorch.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
@@ -51,6 +52,7 @@ class Executor {
   void make_schedule();
   void record_if_changed(bool profile);
   void run_and_tune();
+  void run_schedule(bool profile, std::chrono::steady_clock::time_point called);
 
   std::unique_ptr<Parts, Retire> parts_;
   std::vector<Argument> inputs_;

@@ -39,6 +39,32 @@ bool belongs_to(const Plan& plan, const Record& record) {
          contains(record.holding, record.fastest);
 }
 
+// Returns none if any record is another plan's.
+std::map<Situation, Finding> decode_findings(const Plan& plan, const std::vector<uint8_t>& bytes) {
+  std::map<Situation, Finding> findings;
+  for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
+    Record record{};
+    std::memcpy(&record, &bytes[at], sizeof(record));
+    if (!belongs_to(plan, record)) {
+      return {};
+    }
+    findings[{record.step, record.holding}] = {record.fastest, record.dropped};
+  }
+  return findings;
+}
+
+std::vector<uint8_t> encode_findings(const Plan& plan,
+                                     const std::map<Situation, Finding>& findings) {
+  std::vector<Record> records;
+  records.reserve(findings.size());
+  for (const auto& [situation, finding] : findings) {
+    records.push_back(
+        {plan.checksum(), situation.first, finding.fastest, situation.second, finding.dropped});
+  }
+  const auto* bytes = reinterpret_cast<const uint8_t*>(records.data());
+  return {bytes, bytes + (records.size() * sizeof(Record))};
+}
+
 }  // namespace
 
 Situation situation_of(const schema::Plan& plan, uint32_t step, const Sizes& sizes) {
@@ -50,22 +76,12 @@ Situation situation_of(const schema::Plan& plan, uint32_t step, const Sizes& siz
   return {step, holding};
 }
 
-Findings::Findings(const Device& device, const Plan& plan, const Options& options)
-    : plan_checksum_(plan.checksum()) {
+Findings::Findings(const Device& device, const Plan& plan, const Options& options) : plan_(plan) {
   const std::string folder = findings_folder(options);
   if (folder.empty() || options.tuning == schema::DeviceClass::Any) {
     return;
   }
-  const std::vector<uint8_t> bytes = file_.emplace(device, folder, plan_checksum_, ".tune").read();
-  for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
-    Record record{};
-    std::memcpy(&record, &bytes[at], sizeof(record));
-    if (!belongs_to(plan, record)) {
-      findings_.clear();
-      return;
-    }
-    set({record.step, record.holding}, {record.fastest, record.dropped});
-  }
+  findings_ = decode_findings(plan, file_.emplace(device, folder, plan.checksum(), ".tune").read());
 }
 
 ChoiceSet Findings::dropped(uint32_t step) const {
@@ -77,17 +93,28 @@ ChoiceSet Findings::dropped(uint32_t step) const {
   return all_dropped;
 }
 
-std::string Findings::save() const {
-  std::vector<Record> records;
-  records.reserve(findings_.size());
-  for (const auto& [situation, finding] : findings_) {
-    records.push_back(
-        {plan_checksum_, situation.first, finding.fastest, situation.second, finding.dropped});
-  }
-  const auto* bytes = reinterpret_cast<const uint8_t*>(records.data());
-  if (!file_ || !file_->write({bytes, bytes + (records.size() * sizeof(Record))})) {
+void Findings::set(Situation situation, Finding finding) {
+  unsaved_.emplace(situation, findings_[situation].dropped);
+  findings_[situation] = finding;
+}
+
+std::string Findings::save() {
+  if (!file_) {
     return "";
   }
+  const FolderLock turn = file_->lock();
+  std::map<Situation, Finding> merged = decode_findings(plan_, file_->read());
+  for (const auto& [situation, dropped_before] : unsaved_) {
+    // Another tuner may have found a choice wrong on its own data, which this one did not see.
+    const ChoiceSet dropped_by_others = merged[situation].dropped & ~dropped_before;
+    merged[situation] = findings_[situation];
+    merged[situation].dropped |= dropped_by_others;
+  }
+  merged.insert(findings_.begin(), findings_.end());  // if the file has been deleted
+  if (!file_->write(encode_findings(plan_, merged))) {
+    return "";
+  }
+  unsaved_.clear();
   return file_->path().string();
 }
 

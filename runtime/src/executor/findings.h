@@ -41,14 +41,17 @@ class Findings {
   // In any situation of the step: a kernel that is wrong at one size is not trusted at others.
   [[nodiscard]] ChoiceSet dropped(uint32_t step) const;
 
-  void set(Situation situation, Finding finding) { findings_[situation] = finding; }
-  // Returns the file's path, or "" if it could not be written.
-  [[nodiscard]] std::string save() const;
+  void set(Situation situation, Finding finding);
+  // Adds what was set to the file, in which other tuners may have saved their findings meanwhile.
+  // Returns its path, or "" if it could not be written.
+  [[nodiscard]] std::string save();
 
  private:
-  uint32_t plan_checksum_;
+  const Plan& plan_;
   std::optional<CacheFile> file_;
   std::map<Situation, Finding> findings_;
+  // For each finding that is not saved yet, the choices that the one before it had dropped.
+  std::map<Situation, ChoiceSet> unsaved_;
 };
 
 }  // namespace vkq

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "executor/guards.h"
+#include "vulkan/created.h"
 #include "vulkan/portions.h"
 
 namespace vkq {
@@ -37,12 +38,17 @@ Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& c
     for (const auto* dispatch : *choice.dispatches()) {
       requests.push_back(
           {dispatch, subgroup_size_for(choice, *dispatch, device.info().capabilities)});
-      Launch& launch = launches_.emplace_back(Launch{dispatch, pick, {}, {}, parameters_end, {}});
+      Launch& launch =
+          launches_.emplace_back(Launch{dispatch, pick, {}, {}, {}, parameters_end, {}});
       parameters_end += parameter_bytes(*dispatch);
       if (binds(*dispatch, schema::Memory::SharedStatus)) {
         launch.status_offset = kSharedStatusOffset;
       } else if (binds(*dispatch, schema::Memory::Status)) {
         launch.status_offset = status_end;
+        status_end += kAlignment;
+      }
+      if (loop_check_binding(device, kernel(launch))) {
+        launch.loop_check_offset = status_end;
         status_end += kAlignment;
       }
     }
@@ -60,6 +66,14 @@ Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& c
   }
 }
 
+std::set<std::shared_ptr<const Pipeline>> Schedule::pipelines() const {
+  std::set<std::shared_ptr<const Pipeline>> all;
+  for (const Launch& launch : launches_) {
+    all.insert(launch.pipeline);
+  }
+  return all;
+}
+
 const schema::Kernel& Schedule::kernel(const Launch& launch) const {
   return *plan_.kernels()->Get(launch.dispatch->kernel());
 }
@@ -71,16 +85,20 @@ void Schedule::allocate_descriptors() {
   uint32_t slots = 0;
   std::vector<vk::DescriptorSetLayout> layouts;
   for (const Launch& launch : launches_) {
-    slots += kernel(launch).slots()->size();
+    slots += kernel(launch).slots()->size() + (launch.loop_check_offset ? 1 : 0);
     layouts.push_back(launch.pipeline->set_layout());
   }
   const std::array<vk::DescriptorPoolSize, 2> capacity{
       {{vk::DescriptorType::eStorageBuffer, slots}, {vk::DescriptorType::eUniformBuffer, slots}}};
-  descriptor_pool_ = vk::raii::DescriptorPool(
-      device_.handle(), {{}, static_cast<uint32_t>(launches_.size()), capacity});
+  descriptor_pool_ = created(device_.handle().createDescriptorPool(
+                                 {{}, static_cast<uint32_t>(launches_.size()), capacity}),
+                             "descriptor pool");
   vk::raii::DescriptorSets sets(device_.handle(), {*descriptor_pool_, layouts});
   for (size_t i = 0; i < launches_.size(); ++i) {
     launches_[i].descriptors = sets[i].release();  // the pool owns them
+  }
+  for (const Launch& launch : launches_) {
+    not_null(launch.descriptors, "descriptor set");
   }
 }
 
@@ -121,6 +139,9 @@ void Schedule::record(Commands& commands, const std::vector<Pick>& picks, const 
       accesses.clear();
       for (uint32_t slot = 0; slot < launch.dispatch->bindings()->size(); ++slot) {
         accesses.push_back(locate(launch, slot, sizes, memory));
+      }
+      if (launch.loop_check_offset) {
+        accesses.push_back(mailbox_->status(*launch.loop_check_offset));
       }
       if (!is_bound[i]) {  // a recorded descriptor set must not be written again
         bind(launch, accesses);
@@ -163,10 +184,12 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
 }
 
 void Schedule::bind(const Launch& launch, const std::vector<Access>& accesses) const {
+  const auto& slots = *kernel(launch).slots();
   for (uint32_t slot = 0; slot < accesses.size(); ++slot) {
     const Access& access = accesses[slot];
     const vk::DescriptorBufferInfo range(access.buffer, access.offset, access.size);
-    const vk::DescriptorType type = descriptor_type(*kernel(launch).slots()->Get(slot));
+    const vk::DescriptorType type =
+        slot < slots.size() ? descriptor_type(*slots[slot]) : vk::DescriptorType::eStorageBuffer;
     device_.handle().updateDescriptorSets(
         vk::WriteDescriptorSet(launch.descriptors, slot, 0, 1, type, nullptr, &range), {});
   }
@@ -233,8 +256,21 @@ void Schedule::before_run(const Sizes& sizes) const {
   mailbox_->send();
 }
 
+void Schedule::refuse_cut_loops() const {
+  for (const Launch* launch : recorded_) {
+    if (launch->loop_check_offset && mailbox_->status_word(*launch->loop_check_offset) != 0) {
+      fail(Cause::DriverLimit, "this driver, ", device_.info().driver,
+           ", ends a thread's loops after 65,535 turns, and the kernel ",
+           text(kernel(*launch).name()), " needs more for ",
+           text(plan_.steps()->Get(launch->pick.step)->node()),
+           ". Use smaller inputs, or lavapipe from Mesa 26.1 or later");
+    }
+  }
+}
+
 void Schedule::after_run() const {
   mailbox_->receive();
+  refuse_cut_loops();  // first, since a result that was cut short may cause a fault
   for (const Launch* launch : recorded_) {
     const uint32_t status =
         launch->status_offset ? mailbox_->status_word(*launch->status_offset) : 0;

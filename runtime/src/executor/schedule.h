@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "executor/chooser.h"
@@ -30,6 +31,7 @@ class Schedule {
 
   // The choices for which the driver would not make a pipeline. With any, nothing can be recorded.
   [[nodiscard]] const std::map<Pick, Rejection>& rejected() const { return rejected_; }
+  [[nodiscard]] std::set<std::shared_ptr<const Pipeline>> pipelines() const;
 
   // The expressions whose values a recording fixes. Kernels read the rest from parameter blocks.
   [[nodiscard]] std::vector<uint32_t> recorded_expressions() const;
@@ -45,7 +47,7 @@ class Schedule {
 
   // Writes the parameter blocks and clears the status words.
   void before_run(const Sizes& sizes) const;
-  // Fails with the first fault that a kernel reported.
+  // Fails if the driver has cut a loop short, or with the first fault that a kernel reported.
   void after_run() const;
 
  private:
@@ -54,6 +56,7 @@ class Schedule {
     Pick pick;
     std::shared_ptr<const Pipeline> pipeline;
     std::optional<uint64_t> status_offset;
+    std::optional<uint64_t> loop_check_offset;  // among the status words too
     uint64_t parameter_offset;
     vk::DescriptorSet descriptors;
   };
@@ -65,6 +68,7 @@ class Schedule {
   void bind(const Launch& launch, const std::vector<Access>& accesses) const;
   void record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
                      const std::vector<Access>& accesses, Timestamps* timestamps) const;
+  void refuse_cut_loops() const;
 
   const Device& device_;
   const schema::Plan& plan_;

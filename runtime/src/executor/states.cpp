@@ -113,13 +113,28 @@ Arenas States::load(const std::shared_ptr<Device>& device, Transfer& transfer,
 
 bool States::needs_reset() const { return std::any_of(states_.begin(), states_.end(), is_stale); }
 
-void States::reset(Transfer& transfer) {
-  for (const auto& state : states_) {
-    if (is_stale(state)) {
-      write_initial(*state, transfer);
-    }
+void States::spoil() { shared_->are_spoiled = shared_->are_spoiled || !states_.empty(); }
+
+void States::refuse_if_spoiled() const {
+  if (shared_->are_spoiled) {
+    fail(Cause::Device,
+         "an earlier call failed midway, and may have left a mutable buffer half written; "
+         "load the program again");
   }
-  transfer.release();
+}
+
+void States::reset(Transfer& transfer) {
+  try {
+    for (const auto& state : states_) {
+      if (is_stale(state)) {
+        write_initial(*state, transfer);
+      }
+    }
+    transfer.release();
+  } catch (...) {
+    spoil();
+    throw;
+  }
   for (const auto& state : states_) {
     state->fresh_in_scope = std::max(state->fresh_in_scope, current_scope());
   }

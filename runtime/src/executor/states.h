@@ -30,6 +30,7 @@ struct State {
 struct SharedStates {
   std::mutex mutex;  // held throughout a load or a call
   std::map<std::string, std::shared_ptr<State>> by_name;
+  bool are_spoiled = false;  // see States::spoil()
 };
 
 class States {
@@ -45,6 +46,11 @@ class States {
   // Whether this thread has asked for fresh state, and some state has not been reset since.
   [[nodiscard]] bool needs_reset() const;
   void reset(Transfer& transfer);
+
+  // Records that a call has failed midway, so the states may hold a part of its work. That is for
+  // good: the device may still be writing them, so not even a reset could be trusted.
+  void spoil();
+  void refuse_if_spoiled() const;
 
  private:
   std::shared_ptr<SharedStates> shared_;

@@ -91,6 +91,7 @@ void Tuner::run_and_tune() {
       pick.choice = bench_.chooser.first_in_tuning(pick.step, bench_.sizes);
     }
     run(pick);
+    schedules_.clear();
   }
   const std::string path = bench_.findings.save();
   if (Observer* const watching = observer()) {
@@ -163,7 +164,7 @@ std::string Tuner::fault_of(Pick pick, const Contents& before, const Contents& e
   try {
     run(pick);
   } catch (const Failure& failure) {
-    if (failure.cause() != Cause::BadArgument) {
+    if (failure.cause() != Cause::BadArgument && failure.cause() != Cause::DriverLimit) {
       throw;
     }
     return join("it finds a fault where the plain kernel finds none: ", failure.what());
@@ -200,6 +201,7 @@ Schedule& Tuner::schedule_for(Pick pick) {
     schedule = std::make_unique<Schedule>(
         bench_.device, bench_.plan, bench_.code, std::vector<Pick>{pick},
         CompileSettings{"", bench_.options.compile_threads}, bench_.options.placement());
+    pipelines_.merge(schedule->pipelines());
   }
   return *schedule;
 }

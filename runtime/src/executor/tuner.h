@@ -38,7 +38,7 @@ class Tuner {
   // The inputs must be on the device. Afterwards the outputs are, as after any call.
   void run_and_tune();
   // Frees the pipelines, once the schedule has taken those that it needs.
-  void release() { schedules_.clear(); }
+  void release() { pipelines_.clear(); }
 
  private:
   using Contents = std::vector<std::vector<uint8_t>>;  // of each of a step's results
@@ -59,7 +59,10 @@ class Tuner {
 
   Workbench bench_;
   std::set<Situation> measured_;
+  // Only one step's, since each takes allocations, of which a device may allow just 4,096.
   std::map<Pick, std::unique_ptr<Schedule>> schedules_;
+  // Of every step so far, so that none is compiled twice.
+  std::set<std::shared_ptr<const Pipeline>> pipelines_;
 };
 
 }  // namespace vkq

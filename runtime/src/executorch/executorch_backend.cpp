@@ -2,6 +2,7 @@
 #include <executorch/runtime/backend/interface.h>
 
 #include "base/error.h"
+#include "base/log_watch.h"
 #include "base/process.h"
 #include "executorch/delegate.h"
 
@@ -29,6 +30,8 @@ et::Error guarded(const Work& work) noexcept {
         return et::Error::DelegateInvalidCompatibility;
       case Cause::Memory:
         return et::Error::DelegateMemoryAllocationFailed;
+      case Cause::DriverLimit:
+        return et::Error::NotSupported;
       default:
         return et::Error::Internal;
     }
@@ -80,6 +83,7 @@ class VkqBackend final : public et::BackendInterface {
                                        et::ArrayRef<et::CompileSpec> /*specs*/) const override {
     et::DelegateHandle* handle = nullptr;
     const et::Error error = guarded([&] {
+      watch_log();  // not earlier, so that the application has set up its own logger
       handle = new Delegate(processed->data(), processed->size(),
                             ProgramData(context.get_named_data_map()),
                             current_options(to_settings(context.runtime_specs())), context);

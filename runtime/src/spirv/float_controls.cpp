@@ -14,6 +14,7 @@ struct Control {
 
 constexpr Control kSignedZeroInfNanPreserve{4466, 4461};
 constexpr Control kRoundingModeRte{4467, 4462};
+constexpr uint32_t kFloat16Capability = 9;
 
 Words words_of(std::string_view text) {
   Words words((text.size() / 4) + 1);  // with a zero byte at the end
@@ -32,15 +33,20 @@ void insert_after_last(std::vector<Instruction>& instructions, Opcode section, I
 
 void declare(Module& module, FloatControls controls) {
   std::vector<Instruction>& all = module.instructions;
-  const auto entry = std::find_if(
-      all.begin(), all.end(), [](const Instruction& each) { return each.opcode == kEntryPoint; });
+  const auto entry = find_first(module, kEntryPoint);
   if (!controls.any() || entry == all.end()) {
     return;
   }
   const uint32_t main = (*entry)[1];
+  const bool has_halves = std::any_of(all.begin(), all.end(), [](const Instruction& each) {
+    return each.opcode == kCapability && each[0] == kFloat16Capability;
+  });
   const auto add = [&](Control control) {
     insert_after_last(all, kCapability, {kCapability, {control.capability}});
     insert_after_last(all, kEntryPoint, {kExecutionMode, {main, control.execution_mode, 32}});
+    if (has_halves) {
+      insert_after_last(all, kEntryPoint, {kExecutionMode, {main, control.execution_mode, 16}});
+    }
   };
   insert_after_last(all, kCapability, {kExtension, words_of("SPV_KHR_float_controls")});
   if (controls.keeps_special_values) {

@@ -5,7 +5,8 @@
 
 namespace vkq::spirv {
 
-// For fp32, as far as the device offers them.
+// For fp32, as far as the device offers them. A kernel with fp16 arithmetic gets them for fp16 too:
+// it runs only on a device that offers both controls at both widths.
 struct FloatControls {
   bool keeps_special_values = false;  // NaN, the infinities and the sign of zero
   bool rounds_to_even = false;

@@ -31,4 +31,9 @@ Words assemble(const Module& module) {
   return code;
 }
 
+std::vector<Instruction>::iterator find_first(Module& module, Opcode opcode) {
+  return std::find_if(module.instructions.begin(), module.instructions.end(),
+                      [&](const Instruction& each) { return each.opcode == opcode; });
+}
+
 }  // namespace vkq::spirv

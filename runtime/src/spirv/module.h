@@ -1,6 +1,7 @@
 // SPIR-V's instruction stream. The numbers are its specification's.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -18,6 +19,9 @@ enum Opcode : uint32_t {
   kCapability = 17,
   kTypeVoid = 19,
   kTypeBool = 20,
+  kTypeInt = 21,
+  kTypeStruct = 30,
+  kTypePointer = 32,
   kConstantTrue = 41,
   kConstantFalse = 42,
   kConstant = 43,
@@ -28,8 +32,14 @@ enum Opcode : uint32_t {
   kSpecConstantComposite = 51,
   kSpecConstantOp = 52,
   kFunction = 54,
+  kFunctionEnd = 56,
   kFunctionCall = 57,
+  kVariable = 59,
+  kLoad = 61,
+  kStore = 62,
+  kAccessChain = 65,
   kDecorate = 71,
+  kMemberDecorate = 72,
   kCompositeExtract = 81,
   kSignedNegate = 126,  // the first of the arithmetic instructions
   kAdd = 128,
@@ -53,10 +63,14 @@ enum Opcode : uint32_t {
   kBitwiseOr = 197,
   kBitwiseAnd = 199,
   kBitwiseNot = 200,
+  kPhi = 245,
+  kLoopMerge = 246,
+  kSelectionMerge = 247,
   kLabel = 248,
   kBranch = 249,
   kBranchConditional = 250,
   kSwitch = 251,
+  kReturn = 253,
 };
 
 struct Instruction {
@@ -67,6 +81,9 @@ struct Instruction {
   uint32_t operator[](size_t index) const { return index < operands.size() ? operands[index] : 0; }
 };
 
+// The word of the header that is greater than every id.
+constexpr size_t kIdBoundWord = 3;
+
 struct Module {
   Words header;
   std::vector<Instruction> instructions;
@@ -74,5 +91,8 @@ struct Module {
 
 Module parse(const Words& code);
 Words assemble(const Module& module);
+
+// Returns the end of the instructions if none has that opcode.
+std::vector<Instruction>::iterator find_first(Module& module, Opcode opcode);
 
 }  // namespace vkq::spirv

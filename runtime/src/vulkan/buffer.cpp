@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vulkan/created.h"
+
 namespace vkq {
 namespace {
 
@@ -13,11 +15,13 @@ constexpr vk::BufferUsageFlags kUsage =
 }  // namespace
 
 Buffer::Buffer(const Device& device, uint64_t size, Placement placement)
-    : device_(&device), buffer_(device.handle(), vk::BufferCreateInfo({}, size, kUsage)) {
+    : device_(&device),
+      slot_(device.reserve_allocation()),
+      buffer_(created(device.handle().createBuffer({{}, size, kUsage}), "buffer")) {
   allocate(buffer_.getMemoryRequirements(), placement);
   buffer_.bindMemory(*memory_, 0);
   if (type_.is_mapped) {
-    mapped_ = static_cast<uint8_t*>(memory_.mapMemory(0, VK_WHOLE_SIZE));
+    mapped_ = static_cast<uint8_t*>(not_null(memory_.mapMemory(0, VK_WHOLE_SIZE), "mapping"));
   }
 }
 
@@ -25,7 +29,7 @@ void Buffer::allocate(const vk::MemoryRequirements& needs, Placement placement) 
   const auto types = memory_types(device_->info(), placement, needs.memoryTypeBits);
   for (const MemoryType& type : types) {
     try {
-      memory_ = {device_->handle(), vk::MemoryAllocateInfo(needs.size, type.index)};
+      memory_ = created(device_->handle().allocateMemory({needs.size, type.index}), "memory");
       type_ = type;
       allocated_ = needs.size;
       return;

@@ -31,6 +31,7 @@ class Buffer {
   [[nodiscard]] vk::MappedMemoryRange whole_atoms(uint64_t offset, uint64_t size) const;
 
   const Device* device_;
+  Device::AllocationSlot slot_;
   vk::raii::DeviceMemory memory_ = nullptr;
   vk::raii::Buffer buffer_;
   MemoryType type_{};

@@ -102,4 +102,10 @@ bool CacheFile::write(const std::vector<uint8_t>& data) const {
   return !error;
 }
 
+FolderLock CacheFile::lock() const {
+  std::error_code reported_by_write;
+  std::filesystem::create_directories(path_.parent_path(), reported_by_write);
+  return FolderLock(path_.parent_path());
+}
+
 }  // namespace vkq

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/folder_lock.h"
 #include "vulkan/device.h"
 
 namespace vkq {
@@ -19,6 +20,8 @@ class CacheFile {
   [[nodiscard]] std::vector<uint8_t> read() const;
   // Replaces the file atomically. A failure is logged, and returns false.
   [[nodiscard]] bool write(const std::vector<uint8_t>& data) const;
+  // Keeps other holders of this lock from writing between a read() and a write().
+  [[nodiscard]] FolderLock lock() const;
 
  private:
   const Device& device_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "vulkan/created.h"
+
 namespace vkq {
 namespace {
 
@@ -53,13 +55,24 @@ void find_subgroups(const Physical& physical, bool is_gpu, Capabilities& found) 
   }
 }
 
-spirv::FloatControls find_float_controls(const Physical& physical) {
-  const auto offered = properties_of<vk::PhysicalDeviceFloatControlsProperties>(physical);
-  // Without independence, a rounding mode for fp32 would need the same for every other width.
-  const bool is_independent =
-      offered.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone;
+using OfferedControls = vk::PhysicalDeviceFloatControlsProperties;
+
+spirv::FloatControls find_float_controls(const OfferedControls& offered) {
+  // Without independence, a rounding mode for fp32 needs the same for fp16. No kernel has fp64.
+  const bool suits_every_width =
+      offered.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone ||
+      offered.shaderRoundingModeRTEFloat16 == VK_TRUE;
   return {offered.shaderSignedZeroInfNanPreserveFloat32 == VK_TRUE,
-          offered.shaderRoundingModeRTEFloat32 == VK_TRUE && is_independent};
+          offered.shaderRoundingModeRTEFloat32 == VK_TRUE && suits_every_width};
+}
+
+// Kernels know an fp16 sum that has overflowed by its being infinite. Without these controls a
+// driver may round toward zero, which stops at 65,504, or assume that there is no infinity.
+bool halves_overflow_to_infinity(const OfferedControls& offered) {
+  const spirv::FloatControls fp32 = find_float_controls(offered);
+  return fp32.keeps_special_values && fp32.rounds_to_even &&
+         offered.shaderSignedZeroInfNanPreserveFloat16 == VK_TRUE &&
+         offered.shaderRoundingModeRTEFloat16 == VK_TRUE;
 }
 
 #ifdef VK_KHR_cooperative_matrix  // older headers, such as Debian 12's, lack it
@@ -108,20 +121,23 @@ Capabilities find_capabilities(const Physical& physical, const Extensions& exten
   if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
     find_dot_products(physical, quirks, found);
   }
+  OfferedControls controls;
+  if (offers(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
+      !quirks.has(Quirk::SlowFloatControls)) {
+    controls = properties_of<OfferedControls>(physical);
+  }
+  found.float_controls = find_float_controls(controls);
   if (offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME) &&
+      halves_overflow_to_infinity(controls) &&
       features_of<vk::PhysicalDeviceShaderFloat16Int8Features>(physical).shaderFloat16 == VK_TRUE) {
     add(found, Feature::Float16, is_gpu);
   }
   if (offers(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
     find_subgroups(physical, is_gpu, found);
   }
-  if (offers(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME) &&
-      !quirks.has(Quirk::SlowFloatControls)) {
-    found.float_controls = find_float_controls(physical);
-  }
   found.is_portability_subset = offers(extensions, kPortabilitySubset);
 #ifdef VK_KHR_cooperative_matrix
-  if (!quirks.has(Quirk::BrokenMatrices)) {
+  if (!quirks.has(Quirk::BrokenMatrices) && !quirks.has(Quirk::NoMatrixUnits)) {
     find_matrices(physical, extensions, is_gpu, found);
   }
 #endif
@@ -163,7 +179,10 @@ vk::raii::Device create_device(const Physical& physical, uint32_t queue_family,
   enable(Feature::CooperativeMatrix, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, model);
   enable(Feature::CooperativeMatrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
 #endif
-  return {physical, vk::DeviceCreateInfo({}, queue, {}, extensions, nullptr, chain)};
+  // In two steps, since vk::raii::Device asks a new device for its functions at once.
+  const vk::DeviceCreateInfo wanted({}, queue, {}, extensions, nullptr, chain);
+  const vk::Device device = (*physical).createDevice(wanted, nullptr, *physical.getDispatcher());
+  return {physical, static_cast<VkDevice>(not_null(device, "device"))};
 }
 
 }  // namespace vkq

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "vulkan/created.h"
 
 namespace vkq {
 namespace {
@@ -29,9 +30,12 @@ Commands::Commands(Device& device, uint64_t timeout_ms, uint64_t budget)
     : device_(device),
       timeout_ms_(timeout_ms),
       budget_(budget),
-      pool_(device.handle(), vk::CommandPoolCreateInfo({}, device.info().queue_family)) {}
+      markers_(device),
+      pool_(created(device.handle().createCommandPool({{}, device.info().queue_family}),
+                    "command pool")) {}
 
 void Commands::begin() {
+  finish();
   pool_.reset();
   recorded_ = 0;
   since_barrier_.clear();
@@ -46,11 +50,21 @@ void Commands::open_submission() {
   if (recorded_ == submissions_.size()) {
     vk::raii::CommandBuffers buffers(device_.handle(),
                                      {*pool_, vk::CommandBufferLevel::ePrimary, 1});
-    submissions_.push_back({std::move(buffers[0]), {device_.handle(), vk::FenceCreateInfo()}});
+    submissions_.push_back({created(std::move(buffers[0]), "command buffer"),
+                            created(device_.handle().createFence({}), "fence")});
   }
   ++recorded_;
   cost_ = 0;
   current().begin({});
+}
+
+// The marker waits for all of the submission's work, and the host sees both.
+void Commands::close_submission() {
+  barrier();
+  markers_.record(current(), recorded_ - 1);
+  current().pipelineBarrier(kStages, kStages | Stage::eHost, {},
+                            vk::MemoryBarrier(kWrites, kAccesses | Flag::eHostRead), {}, {});
+  current().end();
 }
 
 bool Commands::needs_barrier(const std::vector<Access>& accesses) const {
@@ -62,7 +76,7 @@ bool Commands::needs_barrier(const std::vector<Access>& accesses) const {
 const vk::raii::CommandBuffer& Commands::next(const std::vector<Access>& accesses, uint64_t cost) {
   cost = std::min(cost, budget_);
   if (cost_ + cost > budget_) {
-    current().end();
+    close_submission();
     open_submission();
   }
   cost_ += cost;
@@ -91,30 +105,45 @@ void Commands::clear(vk::Buffer target, uint64_t offset, uint64_t size) {
   next({{target, offset, size, true}}, size / 4).fillBuffer(target, offset, size, 0);
 }
 
-void Commands::end() {
-  current().pipelineBarrier(kStages, kStages | Stage::eHost, {},
-                            vk::MemoryBarrier(kWrites, kAccesses | Flag::eHostRead), {}, {});
-  current().end();
-}
+void Commands::end() { close_submission(); }
 
 void Commands::run() {
   finish();
+  markers_.clear(recorded_);
+  try {
+    submit_all();
+  } catch (...) {
+    static_cast<void>(settle(timeout_ms_));  // so that the caller can free what the first ones use
+    throw;
+  }
+  finish();
+}
+
+void Commands::submit_all() {
   for (; submitted_ < recorded_; ++submitted_) {
     const Submission& submission = submissions_[submitted_];
     device_.handle().resetFences(*submission.fence);
     device_.submit(*submission.commands, *submission.fence);
+    ++submission_count_;
   }
-  finish();
 }
 
 void Commands::finish() {
   for (size_t i = 0; i < submitted_; ++i) {
     if (!device_.wait(*submissions_[i].fence, timeout_ms_)) {
+      device_.suspect_hang();
       fail(Cause::Device, "the device did not finish within ", timeout_ms_,
            " ms (the option timeout_ms or VKQ_TIMEOUT_MS)");
     }
   }
+  const bool is_complete =
+      markers_.are_set(submitted_) || device_.info().quirks.has(Quirk::RunsNothing);
   submitted_ = 0;
+  if (!is_complete) {
+    device_.give_up(
+        "the driver ended a submission before its work was done, as a watchdog does (a lower "
+        "option budget or VKQ_BUDGET makes submissions shorter)");
+  }
 }
 
 bool Commands::settle(uint64_t patience_ms) noexcept {

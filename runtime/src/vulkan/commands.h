@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "vulkan/device.h"
+#include "vulkan/markers.h"
 
 namespace vkq {
 
@@ -20,6 +21,7 @@ class Commands {
   // The commands of one submission cost `budget` at most.
   Commands(Device& device, uint64_t timeout_ms, uint64_t budget);
 
+  [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] uint64_t budget() const { return budget_; }
 
   // Drops what was recorded.
@@ -33,9 +35,12 @@ class Commands {
   void barrier();
   void end();
 
+  // Submits and waits. Fails unless every submission has run to its end.
   void run();
-  // Waits for work that an earlier run() gave up on, and fails if it is still going.
+  // Waits for work that an earlier run() gave up on, and fails if it is still going or was killed.
   void finish();
+  // How many submissions the device has been given so far, over all runs.
+  [[nodiscard]] uint64_t submission_count() const { return submission_count_; }
   // False if the device may still use the recorded resources, which must then be kept.
   [[nodiscard]] bool settle(uint64_t patience_ms) noexcept;
 
@@ -47,13 +52,17 @@ class Commands {
 
   [[nodiscard]] const vk::raii::CommandBuffer& current() const;
   void open_submission();
+  void close_submission();
+  void submit_all();
   [[nodiscard]] bool needs_barrier(const std::vector<Access>& accesses) const;
 
   Device& device_;
   uint64_t timeout_ms_;
   uint64_t budget_;
+  Markers markers_;
   vk::raii::CommandPool pool_;
   std::vector<Submission> submissions_;
+  uint64_t submission_count_ = 0;
   size_t recorded_ = 0;
   size_t submitted_ = 0;
   uint64_t cost_ = 0;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "vulkan/created.h"
 #include "vulkan/loader.h"
 #include "vulkan/vendors.h"
 
@@ -36,7 +37,7 @@ vk::raii::Instance create_instance(const vk::raii::Context& context) {
     instance.setPEnabledExtensionNames(portability);
   }
   try {
-    return {context, instance};
+    return created(vk::raii::Instance(context, instance), "instance");
   } catch (const vk::IncompatibleDriverError&) {
     fail(Cause::NoDevice, "no Vulkan driver was found. ", kAdvice);
   }
@@ -73,6 +74,12 @@ vk::PhysicalDeviceDriverProperties driver_of(const vk::raii::PhysicalDevice& phy
   return {};
 }
 
+bool accelerates_mixed_dot(const vk::raii::PhysicalDevice& physical, const Extensions& extensions) {
+  return offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
+         properties_of<vk::PhysicalDeviceShaderIntegerDotProductProperties>(physical)
+                 .integerDotProduct4x8BitPackedMixedSignednessAccelerated == VK_TRUE;
+}
+
 std::string describe(const DeviceInfo& device) {
   const std::string text =
       join(device.properties.deviceName.data(), device.driver.empty() ? "" : ", ", device.driver);
@@ -94,7 +101,7 @@ std::optional<DeviceInfo> inspect(const vk::raii::PhysicalDevice& physical) {
   }
   const Extensions extensions = physical.enumerateDeviceExtensionProperties();
   const vk::PhysicalDeviceDriverProperties driver = driver_of(physical, extensions);
-  const Quirks quirks(properties, driver.driverID);
+  const Quirks quirks({properties, driver.driverID, accelerates_mixed_dot(physical, extensions)});
   DeviceInfo device{
       physical,
       properties,
@@ -120,7 +127,7 @@ std::unique_ptr<Loader> start_loader() {
   auto loader = std::make_unique<Loader>();
   try {
     for (const auto& physical : loader->instance.enumeratePhysicalDevices()) {
-      if (auto device = inspect(physical)) {
+      if (auto device = *physical ? inspect(physical) : std::nullopt) {
         loader->devices.push_back(std::move(*device));
       }
     }

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "spirv/for_driver.h"
+#include "vulkan/created.h"
 #include "vulkan/pipeline_cache.h"
 
 namespace vkq {
@@ -26,27 +27,34 @@ vk::raii::DescriptorSetLayout create_set_layout(const Device& device,
                           kCompute);
     storage_buffers += slot->kind() == schema::BindingKind::StorageBuffer ? 1U : 0U;
   }
+  if (const auto binding = loop_check_binding(device, kernel)) {
+    bindings.emplace_back(*binding, vk::DescriptorType::eStorageBuffer, 1, kCompute);
+    ++storage_buffers;
+  }
   const uint32_t allowed = device.limits().maxPerStageDescriptorStorageBuffers;
   if (storage_buffers > allowed) {
     fail(Cause::NoDevice, "the kernel ", text(kernel.name()), " needs ", storage_buffers,
          " storage buffers and the device allows ", allowed);
   }
-  return {device.handle(), vk::DescriptorSetLayoutCreateInfo({}, bindings)};
+  return created(device.handle().createDescriptorSetLayout({{}, bindings}),
+                 "descriptor set layout");
 }
 
 vk::raii::PipelineLayout create_layout(const Device& device, const schema::Kernel& kernel,
                                        vk::DescriptorSetLayout set_layout) {
   const vk::PushConstantRange push(kCompute, 0, kernel.push_words() * 4);
-  return {device.handle(),
-          vk::PipelineLayoutCreateInfo({}, 1, &set_layout, push.size > 0 ? 1 : 0, &push)};
+  const vk::PipelineLayoutCreateInfo wanted({}, 1, &set_layout, push.size > 0 ? 1 : 0, &push);
+  return created(device.handle().createPipelineLayout(wanted), "pipeline layout");
 }
 
-vk::raii::Pipeline compile(const Device& device, const Spirv& code, const PipelineRequest& request,
-                           vk::PipelineLayout layout, const vk::raii::PipelineCache& cache) {
+vk::raii::Pipeline compile(const Device& device, const schema::Kernel& kernel, const Spirv& code,
+                           const PipelineRequest& request, vk::PipelineLayout layout,
+                           const vk::raii::PipelineCache& cache) {
   const auto& constants = *request.dispatch->specialization();
   const Spirv words = spirv::for_driver(code, {constants.begin(), constants.end()},
-                                        device.info().capabilities.float_controls);
-  const vk::raii::ShaderModule module(device.handle(), vk::ShaderModuleCreateInfo({}, words));
+                                        device.info().capabilities.float_controls,
+                                        loop_check_binding(device, kernel));
+  const auto module = created(device.handle().createShaderModule({{}, words}), "shader module");
   vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main");
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo required(request.subgroup_size);
   if (request.subgroup_size != 0) {
@@ -56,7 +64,24 @@ vk::raii::Pipeline compile(const Device& device, const Spirv& code, const Pipeli
     }
   }
   const auto in_portions = vk::PipelineCreateFlagBits::eDispatchBase;  // see portions.h
-  return {device.handle(), cache, vk::ComputePipelineCreateInfo(in_portions, stage, layout)};
+  return created(device.handle().createComputePipeline(cache, {in_portions, stage, layout}),
+                 "pipeline");
+}
+
+// A driver may accept a stored cache, and fail only when it comes to use an entry.
+std::shared_ptr<const Pipeline> make_pipeline(const Device& device, const schema::Kernel& kernel,
+                                              const Spirv& code, const PipelineRequest& request,
+                                              PipelineCache& cache) {
+  try {
+    return std::make_shared<const Pipeline>(device, kernel, code, request, cache.handle());
+  } catch (const vk::SystemError&) {
+    if (!cache.has_stored_data()) {
+      throw;
+    }
+  }
+  auto pipeline = std::make_shared<const Pipeline>(device, kernel, code, request, nullptr);
+  cache.discard_stored_data();
+  return pipeline;
 }
 
 std::string key_of(const schema::Kernel& kernel, const PipelineRequest& request) {
@@ -107,6 +132,13 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot) {
                                                            : vk::DescriptorType::eStorageBuffer;
 }
 
+std::optional<uint32_t> loop_check_binding(const Device& device, const schema::Kernel& kernel) {
+  if (device.info().quirks.has(Quirk::ShortLoops)) {
+    return kernel.slots()->size();
+  }
+  return std::nullopt;
+}
+
 std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data) {
   std::vector<Spirv> kernels;
   for (const auto* kernel : *plan.kernels()) {
@@ -141,13 +173,13 @@ std::vector<Compiled> Pipeline::get_all(Device& device, const Plan& plan,
   if (device.info().quirks.has(Quirk::SerialCompiler)) {
     turn.lock();
   }
-  const PipelineCache cache(device, missing.empty() ? "" : settings.cache_folder, plan.checksum());
+  PipelineCache cache(device, missing.empty() ? "" : settings.cache_folder, plan.checksum());
   in_parallel(missing.size(), thread_count(device, settings), [&](size_t n) {
     const auto& [key, i] = missing[n];
     const uint32_t kernel = requests[i].dispatch->kernel();
     try {
-      results[i].pipeline = std::make_shared<const Pipeline>(
-          device, *plan->kernels()->Get(kernel), code[kernel], requests[i], cache.handle());
+      results[i].pipeline =
+          make_pipeline(device, *plan->kernels()->Get(kernel), code[kernel], requests[i], cache);
       device.pipelines().insert(key, results[i].pipeline);
     } catch (const vk::SystemError&) {  // of any kind: some compilers plead lack of memory
       const Failure failure = current_failure();
@@ -168,6 +200,6 @@ Pipeline::Pipeline(const Device& device, const schema::Kernel& kernel, const Spi
                    const PipelineRequest& request, const vk::raii::PipelineCache& cache)
     : set_layout_(create_set_layout(device, kernel)),
       layout_(create_layout(device, kernel, *set_layout_)),
-      pipeline_(compile(device, code, request, *layout_, cache)) {}
+      pipeline_(compile(device, kernel, code, request, *layout_, cache)) {}
 
 }  // namespace vkq

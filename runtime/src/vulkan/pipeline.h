@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,10 @@
 namespace vkq {
 
 vk::DescriptorType descriptor_type(const schema::Slot& slot);
+
+// Where a driver may cut loops short, a kernel has one more storage buffer after its own. It is for
+// the word of spirv/loop_check.h.
+std::optional<uint32_t> loop_check_binding(const Device& device, const schema::Kernel& kernel);
 
 using Spirv = std::vector<uint32_t>;
 

@@ -1,6 +1,7 @@
 #include "vulkan/quirks.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "vulkan/vendors.h"
@@ -26,28 +27,30 @@
 //   Panfrost, Adreno: a long submission is    Linux's panfrost_job.c;  The option `budget`
 //   killed                                    ggml #1420
 //   A damaged pipeline cache is not noticed   ncnn's gpu.cpp           cache_file.cpp checks it
+//   Adreno: a pipeline that did not compile   llama.cpp #19746;        created.h checks every
+//   is null, and reported as a success        vulkano #1279            handle
+//   A killed submission's fence is signalled  Linux's panfrost_job.c   markers.h
 
 namespace vkq {
 namespace {
 
-using Properties = vk::PhysicalDeviceProperties;
+using Id = vk::DriverId;
 
 struct Entry {
   Quirk quirk;
   const char* name;
-  bool (*applies)(const Properties&, vk::DriverId);
+  bool (*applies)(const Identity&);
 };
 
 // Mesa names its drivers. A phone's own driver may be too old to give a name.
-bool is_phone_vendors_driver(const Properties& device, vk::DriverId driver) {
-  using Id = vk::DriverId;
-  const bool is_phone = device.vendorID == vendor::kQualcomm || device.vendorID == vendor::kArm ||
-                        device.vendorID == vendor::kImagination ||
-                        device.vendorID == vendor::kSamsung;
-  return is_phone && driver != Id::eMesaTurnip && driver != Id::eMesaPanvk;
+bool is_phone_vendors_driver(const Identity& it) {
+  const uint32_t maker = it.device.vendorID;
+  const bool is_phone = maker == vendor::kQualcomm || maker == vendor::kArm ||
+                        maker == vendor::kImagination || maker == vendor::kSamsung;
+  return is_phone && it.driver != Id::eMesaTurnip && it.driver != Id::eMesaPanvk;
 }
 
-constexpr std::array<Entry, 5> kQuirks{{
+constexpr std::array<Entry, 8> kQuirks{{
     // Compiling on several threads crashes them.
     // Source: Dolphin's DriverDetails.cpp, which turns it off for all of Android's drivers.
     {Quirk::SerialCompiler, "serial_compiler", is_phone_vendors_driver},
@@ -56,35 +59,59 @@ constexpr std::array<Entry, 5> kQuirks{{
     // A device's id is its chip's: 0x43051401 for the 750, and 0x44... for the 800s.
     // Source: Mesa's ir3 compiler; `./dev counts a750` shows the instruction.
     {Quirk::HiddenSignedDot, "hidden_signed_dot",
-     [](const Properties& device, vk::DriverId) {
-       return device.vendorID == vendor::kQualcomm && device.deviceID >= 0x4305'1400;
+     [](const Identity& it) {
+       return it.device.vendorID == vendor::kQualcomm && it.device.deviceID >= 0x4305'1400;
      }},
 
     // Cooperative matrices crash or miscompile, so not even the tuner may try them.
     // Source: ncnn's gpu.cpp for Adreno; ExecuTorch's linear_dq8ca_qw_coopmat.glsl for Xclipse.
     {Quirk::BrokenMatrices, "broken_matrices",
-     [](const Properties& device, vk::DriverId) {
-       return device.vendorID == vendor::kQualcomm || device.vendorID == vendor::kSamsung;
+     [](const Identity& it) {
+       return it.device.vendorID == vendor::kQualcomm || it.device.vendorID == vendor::kSamsung;
+     }},
+
+    // AMD's own drivers list cooperative matrices on every GPU, but only RDNA3 and later have the
+    // units. Those are also the first to accelerate the mixed dot product.
+    // Source: ggml_vk_khr_cooperative_matrix_support in llama.cpp's ggml-vulkan.cpp.
+    {Quirk::NoMatrixUnits, "no_matrix_units",
+     [](const Identity& it) {
+       const bool is_amds_own = it.driver == Id::eAmdProprietary || it.driver == Id::eAmdOpenSource;
+       return is_amds_own && !it.accelerates_mixed_dot;
      }},
 
     // Some Mali drivers count ticks, and say that a tick takes no time.
     // Source: ExecuTorch's QueryPool.cpp.
     {Quirk::NoTimestamps, "no_timestamps",
-     [](const Properties& device, vk::DriverId) { return device.limits.timestampPeriod <= 0; }},
+     [](const Identity& it) { return it.device.limits.timestampPeriod <= 0; }},
 
     // With them, SwiftShader takes many minutes and gigabytes over a large kernel.
     // Source: tests/shaders/test_matmul.py, on products with a codebook.
     {Quirk::SlowFloatControls, "slow_float_controls",
-     [](const Properties& device, vk::DriverId) { return device.vendorID == vendor::kGoogle; }},
+     [](const Identity& it) { return it.device.vendorID == vendor::kGoogle; }},
+
+    // The loops of one invocation end after 65,535 turns in all, so kernels get loop_check.h.
+    // Mesa 22.3 has the limit; 26.1 and 26.2 have none. Versions between get the check too.
+    // Source: LP_MAX_TGSI_LOOP_ITERATIONS in Mesa's lp_bld_limits.h;
+    // tests/native/test_long_loops.py.
+    {Quirk::ShortLoops, "short_loops",
+     [](const Identity& it) {
+       return it.driver == Id::eMesaLlvmpipe &&
+              it.device.driverVersion < VK_MAKE_API_VERSION(0, 26, 1, 0);
+     }},
+
+    // Under Mesa's drm-shim a driver compiles kernels and runs nothing, so it sets no marker.
+    // Source: devtools/counts/gpus.py, which sets this variable.
+    {Quirk::RunsNothing, "runs_nothing",
+     [](const Identity&) { return std::getenv("VKQ_PRIVATE_DRIVER_RUNS_NOTHING") != nullptr; }},
 }};
 
 uint32_t bit_of(Quirk quirk) { return 1U << static_cast<uint32_t>(quirk); }
 
 }  // namespace
 
-Quirks::Quirks(const Properties& properties, vk::DriverId driver) {
+Quirks::Quirks(const Identity& identity) {
   for (const Entry& entry : kQuirks) {
-    bits_ |= entry.applies(properties, driver) ? bit_of(entry.quirk) : 0;
+    bits_ |= entry.applies(identity) ? bit_of(entry.quirk) : 0;
   }
 }
 

@@ -12,13 +12,23 @@ enum class Quirk : std::uint8_t {
   SerialCompiler,
   HiddenSignedDot,
   BrokenMatrices,
+  NoMatrixUnits,
   NoTimestamps,
-  SlowFloatControls
+  SlowFloatControls,
+  ShortLoops,
+  RunsNothing
+};
+
+// What tells one device and driver from another.
+struct Identity {
+  vk::PhysicalDeviceProperties device;
+  vk::DriverId driver;
+  bool accelerates_mixed_dot;
 };
 
 class Quirks {
  public:
-  Quirks(const vk::PhysicalDeviceProperties& properties, vk::DriverId driver);
+  explicit Quirks(const Identity& identity);
 
   [[nodiscard]] bool has(Quirk quirk) const;
   // With commas between them, or "none".

@@ -1,18 +1,18 @@
 #include "vulkan/retirement.h"
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "base/process.h"
 
 namespace vkq {
 namespace {
-
-// However short the caller's timeout, slow work is worth waiting for.
-constexpr uint64_t kPatienceMs = 10'000;
 
 std::atomic<bool> exiting = false;
 
@@ -26,15 +26,41 @@ Retired& retired() {
   return *instance;
 }
 
+bool software_driver_is_busy() {
+  const std::scoped_lock lock(retired().mutex);
+  return std::any_of(retired().waiting.begin(), retired().waiting.end(), [](const auto& each) {
+    Commands& commands = each->recorded();
+    return commands.device().info().device_class == schema::DeviceClass::Software &&
+           !commands.settle(0);
+  });
+}
+
+// A software driver compiles and runs kernels on threads of this process, and crashes if the
+// process's static objects are destroyed under them. A thread's own objects go before any of those.
+struct WaitAtThreadEnd {
+  ~WaitAtThreadEnd() {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    while (!is_forked_child() && software_driver_is_busy() &&
+           std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+};
+
 }  // namespace
 
 void Retire::operator()(Resources* resources) const noexcept {
   if (is_forked_child()) {
     return;  // they are the parent's
   }
-  if (!exiting && resources->recorded().settle(kPatienceMs)) {
+  // Work is left only after a timeout, and the caller has then waited as long as it wants to.
+  if (!exiting && resources->recorded().settle(0)) {
     delete resources;
+    free_retired();
     return;
+  }
+  if (!exiting) {
+    thread_local const WaitAtThreadEnd wait;
   }
   try {
     const std::scoped_lock lock(retired().mutex);
@@ -43,7 +69,7 @@ void Retire::operator()(Resources* resources) const noexcept {
   }
 }
 
-void free_retired() {
+void free_retired() noexcept {
   const std::scoped_lock lock(retired().mutex);
   retired().waiting.remove_if([](const auto& each) { return each->recorded().settle(0); });
 }

@@ -12,14 +12,14 @@ class Resources {
   [[nodiscard]] virtual Commands& recorded() = 0;
 };
 
-// A deleter. What the device still works on waits for free_retired(), and nothing is freed once
-// the process is exiting, when the driver may be gone.
+// A deleter that never waits. What the device still works on is left to free_retired(), and nothing
+// is freed once the process is exiting, when the driver may be gone.
 struct Retire {
   void operator()(Resources* resources) const noexcept;
 };
 
 // Frees what was retired too early, if the device has finished with it since.
-void free_retired();
+void free_retired() noexcept;
 
 // Call once a device exists, so that the exit is seen before the driver's own clean-up.
 void watch_for_exit();

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "vulkan/created.h"
+
 namespace vkq {
 
 Timestamps::Timestamps(Device& device, uint32_t capacity)
     : device_(device),
       capacity_(std::max(capacity, 1U)),
-      pool_(device.handle(), vk::QueryPoolCreateInfo({}, vk::QueryType::eTimestamp, capacity_)) {}
+      pool_(created(device.handle().createQueryPool({{}, vk::QueryType::eTimestamp, capacity_}),
+                    "query pool")) {}
 
 void Timestamps::reset(Commands& commands) {
   commands.next({}, 0).resetQueryPool(*pool_, 0, capacity_);

@@ -1,0 +1,157 @@
+#include "spirv/loop_check.h"
+
+#include <algorithm>
+
+namespace vkq::spirv {
+namespace {
+
+constexpr uint32_t kStorageBufferClass = 12;
+constexpr uint32_t kBlockDecoration = 2;
+constexpr uint32_t kBindingDecoration = 33;
+constexpr uint32_t kDescriptorSetDecoration = 34;
+constexpr uint32_t kOffsetDecoration = 35;
+constexpr uint32_t kDontUnroll = 2;
+// More than one, even if a compiler peels the first turns off the loop.
+constexpr uint32_t kCheckedTurns = 4;
+
+class LoopCheck {
+ public:
+  explicit LoopCheck(Module& module) : module_(module) {}
+
+  // `kernel` is the instruction that opens the present entry point. Returns the new one's id.
+  uint32_t add(const Instruction& kernel, uint32_t binding) {
+    uint_ = scalar_type(kTypeInt, {32, 0});
+    bool_ = scalar_type(kTypeBool, {});
+    const uint32_t main = new_id();
+    const uint32_t buffer = declare_buffer(binding);
+    const uint32_t entry = new_id();
+    emit(kFunction, {kernel[0], main, 0, kernel[3]});
+    emit(kLabel, {entry});
+    compute(kFunctionCall, kernel[0], {kernel[1]});
+    const uint32_t was_cut = compute(kAccessChain, pointer_to(uint_), {buffer, constant(0)});
+    const uint32_t wanted =
+        compute(kAdd, uint_, {compute(kLoad, uint_, {was_cut}), constant(kCheckedTurns)});
+    const uint32_t turns = count_up_to(wanted, entry);
+    set_if(compute(kNotEqual, bool_, {turns, wanted}), was_cut);
+    emit(kReturn, {});
+    emit(kFunctionEnd, {});
+    return main;
+  }
+
+ private:
+  uint32_t new_id() { return module_.header[kIdBoundWord]++; }
+
+  void emit(Opcode opcode, Words operands) {
+    module_.instructions.push_back({opcode, std::move(operands)});
+  }
+
+  uint32_t compute(Opcode opcode, uint32_t type, Words operands) {
+    const uint32_t id = new_id();
+    operands.insert(operands.begin(), {type, id});
+    emit(opcode, std::move(operands));
+    return id;
+  }
+
+  // Decorations must stand together, and types, constants and variables before the first function.
+  void insert_before(Opcode first, Instruction added) {
+    module_.instructions.insert(find_first(module_, first), std::move(added));
+  }
+
+  uint32_t new_type(Opcode opcode, Words operands) {
+    const uint32_t id = new_id();
+    operands.insert(operands.begin(), id);
+    insert_before(kFunction, {opcode, std::move(operands)});
+    return id;
+  }
+
+  // SPIR-V lets a module declare each scalar type only once.
+  uint32_t scalar_type(Opcode opcode, const Words& operands) {
+    for (const Instruction& each : module_.instructions) {
+      if (each.opcode == opcode && each.operands.size() == operands.size() + 1 &&
+          std::equal(operands.begin(), operands.end(), each.operands.begin() + 1)) {
+        return each[0];
+      }
+    }
+    return new_type(opcode, operands);
+  }
+
+  uint32_t pointer_to(uint32_t type) { return new_type(kTypePointer, {kStorageBufferClass, type}); }
+
+  uint32_t constant(uint32_t value) {
+    const uint32_t id = new_id();
+    insert_before(kFunction, {kConstant, {uint_, id, value}});
+    return id;
+  }
+
+  uint32_t declare_buffer(uint32_t binding) {
+    const uint32_t block = new_type(kTypeStruct, {uint_});
+    const uint32_t buffer = new_id();
+    insert_before(kFunction, {kVariable, {pointer_to(block), buffer, kStorageBufferClass}});
+    insert_before(kDecorate, {kDecorate, {block, kBlockDecoration}});
+    insert_before(kDecorate, {kMemberDecorate, {block, 0, kOffsetDecoration, 0}});
+    insert_before(kDecorate, {kDecorate, {buffer, kDescriptorSetDecoration, 0}});
+    insert_before(kDecorate, {kDecorate, {buffer, kBindingDecoration, binding}});
+    return buffer;
+  }
+
+  // Continues the block `before` with a loop, and returns the count that the loop has reached.
+  uint32_t count_up_to(uint32_t wanted, uint32_t before) {
+    const uint32_t header = new_id();
+    const uint32_t body = new_id();
+    const uint32_t after = new_id();
+    const uint32_t next = new_id();
+    emit(kBranch, {header});
+    emit(kLabel, {header});
+    const uint32_t turns = compute(kPhi, uint_, {constant(0), before, next, body});
+    const uint32_t goes_on = compute(kLess, bool_, {turns, wanted});
+    emit(kLoopMerge, {after, body, kDontUnroll});
+    emit(kBranchConditional, {goes_on, body, after});
+    emit(kLabel, {body});
+    emit(kAdd, {uint_, next, turns, constant(1)});
+    emit(kBranch, {header});
+    emit(kLabel, {after});
+    return turns;
+  }
+
+  void set_if(uint32_t condition, uint32_t flag) {
+    const uint32_t then = new_id();
+    const uint32_t after = new_id();
+    emit(kSelectionMerge, {after, 0});
+    emit(kBranchConditional, {condition, then, after});
+    emit(kLabel, {then});
+    emit(kStore, {flag, constant(1)});
+    emit(kBranch, {after});
+    emit(kLabel, {after});
+  }
+
+  Module& module_;
+  uint32_t uint_ = 0;
+  uint32_t bool_ = 0;
+};
+
+}  // namespace
+
+void check_loops(Module& module, uint32_t binding) {
+  std::vector<Instruction>& all = module.instructions;
+  const auto entry = find_first(module, kEntryPoint);
+  if (entry == all.end() || find_first(module, kLoopMerge) == all.end()) {
+    return;
+  }
+  const uint32_t old_main = (*entry)[1];
+  const auto opening = std::find_if(all.begin(), all.end(), [&](const Instruction& each) {
+    return each.opcode == kFunction && each[1] == old_main;
+  });
+  if (old_main == 0 || opening == all.end()) {
+    return;  // it is damaged, and the driver will say so
+  }
+  const uint32_t main = LoopCheck(module).add(Instruction(*opening), binding);
+  for (Instruction& each : all) {
+    if (each.opcode == kEntryPoint && each[1] == old_main) {
+      each.operands[1] = main;
+    } else if (each.opcode == kExecutionMode && each[0] == old_main) {
+      each.operands[0] = main;
+    }
+  }
+}
+
+}  // namespace vkq::spirv
