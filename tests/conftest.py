@@ -40,6 +40,17 @@ def pytest_report_header():
         return f"vulkan: {error}"
 
 
+def pytest_collectstart():
+    """Seeds the data that a test file makes as it is imported."""
+    torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup():
+    """Seeds each fixture, so that its data does not depend on which tests ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def validation_messages():
     """Returns a function that takes the messages logged since it was last called."""
@@ -51,7 +62,6 @@ def validation_messages():
         position += len(text)
         return text.decode(errors="replace")
 
-    torch.manual_seed(0)
     yield take
     assert take() == ""
 

@@ -2,17 +2,15 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
-import sys
-import sysconfig
 from argparse import Namespace
 from pathlib import Path
 
 from vkq_cli.output import CommandError, Result
 from vkq_cli.saving.export_files import beside
 from vkq_cli.saving.signatures import needs_ptd
+from vkq_format.installed import runner_path
 
 _DRIVER_ADVICE = (
     "On Debian or Ubuntu: apt install mesa-vulkan-drivers (AMD, Intel, Arm boards and lavapipe); "
@@ -21,12 +19,8 @@ _DRIVER_ADVICE = (
 
 
 def vkq_run(*arguments: str | Path, **variables: str) -> str:
-    folders = [Path(sys.argv[0]).parent, sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
-    program = shutil.which("vkq-run", path=os.pathsep.join(map(str, folders)))
-    if program is None:
-        raise CommandError("vkq-run is missing: install vkq again")
     done = subprocess.run(
-        [program, *arguments],
+        [runner_path(), *arguments],
         env=os.environ | variables,
         capture_output=True,
         text=True,

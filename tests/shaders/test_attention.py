@@ -40,6 +40,17 @@ def test_one_token_splits_its_keys(tuning):
     assert "merge_splits" in used_kernels(batch)
 
 
+def test_a_low_bias_hides_no_key_from_its_neighbours(tuning):
+    """Softmax goes by differences, so no level of the bias itself means "masked"."""
+    batch, row = Batch(), torch.tensor([1.0, 0.5, -0.5, -1.0])
+    for tokens in (1, 5):
+        # Scores of zero, since fp32 would round most of a score away beside such a bias.
+        query, key, value = heads(tokens, 4)
+        for level in (-60_000.0, -65_504.0, -1e6, 1e6):
+            batch.add(sdpa, query * 0, key, value, (row + level).expand(tokens, 4))
+    batch.check(assert_close)
+
+
 def test_masks(tuning):
     batch, tensors = Batch(), heads(9, 150)
     visible = torch.rand(2, 1, 9, 150) < 0.5

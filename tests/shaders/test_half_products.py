@@ -1,4 +1,4 @@
-"""fp16 products where drivers may differ: in the bits of NaNs and subnormals, and at an overflow."""
+"""fp16 products where drivers may differ: in the bits of NaNs and subnormals, and at overflows."""
 
 import pytest
 import torch
