@@ -207,7 +207,11 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--context", type=_positive, help="of a decoder; default: 2048, or 448 after an encoder"
     )
-    group.add_argument("--kv-cache", choices=KV_CACHES, help="of a language model; default: fp16")
+    group.add_argument(
+        "--kv-cache",
+        choices=KV_CACHES,
+        help="of a language model; default: fp16, if its values fit",
+    )
     group.add_argument("--logits", choices=LOGITS, help="of a call's tokens; default: all")
     group.add_argument(
         "--token-type-ids",

@@ -59,7 +59,9 @@ def test_bad_indices_are_errors_and_the_next_call_works():
     assert "dequantize" not in kernels(edge)
     run, last = load(edge), torch.tensor([16_384])
     for index in (16_385, -1):
-        with pytest.raises(RuntimeError, match="aten_embedding_default: an index lies outside"):
+        with pytest.raises(
+            RuntimeError, match=f"aten_embedding_default: index {index} lies outside"
+        ):
             run(torch.tensor([index]))
         assert_same(run(last), model(last, **buffers))
 

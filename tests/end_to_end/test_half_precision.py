@@ -89,7 +89,8 @@ def test_a_decoder_keeps_its_cache_in_fp16_and_verifies(monkeypatch):
     model = quantized(decoder(num_hidden_layers=1), "4w")
     program, tokens = export_decoder(model), torch.randint(96, [1, 12])
     run, plan = exported(program)
-    assert [state["size"] for state in plan["states"]] == [2 * 32 * 16 * 2] * 2
+    keys, values, _written_count = plan["states"]
+    assert keys["size"] == values["size"] == 2 * 32 * 16 * 2
     logits = [run(tokens[:, each], each)[0] for each in torch.arange(12).split([10, 1, 1])]
     assert relative_error(torch.cat(logits, 1), model(tokens).logits) < 3e-3
     call = {"input_ids": tokens, "cache_position": torch.arange(12)}

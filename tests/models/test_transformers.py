@@ -37,7 +37,9 @@ def kernels_for_one_token(pte, folder):
     np.save(folder / "token.npy", np.array([[1]]))
     np.save(folder / "position.npy", np.array([3]))
     inputs = [f"--input={folder}/{name}.npy" for name in ("token", "position")]
-    done = run_command("vkq-run", folder / "model.pte", *inputs, "--choices", "--json")
+    done = run_command(
+        "vkq-run", folder / "model.pte", *inputs, "--fill-inputs", "--choices", "--json"
+    )
     return [k for each in json.loads(done.stdout)["choices"] for k in each["kernels"].split(" + ")]
 
 
@@ -50,7 +52,10 @@ def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypa
     model = quantized(floating, scheme)
     edge = route(export_decoder(model))
     (plan,) = plans(edge)
-    assert (len(plan["inputs"]), len(plan["outputs"]), len(plan["states"])) == (2, 1, 4)
+    assert (len(plan["inputs"]), len(plan["outputs"])) == (2, 1)
+    assert (
+        len(plan["states"]) == 2 * 2 + 1
+    )  # each layer's keys and values, and how many are written
     assert kernels(edge).count("matmul") == 4 * 2 + 1
 
     tokens, pte = torch.randint(96, [1, 31]), edge.to_executorch().buffer
@@ -63,7 +68,7 @@ def test_a_decoder_keeps_its_cache_on_the_device(family, scheme, route, monkeypa
         run = load(pte)
         logits = in_pieces(run, tokens, [19, 1, 1, 9, 1])
         assert_agrees(logits, model(tokens).logits, floating(tokens).logits, scheme)
-    with pytest.raises(RuntimeError, match="out of range"):
+    with pytest.raises(RuntimeError, match="position 32 lies outside the context of 32"):
         run(tokens[:, :2], torch.tensor([31, 32]))
     assert relative_error(in_pieces(run, tokens[:, :19], [19]), logits[:, :19]) == 0
 

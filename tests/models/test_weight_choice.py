@@ -96,7 +96,7 @@ def test_a_model_writes_the_same_text_each_time_and_progress_reaches_its_end():
     [
         ({"group_size": 24}, "multiple of 16, not 24"),
         ({"embedding_bits": 7}, "not 7"),
-        ({"calibration": "some text"}, "one batch"),
+        ({"calibration": "some text"}, "must be a tensor.*not a str"),
         ({"calibration": torch.ones(1, 128), "search": False}, "needs search"),
     ],
 )

@@ -11,6 +11,7 @@ from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
 
 import vkq
 from support.programs import load, run_command
+from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
 from vkq_cli.hugging_face.texts import read_texts
 from vkq_cli.main import main
@@ -148,6 +149,19 @@ def test_a_model_that_ignores_its_cache_is_refused(command, folder):
     config.initializer_range = 0.3
     transformers.OpenAIGPTLMHeadModel(config).save_pretrained(folder / "forgetful")
     assert "does not run with a fixed KV cache" in command("export forgetful", status=2)
+
+
+@torch.no_grad()
+def test_the_default_cache_has_room_for_large_values(command, folder):
+    model = text_decoder()
+    attention = model.model.layers[0].self_attn
+    attention.v_proj.weight.mul_(2.0**17)
+    attention.o_proj.weight.div_(2.0**17)
+    model.save_pretrained(folder / "large_values")
+    command("export large_values -o large.pte --scheme float --context 16 --max-tokens 8")
+    tokens = torch.arange(8)
+    (logits,) = load((folder / "large.pte").read_bytes())(tokens[None], tokens)
+    assert relative_error(logits, model(tokens[None]).logits) < 1e-4
 
 
 def test_verify_compares_an_int8_cache_by_its_values(command):

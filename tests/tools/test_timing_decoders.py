@@ -20,7 +20,7 @@ def _own_folder(tmp_path, monkeypatch):
 @torch.no_grad()
 def test_a_decoder_is_timed_and_tuned_at_any_position(command):
     model = recipes.quantize(decoder(num_hidden_layers=1), "4w")
-    vkq.export(recipes.export_decoder(model, 32, 8)).save("model.pte")
+    vkq.export(recipes.export_decoder(model, 32, 8), gpus=["software"]).save("model.pte")
     assert command("bench model.pte --repeat 2 --etdump run.etdump --json")["dispatches"]
     tuned = command("tune model.pte --json")
     assert not tuned["warnings"]
@@ -42,7 +42,7 @@ def test_a_text_decoder_is_timed_after_its_encoder(command):
     config = transformers.T5Config(**sizes, num_heads=4, decoder_start_token_id=0)
     model = transformers.T5ForConditionalGeneration(config).eval()
     programs = recipes.export_encoder_decoder(model, torch.ones(1, 6).long(), 16, 4, max_source=20)
-    pte = vkq.export(programs, external_weights="t5")
+    pte = vkq.export(programs, gpus=["software"], external_weights="t5")
     pte.save("t5.pte")
     pte.write_tensor_data_to_file(".")
     assert command("bench t5.pte --method text_decoder --repeat 2 --json")["dispatches"]

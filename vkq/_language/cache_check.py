@@ -17,6 +17,9 @@ from vkq._language.encoder_decoder import TextDecoder
 _CALLS = (3, 1, 3, 1)  # the tokens in each
 # Above what a quantized model's flipped activation codes can cause.
 _WRONG_CACHE_ERROR = 0.1
+# Keys and values are projections of normalized rows, so a few tokens show their order of magnitude.
+# This leaves other tokens 32 times as much before fp16 saturates.
+_LARGEST_FOR_FP16 = 2048
 
 
 class UnsuitedModel(ValueError):
@@ -27,17 +30,20 @@ class UnsuitedModel(ValueError):
 
 
 @torch.no_grad()
-def check_decoder(model: Any, context: int, max_tokens: int) -> None:
+def check_decoder(model: Any, context: int, max_tokens: int) -> str:
+    """Returns the narrowest float cache with room for the model's keys and values."""
     tokens, calls = _tokens_and_calls(model, context)
     with _blaming(model):
         decoder = Decoder(model, context, max_tokens, kv_cache=None, logits="all")
         pieces = [decoder(tokens[:, positions], positions) for positions in calls]
     outputs = model(tokens, use_cache=False)
     _compare(model, pieces, outputs.logits if "logits" in outputs else outputs.last_hidden_state)
+    return _narrowest_float_cache(decoder)
 
 
 @torch.no_grad()
-def check_encoder_decoder(model: Any, source: Tensor, context: int, max_tokens: int) -> None:
+def check_encoder_decoder(model: Any, source: Tensor, context: int, max_tokens: int) -> str:
+    """Returns the narrowest float cache with room for the model's keys and values."""
     tokens, calls = _tokens_and_calls(model, context)
     with _blaming(model):
         decoder = TextDecoder(model, source, None, context, max_tokens, None, "all")
@@ -45,6 +51,15 @@ def check_encoder_decoder(model: Any, source: Tensor, context: int, max_tokens: 
         pieces = [decoder(tokens[:, positions], encoded, positions) for positions in calls]
     outputs = model(**{model.main_input_name: source, "decoder_input_ids": tokens})
     _compare(model, pieces, outputs.logits)
+    return _narrowest_float_cache(decoder)
+
+
+def _narrowest_float_cache(decoder: torch.nn.Module) -> str:
+    for path, buffer in decoder.named_buffers():
+        is_cache = path.rpartition(".")[2].startswith(("keys_", "values_"))
+        if is_cache and buffer.abs().max() > _LARGEST_FOR_FP16:
+            return "fp32"
+    return "fp16"
 
 
 def _tokens_and_calls(model: Any, context: int) -> tuple[Tensor, list[Tensor]]:

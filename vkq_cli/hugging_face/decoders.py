@@ -27,13 +27,13 @@ NO_TOKENIZER = (
 CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
 
 
-def decoder_settings(model: Any, options: Namespace) -> tuple[int, int, str, str]:
-    """The context, the most tokens in a call, the kind of KV cache, and which logits."""
+def decoder_settings(model: Any, options: Namespace) -> tuple[int, int, str]:
+    """The context, the most tokens in a call, and which logits."""
     context = length_bound(model, options.context, 2048, "--context")
     max_tokens = options.max_tokens or min(128, context - 1)
     if not 3 <= max_tokens < context:
         raise CommandError(f"--max-tokens must be at least 3 and below the context of {context}")
-    return context, max_tokens, options.kv_cache or "fp16", options.logits or "all"
+    return context, max_tokens, options.logits or "all"
 
 
 def export_decoder(
@@ -43,10 +43,11 @@ def export_decoder(
     run_other_parts: Callable[[], object] | None = None,
 ) -> Exported:
     """`run_other_parts` calibrates what text does not reach, such as a vision tower."""
-    context, max_tokens, kv_cache, logits = decoder_settings(model, options)
+    context, max_tokens, logits = decoder_settings(model, options)
     tokenizer = load_tokenizer(options.model)
     held_out, inputs = _held_out_tokens(model, tokenizer, context)
-    check_decoder(model, context, max_tokens)
+    default_cache = check_decoder(model, context, max_tokens)
+    kv_cache = options.kv_cache or default_cache
     # It reads a whole row in one call. It comes before the slow work, since it refuses some caches.
     row = held_out.shape[1]
     decoder = Decoder(model, context=row, max_tokens=row, kv_cache=kv_cache, logits="all")

@@ -48,7 +48,7 @@ def export_encoder_decoder(model: Any, options: Namespace) -> Exported:
     context = length_bound(model, options.context, _DEFAULT_CONTEXT, "--context")
     if context <= _PROMPT_TOKENS:
         raise CommandError(f"--context must be above {_PROMPT_TOKENS}")
-    kv_cache, logits = options.kv_cache or "fp16", options.logits or "all"
+    logits = options.logits or "all"
     tokenizer = load_tokenizer(options.model)
     source = _source_of(model, tokenizer, options)
     example = source.held_out[:1]
@@ -56,7 +56,8 @@ def export_encoder_decoder(model: Any, options: Namespace) -> Exported:
         held_out = _with_own_answers(model, source.held_out, context)
         expected = model(**held_out).logits
     tokens = held_out["decoder_input_ids"][:1, :_PROMPT_TOKENS]
-    check_encoder_decoder(model, example, context, _PROMPT_TOKENS)
+    default_cache = check_encoder_decoder(model, example, context, _PROMPT_TOKENS)
+    kv_cache = options.kv_cache or default_cache
 
     def calibration() -> Any:
         batch = source.calibration()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vkq import recipes
+from vkq._language.cache_check import check_decoder
 from vkq._language.multimodal import VisionEncoder
 from vkq_cli.exported import Exported, Method
 from vkq_cli.hugging_face.decoders import decoder_settings, export_decoder
@@ -45,8 +46,10 @@ def export_vision_language(model: Any, options: Namespace) -> Exported:
     processor = load_processor(options.model)
     # The runner gives the decoder all of an image's embeddings in one call.
     image_tokens = expected.shape[1]
-    max_tokens = max(decoder_settings(model, options)[1], image_tokens)
-    options = Namespace(**vars(options) | {"max_tokens": max_tokens})
+    context, max_tokens, logits = decoder_settings(model, options)
+    max_tokens = max(max_tokens, image_tokens)
+    kv_cache = options.kv_cache or check_decoder(model, context, max_tokens)
+    options = Namespace(**vars(options) | {"max_tokens": max_tokens, "kv_cache": kv_cache})
     images = list(calibration_batches(files[:_MOST_IMAGES], prepare))
     exported = export_decoder(model, options, text, _running(tower, images))
     if exported.distance:
@@ -56,7 +59,6 @@ def export_vision_language(model: Any, options: Namespace) -> Exported:
             w for w in warnings_about(found, options) if w not in exported.warnings
         )
 
-    context, max_tokens, kv_cache, logits = decoder_settings(model, options)
     with stage(f"exporting, for images of {list(pixels.shape[1:])} as {image_tokens} tokens"):
         programs = recipes.export_multimodal(
             model, pixels, context, max_tokens, kv_cache=kv_cache, logits=logits
