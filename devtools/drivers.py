@@ -48,6 +48,7 @@ def driver_environment(driver: str) -> dict[str, str]:
     else:
         env["VK_DRIVER_FILES"] = str(_lavapipe(_mesa_for_validation(), "gpu-assisted.json"))
         env["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+        env["GALLIVM_PERF"] = ""  # so that CI also runs every kernel as LLVM optimizes it
         env |= {f"VK_KHRONOS_VALIDATION_{name}": value for name, value in _GPU_ASSISTED.items()}
     env["LD_LIBRARY_PATH"] = os.pathsep.join(
         filter(None, [*map(str, libraries), env.get("LD_LIBRARY_PATH")])

@@ -26,6 +26,8 @@ os.environ.update(
 os.environ.setdefault("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")  # see devtools/drivers.py
 # Software drivers compile within a submission, which can take over a minute on a busy machine.
 os.environ.setdefault("VKQ_TIMEOUT_MS", "600000")
+# Tests compile more than they run, and lavapipe compiles five times as fast without LLVM's passes.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
 torch.set_num_threads(1)
 gc.set_threshold(200_000)  # export makes millions of small objects
 # PyTorch lists its C++ operators again for each namespace in each decomposition, which would take

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -196,6 +197,9 @@ def _others() -> Iterator[Case]:
 
     yield _plain("norms", norms, randn(5, 300), tolerance=_SUMS)
     yield _plain("reductions", reductions, randn(6, 700), tolerance=_SUMS)
+    yield _plain(
+        "distances", partial(torch.cdist, p=1), randn(9, 40), randn(7, 40), tolerance=_SUMS
+    )
     yield _plain("windows", windows, randn(1, 4, 9, 10), tolerance=_SUMS)
     yield _plain("formulas", formulas, randn(9, 31) * 3, tolerance=_SUMS)
     yield Case("state", _Counter(), [(randn(10),)])

@@ -42,7 +42,13 @@ def sanitized():
 def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
     leaks = f"suppressions={Path(__file__).with_name('leaks.supp')}"
     output = sanitized(
-        "faults", program, tmp_path, LSAN_OPTIONS=leaks, ASAN_OPTIONS="malloc_context_size=4"
+        "faults",
+        program,
+        tmp_path,
+        LSAN_OPTIONS=leaks,
+        ASAN_OPTIONS="malloc_context_size=4",
+        # A suppression goes by a library's name, which an unloaded driver no longer has.
+        VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING="1",
     )
     survived = Counter(re.findall(r"survived (\w+) (-?\d+)", output))
     hooked = Path(__file__).with_name("faulty_loader.cpp").read_text()
@@ -106,21 +112,20 @@ def _with_zeros_for_data(plan):
 
 
 @pytest.mark.parametrize("gpu", ["mali", "discrete"])
-def test_a_fuzzed_plan(sanitized, gpu, tmp_path):
+def test_a_fuzzed_plan(sanitized, gpu, tmp_path, tmp_path_factory):
     (tmp_path / "kernel").write_bytes(b"\xff" + load_kernel("cumulative").code)
     for index, plan in enumerate(_seed_plans()):
         body = encode(_with_zeros_for_data(plan))[HEADER.size :]
         for choices in (0x21, 0xCE, 0x19):
             (tmp_path / f"{index}-{choices}").write_bytes(bytes([choices]) + body)
-    flags = [
-        "-seed=1",
-        "-entropic=0",
-        "-mutate_depth=2",
-        f"-runs={FUZZ_RUNS}",
-        "-timeout=10",
-        f"-artifact_prefix={HOME}/",
-    ]
-    output = sanitized(
-        "fuzz_plan", *flags, tmp_path, FAKE_GPU=gpu, HOME="", XDG_CACHE_HOME=""
-    )  # keeps no findings
-    assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 50
+    flags = ["-entropic=0", "-mutate_depth=2", "-timeout=10", f"-artifact_prefix={HOME}/"]
+    keeping_no_findings = {"HOME": "", "XDG_CACHE_HOME": ""}
+    # One search may drift to plans that are refused at once, so several start from the valid ones.
+    searches, completed = 3, 0
+    for seed in range(1, searches + 1):
+        search = f"-seed={seed}", f"-runs={FUZZ_RUNS // searches}", tmp_path_factory.mktemp("found")
+        output = sanitized(
+            "fuzz_plan", *flags, *search, tmp_path, FAKE_GPU=gpu, **keeping_no_findings
+        )
+        completed += int(re.search(r"completed calls: (\d+)", output)[1])
+    assert completed > FUZZ_RUNS // 50

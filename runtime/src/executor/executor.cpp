@@ -17,8 +17,6 @@ namespace vkq {
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // The host checks arguments before a call starts, and kernels check data before a state is written.
 // So a call that is refused for them has changed nothing. Call this in a catch block.
 bool is_refusal() noexcept {
@@ -220,7 +218,7 @@ void Executor::run_and_tune() {
 }
 
 void Executor::run(bool profile) {
-  const auto called = Clock::now();
+  const auto called = std::chrono::steady_clock::now();
   Parts& parts = *parts_;
   refuse_forked_child();
   parts.boundary.check_outputs(outputs_.data(), parts.sizes);
@@ -248,7 +246,7 @@ void Executor::run(bool profile) {
   }
 }
 
-void Executor::run_schedule(bool profile, Clock::time_point called) {
+void Executor::run_schedule(bool profile, std::chrono::steady_clock::time_point called) {
   Parts& parts = *parts_;
   if (!parts.schedule) {
     make_schedule();
@@ -256,9 +254,10 @@ void Executor::run_schedule(bool profile, Clock::time_point called) {
   record_if_changed(profile && parts.device->info().timestamp_bits > 0);
   parts.boundary.write_inputs(inputs_.data(), parts.sizes);
   parts.schedule->before_run(parts.sizes);
-  const auto submitted = Clock::now();
+  const auto submitted = std::chrono::steady_clock::now();
   parts.commands.run();
-  device_seconds_ = std::chrono::duration<double>(Clock::now() - submitted).count();
+  device_seconds_ =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - submitted).count();
   parts.schedule->after_run();
   parts.boundary.read_outputs(outputs_.data(), parts.sizes);
   if (profiled_) {
