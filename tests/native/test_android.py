@@ -16,9 +16,9 @@ WHEEL = package_file("executorch", "lib").parent
 
 # Bionic has had each of these since API 21 or earlier.
 C_FUNCTIONS = """
-__errno_location abort atexit bcmp dlopen dlsym fclose fflush fopen fread fseek fseeko ftello fwrite
-getenv ldexp ldexpf memchr memcmp memcpy memmove memset pthread_atfork pthread_create
-pthread_setspecific setbuf strcmp strlen strncmp tolower toupper
+__errno_location abort atexit bcmp close dlopen dlsym fclose fflush flock fopen fread fseek fseeko
+ftello fwrite getenv ldexp ldexpf memchr memcmp memcpy memmove memset open pthread_atfork
+pthread_create pthread_setspecific setbuf strcmp strlen strncmp tolower toupper
 """
 ONLY_WITH_GLIBC = {"malloc_trim", "__assert_fail"}
 
