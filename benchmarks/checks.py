@@ -12,6 +12,8 @@ from benchmarks.measure import Run, alternate, cells
 _JOB = Path(__file__).with_name("checks_job.py")
 _ROWS = [("SmolLM2, token 33, ms", "token", 1), ("A call on 16 elements, µs", "short", 1000)]
 _MOST_RATIO = 1.05
+# For each of --calls. A few percent show above the noise only in hundreds of turns.
+_TURNS = 50
 
 
 def overhead(run: Run) -> None:
@@ -22,7 +24,8 @@ def overhead(run: Run) -> None:
         jobs = {name: stack.enter_context(_started(python)) for name, python in pythons.items()}
         for title, kind, scale in _ROWS:
             timers = {name: partial(_seconds, job, kind) for name, job in jobs.items()}
-            times = {name: ms * scale for name, ms in alternate(timers, run.calls).items()}
+            medians = alternate(timers, run.calls * _TURNS)
+            times = {name: ms * scale for name, ms in medians.items()}
             verdict = "not run"
             if run.baseline:
                 verdict = run.at_most(title, times["vkq"] / times["baseline"], _MOST_RATIO)
