@@ -96,6 +96,9 @@ def test_the_weights_of_another_export_are_refused(command):
         ("echo mine >linear.pte", "linear.pt2", "linear.pte"),
         (":", "model -o m.int8 --external-weights", "m.ptd"),
         ("mv m.pte m.int8", "model -o m.pte --external-weights", "m.ptd"),
+        ("ln -s m.ptd n.ptd", "linear.pt2 -o n.pte --external-weights", "n.ptd"),
+        ("ln -s m.ptd n.ptd; cp m.pte n.pte", "linear.pt2 -o n.pte --external-weights", "n.ptd"),
+        ("ln -s m.tokenizer n.tokenizer", "linear.pt2 -o n.pte", "n.tokenizer"),
         (":", "model -o a.ptd --external-weights", "a.ptd"),
         (":", "linear.pt2 -o x.npy", "x.npy"),
         (":", "linear.pt2 --etrecord m.pte", "m.pte"),
@@ -110,6 +113,29 @@ def test_an_export_that_would_lose_a_file_is_refused_at_once(setup, line, named,
     (error,) = command(f"export {line}", status=2).splitlines()  # no work has started
     assert named in error.split(": ")[1]
     assert contents_of(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("setup", "named"),
+    [
+        ("mv m.pte old.pte; rm -r m.tokenizer", "m.ptd"),
+        ("mv m.pte old.pte; rm m.ptd", "m.tokenizer"),
+        ("mv m.tokenizer shared; ln -s shared m.tokenizer", "m.tokenizer"),
+    ],
+)
+def test_what_may_be_another_models_is_not_lost(setup, named, command, folder):
+    assert run_command("sh", "-ec", setup).returncode == 0
+    before = contents_of(folder)
+    error = command("export linear.pt2 -o m.pte --external-weights", status=2)
+    assert f"{named}: would be lost" in error
+    assert contents_of(folder) == before
+
+
+def test_a_deleted_pte_can_be_exported_again(command, folder):
+    Path("m.pte").unlink()
+    before = contents_of(folder)
+    command(f"export model -o m.pte --external-weights {FLAGS}")
+    assert before.items() < contents_of(folder).items()
 
 
 def test_a_full_disk_leaves_the_earlier_export_whole(command, folder, monkeypatch):

@@ -1,15 +1,19 @@
 """The files of one export: a .pte, and its .ptd, tokenizer's folder and ETRecord."""
 
 import contextlib
+import hashlib
+import mmap
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import BinaryIO, cast
 
 from vkq_cli.output import CommandError
 from vkq_cli.saving import signatures
 from vkq_cli.saving.checks import check_distinct, check_writable, real_path
-from vkq_cli.saving.tokenizer_folder import plan_update
+from vkq_cli.saving.tokenizer_folder import check_unchanged, plan_update
 from vkq_cli.saving.transaction import Writer, replace_together
 
 _COMPANIONS = (".ptd", ".tokenizer")
@@ -72,9 +76,25 @@ class ExportFiles:
         # model.int4 and model.pte would both have model.ptd. A copy of model.pte, such as
         # model.bak, does not stop it from being replaced.
         if path.exists() and not (self.program.suffix == ".pte" and self.program.exists()):
-            for other in (each for each in path.parent.iterdir() if each.stem == path.stem):
-                if signatures.is_pte(other) and real_path(other) != real_path(self.program):
-                    raise CommandError(f"{path}: belongs to {other}. Give -o a name of its own")
+            self._check_no_other_owner(path, path)
+        if path.exists() and path.is_symlink():
+            self._check_no_other_owner(path, real_path(path))
+
+    def _check_no_other_owner(self, path: Path, place: Path) -> None:
+        for other in (each for each in place.parent.iterdir() if each.stem == place.stem):
+            if signatures.is_pte(other) and real_path(other) != real_path(self.program):
+                raise CommandError(f"{path}: belongs to {other}. Give -o a name of its own")
+
+    def _check_weights_kept(self, new: Writer) -> None:
+        """A .ptd may be the only copy of the weights of a .pte that was renamed or moved."""
+        path = self.weights
+        if not path.exists() or path.stat().st_size == 0:
+            return
+        if not signatures.is_ptd_of(path, self.program) and not _writes_the_same(new, path):
+            raise CommandError(
+                f"{path}: would be lost, and holds the weights of another model than "
+                f"{self.program}. Move or delete it, or give another name with -o"
+            )
 
     def write(
         self,
@@ -90,9 +110,13 @@ class ExportFiles:
         """
         self.check([])  # again, since an export can take an hour
         folder = self.tokenizer
-        update = plan_update(folder, tokenizer, signatures.is_pte(self.program))
+        has_program = signatures.is_pte(self.program)
+        update = plan_update(folder, tokenizer, has_program)
+        if not has_program or folder.is_symlink():
+            check_unchanged(folder, update)
         files, obsolete = {self.program: program}, list(update.obsolete)
         if weights:
+            self._check_weights_kept(weights)
             files[self.weights] = weights
         elif signatures.is_ptd_of(self.weights, self.program):
             obsolete.append(self.weights)
@@ -112,6 +136,14 @@ def _check_replaceable(path: Path, is_of_kind: Callable[[Path], bool], kind: str
         raise CommandError(
             f"{path}: would overwrite a file that is no {kind}. Move it away, or give another name"
         )
+
+
+def _writes_the_same(write: Writer, path: Path) -> bool:
+    """Compares by digest, since weights may be too large to hold twice."""
+    digest = hashlib.sha256()
+    write(cast(BinaryIO, SimpleNamespace(write=digest.update)))
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as old:
+        return hashlib.sha256(old).digest() == digest.digest()
 
 
 def _writer_of(data: bytes) -> Writer:

@@ -53,6 +53,16 @@ def plan_update(folder: Path, new: Mapping[str, bytes], has_program: bool) -> Fo
     return FolderUpdate(contents | copies, obsolete, backup if copies else None)
 
 
+def check_unchanged(folder: Path, update: FolderUpdate) -> None:
+    """Refuses to change what vkq wrote in a folder that may be another model's."""
+    if any(path.read_bytes() != update.contents.get(path) for path in _own_files(folder)):
+        cause = "is a link" if folder.is_symlink() else "has no .pte beside it"
+        raise CommandError(
+            f"{folder}: would be lost, and may be another model's tokenizer, since it {cause}. "
+            "Move or delete it, or give another name with -o"
+        )
+
+
 def _check_movable(paths: Iterable[Path], folder: Path, has_program: bool) -> None:
     """Refuses these files, unless they are the tokenizer of the .pte that is being replaced."""
     # Beside a manifest they were added or edited by hand, and beside a config they are a
