@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -15,7 +16,10 @@ _ENCODINGS = [
     *("utf-8", "utf-8-sig", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 ]
-_BYTE_ORDER_MARK = "\ufeff"
+# Such as the end of „Gruß“. "Â" and "Ã" are how UTF-8's own accents and signs begin.
+_WORD_END = re.compile(r"([Ä-ÿ]|(?<=[A-Z])[ÂÃ])[“”\u2018\u2019«»\u2039\u203a…\u2013—®™²³\xa0\xad]+")
+# Four letters with no ASCII among them, as in Cyrillic or Chinese, or Polish "ł" or "ą" in a word.
+_ANOTHER_CODE_PAGE = re.compile(r"([^\W\x00-\x7f][^\w\x00-\x7f]*){4}|[a-z]{2}[³¹][a-z]")
 _MOST_STREAM_BYTES = 100_000_000
 
 
@@ -35,14 +39,19 @@ def decode_text(data: bytes, source: object, is_whole: bool = True) -> str:
         text = encoding.incrementaldecoder().decode(data, is_whole)
     except UnicodeError as error:
         raise refusal from error
-    if "\0" in text or (encoding.name == "cp1252" and _is_another_script(text)):
+    if "\0" in text or (encoding.name == "cp1252" and _is_misread(text)):
         raise refusal
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined have a mark each. Within a line it may be a token of a vocabulary.
+    return re.sub("(?m)^\ufeff+", "", text)
 
 
-def _is_another_script(text: str) -> bool:
-    """Western text is mostly ASCII. Cyrillic or Chinese that is misread as Windows-1252 is not."""
-    return len(text) - len(text.encode("ascii", "ignore")) > max(8, len(text) / 3)
+def _is_misread(text: str) -> bool:
+    """Whether text that was read as Windows-1252 shows that it is in another encoding."""
+    # UTF-8 with a stray byte. A word's last letter and a quotation mark may be UTF-8 by chance.
+    rest = _WORD_END.sub(" ", text).encode("cp1252")
+    has_utf8 = re.search(r"[^\x00-\x7f\ufffd]", rest.decode(errors="replace"))
+    return bool(has_utf8 or _ANOTHER_CODE_PAGE.search(text))
 
 
 def read_text(path: Path) -> str:
@@ -72,6 +81,5 @@ def read_lines(stream: TextIO, source: str) -> Iterator[str]:
             # From the start each time, since that is where the byte-order mark is.
             lines = decode_text(bytes(data), source, has_ended).split("\n")
             complete = lines if has_ended else lines[:-1]
-            # Files that were joined have a mark each.
-            yield from (line.removeprefix(_BYTE_ORDER_MARK) for line in complete[lines_done:])
+            yield from complete[lines_done:]
             lines_done = len(complete)

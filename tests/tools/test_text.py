@@ -36,6 +36,36 @@ def test_what_cannot_be_decoded_is_named(data):
         decode_text(data, "notes.txt")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Il a été créé à «\xa0l\u2019été\xa0»\xa0!",
+        "„Gruß“, ich weiß… 5 m³, die größte",
+        "«¿Él está aquí?» ¡Sí…!",
+        "A ação, “AMANHÃ” e “você”",
+        "Það er óþægilegt að þýða þjóðþing",
+    ],
+)
+def test_western_text(text):
+    assert decode_text(text.encode("cp1252"), "notes") == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "It\u2019s here. ".encode() * 20 + b"\xe9 x",
+        "voilà ".encode() + b"caf\xe9 x",
+        "Translate to English: Доброе утро".encode("cp1251"),
+        "你好世界".encode("gbk"),
+        "こんにちは".encode("shift_jis"),
+        "Zażółć gęślą jaźń, to jest zwykły polski tekst.".encode("cp1250"),
+    ],
+)
+def test_other_encodings_are_not_taken_for_windows_1252(data):
+    with pytest.raises(CommandError, match="not saved as UTF-8"):
+        decode_text(data, "notes")
+
+
 def test_an_argument_that_a_shell_has_read_from_a_file():
     for encoding in ["cp1252", "utf-8-sig"]:
         assert decode_argument(os.fsdecode("un café".encode(encoding)), "prompt") == "un café"
@@ -54,6 +84,8 @@ def test_a_line_of_a_pipe_arrives_before_the_next_is_sent(encoding):
 def test_joined_files_lose_each_of_their_marks():
     stream = io.TextIOWrapper(io.BytesIO("a\n".encode("utf-8-sig") + "b".encode("utf-8-sig")))
     assert list(read_lines(stream, "standard input")) == ["a", "b"]
+    assert decode_text("a\r\n".encode("utf-16") * 2, "notes") == "a\na\n"
+    assert decode_text('{"\ufeff": 1}'.encode(), "vocab.json") == '{"\ufeff": 1}'
 
 
 def test_an_endless_line_is_refused():
