@@ -4,10 +4,11 @@ Its kernels lack many dtypes and forms, which shows only when a call fails. They
 since some end the process.
 """
 
+import math
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map
 
 from vkq.backend.frontend.boundary import dim_order_of
+from vkq.backend.frontend.registry import name_of
 from vkq_format.installed import runner_path
 
 _MOST_ELEMENTS = 1 << 24
@@ -32,13 +34,25 @@ _faults: dict[str, str | None] = {}
 
 def fault_on_the_cpu(node: Node) -> str | None:
     """Returns what is wrong, such as "on complex64, where it fails". None if nothing shows."""
+    call = _Call(node)
+    if any(_example_size(each.meta["val"]) > _MOST_ELEMENTS for each in call.sources):
+        return _known_fault(node)
     kind = repr([node.target, map_arg((node.args, node.kwargs), _kind_of)])
     if kind not in _faults:
         with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.manual_seed(0)
-            _faults[kind] = _trial(node)
-    return _faults[kind]
+            _faults[kind] = _trial(call) or _trial_on_signed_integers(call)
+    return _faults[kind] or _known_fault(node)
+
+
+def _known_fault(node: Node) -> str | None:
+    """What a trial cannot show, since it has static sizes."""
+    if name_of(node).startswith("aten._upsample_bilinear2d_aa") and any(
+        isinstance(size, torch.SymInt) for size in node.meta["val"].shape[2:]
+    ):
+        return "with a result of dynamic size, where its own fails"
+    return None
 
 
 def _kind_of(node: Node) -> Any:
@@ -68,8 +82,7 @@ class _Call(torch.nn.Module):
         return tree_leaves(self.operator(*args, **kwargs))
 
 
-def _trial(node: Node) -> str | None:
-    call = _Call(node)
+def _trial(call: _Call) -> str | None:
     # Zero is a valid index anywhere, and one a valid divisor.
     for integer in (1, 0):
         try:
@@ -77,12 +90,37 @@ def _trial(node: Node) -> str | None:
             expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
         except Exception:  # eager rejects the data, so nothing can be learnt from it
             continue
-        dtypes = " and ".join(
-            dict.fromkeys(str(t.dtype).removeprefix("torch.") for t in inputs or expected)
-        )
-        verdict = _run(pte, inputs, expected, is_random=_is_random(call.operator))
-        return verdict and f"in this form on {dtypes}, where its own {verdict}"
+        verdict = _run(pte, inputs, expected, _differs, is_random=_is_random(call.operator))
+        return verdict and _described(verdict, inputs or expected)
     return None
+
+
+def _trial_on_signed_integers(call: _Call) -> str | None:
+    """Elementwise arithmetic on integers must be exact, whatever their signs."""
+    traced = [each.meta["val"] for each in call.sources]
+    is_elementwise = torch.Tag.pointwise in call.operator.tags
+    if not is_elementwise or not traced or any(t.dtype not in _INDEX_DTYPES for t in traced):
+        return None
+    inputs = [_made_up(each, 1) for each in traced]
+    # Later operands stay positive, since they may be divisors, exponents or shifts.
+    inputs[0].random_(-9, 0)
+    for later in inputs[1:]:
+        later.random_(2, 6)
+    try:
+        expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
+    except Exception:  # as above
+        return None
+    verdict = _run(pte, inputs, expected, _differs_at_all, is_random=False)
+    return verdict and _described(verdict, inputs)
+
+
+def _described(verdict: str, tensors: Sequence[Tensor]) -> str:
+    dtypes = dict.fromkeys(str(each.dtype).removeprefix("torch.") for each in tensors)
+    return f"in this form on {' and '.join(dtypes)}, where its own {verdict}"
+
+
+def _example_size(traced: Tensor) -> int:
+    return math.prod(_example_of(size) for size in traced.shape)
 
 
 def _example_of(number: Any) -> Any:
@@ -94,8 +132,6 @@ def _example_of(number: Any) -> Any:
 def _made_up(traced: Tensor, integer: int) -> Tensor:
     shape = [_example_of(size) for size in traced.shape]
     tensor = torch.empty_permuted(shape, dim_order_of(traced), dtype=traced.dtype)
-    if tensor.numel() > _MOST_ELEMENTS:
-        raise ValueError("too large to try")
     if traced.is_complex() or traced.is_floating_point():
         wide = torch.complex64 if traced.is_complex() else torch.float32
         return tensor.copy_(0.1 + 0.8 * torch.rand(shape, dtype=wide))  # in most functions' domains
@@ -115,7 +151,11 @@ def _is_random(operator: Any) -> bool:
 
 
 def _run(
-    pte: bytes, inputs: Sequence[Tensor], expected: Sequence[Tensor], is_random: bool
+    pte: bytes,
+    inputs: Sequence[Tensor],
+    expected: Sequence[Tensor],
+    differs: Callable[[bytes, Tensor], bool],
+    is_random: bool,
 ) -> str | None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -134,7 +174,13 @@ def _run(
         if done.returncode != 0 or is_random:
             return None  # vkq-run may have been built with fewer kernels than an application
         results = [(folder / f"out{i}").read_bytes() for i in range(len(expected))]
-    return "is wrong" if any(map(_differs, results, expected)) else None
+    return "is wrong" if any(map(differs, results, expected)) else None
+
+
+def _differs_at_all(raw: bytes, expected: Tensor) -> bool:
+    if expected.is_floating_point():
+        return _differs(raw, expected)
+    return raw != expected.numpy().tobytes()
 
 
 def _differs(raw: bytes, expected: Tensor) -> bool:

@@ -17,7 +17,14 @@ from vkq.partitioner.limits import all_nodes
 from vkq.partitioner.refusal import Refusal
 
 # An operator from any other namespace is the application's, and so is its kernel.
-_PYTORCH_NAMESPACES = ("aten", "prims", "dim_order_ops", "quantized", "quantized_decomposed")
+_PYTORCH_NAMESPACES = (
+    "aten",
+    "prims",
+    "torch_nn",
+    "dim_order_ops",
+    "quantized",
+    "quantized_decomposed",
+)
 _OUR_NAMESPACES = ("torchao", "vkq", "vkq_whole")
 
 

@@ -63,8 +63,15 @@ class Buffers:
             elif name in self._shared and (node.users or name in updates):
                 raise ValueError(
                     f"methods hold the same buffer {name!r}, which cannot be shared on the device: "
-                    "in each method, one delegate must do all its reading and writing, and have "
-                    "another result. It must not be complex"
+                    "in each method, one delegate must do all its reading and writing, and compute "
+                    "a result that is not the buffer itself, such as its .clone(). It must not be "
+                    "complex"
+                )
+            elif self._method_count == 0 and node.users:
+                # Only the other routes let a partitioner edit the program, as follow_resets does.
+                raise ValueError(
+                    f"by to_edge and to_backend, the buffer {name!r} would stay with ExecuTorch, "
+                    "where no reset reaches it: use to_edge_transform_and_lower or vkq.export"
                 )
             else:
                 node.meta["et_init_buffer"] = self._starts_filled(name)

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from vkq.backend.frontend.lowerings.doubles import huge_as_infinite, refusing_huge
+from vkq.backend.frontend.lowerings.doubles import huge_as_infinite, overflow_as_huge, refusing_huge
 from vkq.backend.frontend.registry import name_of
 from vkq.backend.ir.formats import FLOAT32_MAX
 from vkq.backend.ir.graph import Graph
@@ -23,6 +23,9 @@ _PASSING_ON = {
     *("where", "masked_fill", "full", "full_like", "scalar_tensor", "neg", "abs", "relu"),
     *("minimum", "maximum", "clamp", "amin", "amax", "min", "max", "_log_softmax"),
 }
+# These may overflow fp32 long before they would overflow fp64.
+_GROWING = {"pow", "exp", "exp2", "expm1", "sinh", "cosh"}
+_GROWING_OVER_AN_AXIS = {"prod", "cumprod", "linalg_vector_norm", "var"}
 # These give the same for any huge value.
 _INDIFFERENT = {
     *("_softmax", "_safe_softmax", "scaled_dot_product_attention", "exp", "sigmoid", "tanh"),
@@ -56,7 +59,7 @@ class HugeDoubles:
             and _is_double(node)
         ):
             self._suspects.add(node)
-        elif operator in _CASTS and not _is_double(node):
+        elif operator == "reciprocal" or (operator in _CASTS and not _is_double(node)):
             operands |= {each: huge_as_infinite(self._graph, operands[each]) for each in suspects}
         elif operator in _PASSING_ON or operator.endswith("copy"):
             self._suspects |= (
@@ -66,7 +69,19 @@ class HugeDoubles:
             if has_huge_number:
                 raise Unsupported("it has a number beyond the range of the device's fp32")
             operands |= {each: self.with_true_size(each, operands[each]) for each in suspects}
+            self._suspects |= {node} if _is_double(node) else set()
         return operands
+
+    def result_of(self, node: Node, operands: dict[Node, Any], result: Any) -> Any:
+        """Returns the node's result, which is huge where it has overflowed."""
+        namespace, _, operator = name_of(node).partition(".")
+        operator = operator.partition(".")[0]
+        grows = namespace == "aten" and operator in _GROWING | _GROWING_OVER_AN_AXIS
+        if not grows or not _is_double(node) or not isinstance(result, Value):
+            return result
+        self._suspects.add(node)
+        first = operands.get(node.args[0]) if isinstance(node.args[0], Node) else None
+        return overflow_as_huge(self._graph, result, first if operator in _GROWING else None)
 
     def with_true_size(self, node: Node, result: Any) -> Any:
         """Returns the node's result for a reader that needs its true size."""

@@ -100,7 +100,8 @@ class Importer:
     def lower(self, node: Node) -> None:
         self.graph.origin = _origin_of(node)
         operands = self._huge_doubles.operands_of(node, self.results)
-        self.results[node] = self._result_of(node, operands)
+        result = self._result_of(node, operands)
+        self.results[node] = self._huge_doubles.result_of(node, operands, result)
 
     def _result_of(self, node: Node, results: Mapping[Node, Any]) -> Any:
         """`results` has those of the node's sources, in the partition or in a decomposition."""

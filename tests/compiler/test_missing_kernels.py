@@ -70,6 +70,13 @@ def shrunk(x, like):
             [None, {0: Dim("height", min=2, max=9)}],
             "aten::_upsample_bilinear2d_aa .*uint8.*is wrong",
         ),
+        (
+            shrunk,
+            [torch.zeros(1, 3, 15, 15), torch.zeros(4, 4)],
+            [None, {0: Dim("height", min=2, max=9)}],
+            "aten::_upsample_bilinear2d_aa with a result of dynamic size",
+        ),
+        (lambda x: x % 2**32, [torch.ones(4).long()], None, "aten::remainder .*int64.*is wrong"),
     ],
 )
 @left_on_the_cpu("aten.convolution")

@@ -75,6 +75,17 @@ def test_a_model_in_training_mode_is_refused(route, layer, effect):
         route(layer, (torch.randn(3, 4, 6),))
 
 
+def test_stochastic_depth_in_training_mode_is_refused():
+    class DropPath(nn.Module):
+        def forward(self, x):
+            return 2 * x * (0.5 + torch.rand(len(x), 1)).floor() if self.training else x + 0
+
+    model, x = nn.Sequential(nn.Linear(4, 4), DropPath()), torch.randn(5, 4)
+    with pytest.raises(ValueError, match=r"drops paths at random.*model\.eval\(\)"):
+        vkq.export(model, (x,))
+    assert_close(load(vkq.export(model.eval(), (x,)).buffer)(x), model(x))
+
+
 def test_training_mode_that_changes_nothing_is_no_fault():
     model = nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False), nn.Dropout(0))
     x = torch.randn(5, 4)
@@ -127,6 +138,19 @@ def test_calibration_leaves_attributes_and_replaced_buffers_as_they_were():
     assert (model.calls, model.history, hasattr(model, "last")) == (0, [], False)
     assert model.training
     assert not model.h.any()
+
+
+def test_calibration_restores_frozen_parameters_and_tensors_in_containers():
+    class Counter(Accumulator):
+        def forward(self, x):
+            return self.linear(self.frozen.add_(x) + self.nested["layers"][0].add_(x))
+
+    model = Counter()
+    model.frozen = nn.Parameter(torch.zeros(1, 8), requires_grad=False)
+    model.nested = {"layers": [torch.zeros(1, 8)]}
+    recipes.quantize(model, "8w", calibration=torch.ones(1, 8))
+    assert not model.frozen.any()
+    assert not model.nested["layers"][0].any()
 
 
 def test_static_int8_takes_several_arguments():

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir import ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401
 from executorch.runtime import Runtime
@@ -85,6 +85,19 @@ def test_a_cell_that_returns_its_state_is_one_delegate_by_the_short_route():
     run = load(edge)
     for _ in range(2):
         assert_close(run(x), eager(x))
+
+
+def test_the_older_route_keeps_a_buffer_on_the_device_or_refuses_it():
+    def lowered(model):
+        return to_edge(torch.export.export(model, (x,))).to_backend(VkqPartitioner())
+
+    x = torch.ones(6)
+    run = load(lowered(Function(lambda x, a: a.add_(x) * 2, a=torch.zeros(6))))
+    run(x)
+    with vkq.fresh_state():
+        assert_same(run(x), x * 2)
+    with pytest.raises(ValueError, match="no reset reaches it: use to_edge_transform_and_lower"):
+        lowered(Function(cell, a=torch.ones(6), b=torch.randn(6)))
 
 
 def scatters(x, places, rows, table, history, count):

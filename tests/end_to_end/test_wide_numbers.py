@@ -63,12 +63,24 @@ def test_a_row_that_is_wholly_masked_with_the_least_double():
         lambda x: x * 1e30 * 1e30 - x * 1e29 * 1e30,
         lambda x: (x * 1e20 * 1e20).log(),
         lambda x: x * 1e30 * 1e30,
+        lambda x: ((x * 1e20) ** 2).sqrt(),
+        lambda x: (x + 100).exp().log(),
+        lambda x: (x * 1e25).norm(),
+        lambda x: (x * 1e25).prod().log(),
     ],
 )
 def test_a_double_beyond_fp32_fails_the_call_where_its_size_matters(model):
     x = torch.tensor([1.0, 2.0]).double()
     with pytest.raises(RuntimeError, match="fp64 value lies beyond the range of fp32"):
         load(lower_folded(model, [x]))(x)
+
+
+def test_a_double_that_is_truly_infinite_stays_so():
+    def model(x):
+        return x.exp(), x**2, x**-1.5, 1 / (1 + (x * 20).exp()), x.clamp(max=5) / (x * 20).exp()
+
+    x = torch.tensor([torch.inf, 0.0, 2.0, 10.0]).double()
+    assert_close(load(lower_folded(model, [x]))(x), model(x))
 
 
 def test_an_input_beyond_fp32():

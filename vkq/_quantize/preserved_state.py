@@ -7,17 +7,17 @@ from typing import Any
 
 import torch
 from torch.nn import Module
+from torch.utils._pytree import tree_leaves
 
 # Parameters, submodules and hooks are what quantizing changes on purpose.
 _BOOKKEEPING = set(vars(Module())) - {"_buffers", "training"}
 
 
 class SavedValues:
-    """The values in a model's buffers and tensor attributes, as they are now."""
+    """The values of the tensors in which a model may keep a state, as they are now."""
 
     def __init__(self, model: Module) -> None:
-        held = (value for module in model.modules() for value in vars(module).values())
-        tensors = [*model.buffers(), *(each for each in held if type(each) is torch.Tensor)]
+        tensors = [tensor for module in model.modules() for tensor in _states_of(module)]
         self._values = [(tensor, tensor.detach().clone()) for tensor in tensors]
 
     @torch.no_grad()
@@ -25,6 +25,17 @@ class SavedValues:
         for tensor, values in self._values:
             if not torch.equal(tensor, values):
                 tensor.copy_(values)
+
+
+def _states_of(module: Module) -> list[torch.Tensor]:
+    """Its buffers, the tensors in its attributes, and frozen parameters that are no layer's own."""
+    held = [each for each in tree_leaves(_attributes_of(module)) if type(each) is torch.Tensor]
+    frozen = [
+        parameter
+        for name, parameter in module.named_parameters(recurse=False)
+        if not parameter.requires_grad and name not in ("weight", "bias")
+    ]
+    return [*{id(each): each for each in [*module.buffers(recurse=False), *held, *frozen]}.values()]
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def _written_by(function: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     name = getattr(function, "__name__", "")
     is_in_place = name.endswith("_") and not name.endswith("__") and name not in _HARMLESS
     sets_data = name == "__set__" and function.__self__ is Tensor.data
-    writes_first = is_in_place or sets_data or name in _WRITING_METHODS
+    writes_first = is_in_place or sets_data or name in _WRITING_METHODS or kwargs.get("inplace")
     # torch.nn.init passes its tensor by keyword.
     first = [*args, *kwargs.values()][:1] if writes_first else []
     return tree_leaves([first, kwargs.get("out")])

@@ -16,6 +16,7 @@ from vkq.backend.ir.values import Value
 
 _MESSAGE = "an fp64 value lies beyond the range of fp32, in which the device holds it"
 _STILL_HUGE = 1e36  # so a mask survives its division by a temperature
+_NEGLIGIBLE = 1e-30  # so 1 / (1 + exp(x)) is 0 for a large x
 
 
 def saturating(name: str, a: Term | float, b: Term | float) -> Term:
@@ -24,6 +25,9 @@ def saturating(name: str, a: Term | float, b: Term | float) -> Term:
     is_exact = call("or", _is_special(a), _is_special(b))
     if name in ("mul", "div"):
         is_exact = call("or", is_exact, call("or", call("eq", a, 0.0), call("eq", b, 0.0)))
+    if name == "div":
+        vanishes = call("and", _is_huge(b), call("le", call("abs", result), _NEGLIGIBLE))
+        is_exact, result = call("or", is_exact, vanishes), call("where", vanishes, 0.0, result)
     has_huge_operand = call("or", _is_huge(a), _is_huge(b))
     least_huge = call("where", has_huge_operand, _STILL_HUGE, math.inf)
     stays_huge = call("le", least_huge, call("abs", result))
@@ -40,6 +44,18 @@ def refusing_huge(graph: Graph, x: Value) -> Value:
         return checked(term, call("xor", _is_huge(term), 1), message)
 
     return apply(graph, build, x, compute=torch.float64, result=torch.float64)
+
+
+def overflow_as_huge(graph: Graph, x: Value, source: Value | None) -> Value:
+    """Returns `x` with huge values for its infinities, but where `source` is infinite or zero."""
+
+    def build(term: Term, given: Term) -> Term:
+        is_exact = call("or", _is_special(given), call("eq", given, 0.0))
+        has_overflowed = call("and", call("isinf", term), call("xor", is_exact, 1))
+        return call("where", has_overflowed, call("mul", call("sign", term), FLOAT32_MAX), term)
+
+    given = 1.0 if source is None else source
+    return apply(graph, build, x, given, compute=torch.float64, result=torch.float64)
 
 
 def huge_as_infinite(graph: Graph, x: Value) -> Value:
