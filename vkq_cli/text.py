@@ -16,10 +16,8 @@ _ENCODINGS = [
     *("utf-8", "utf-8-sig", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 ]
-# Such as the end of „Gruß“. "Â" and "Ã" are how UTF-8's own accents and signs begin.
-_WORD_END = re.compile(r"([Ä-ÿ]|(?<=[A-Z])[ÂÃ])[“”\u2018\u2019«»\u2039\u203a…\u2013—®™²³\xa0\xad]+")
-# Four letters with no ASCII among them, as in Cyrillic or Chinese, or Polish "ł" or "ą" in a word.
-_ANOTHER_CODE_PAGE = re.compile(r"([^\W\x00-\x7f][^\w\x00-\x7f]*){4}|[a-z]{2}[³¹][a-z]")
+# Western words have ASCII letters among their others. Signs may stand between these four.
+_FOUR_LETTERS_BEYOND_ASCII = re.compile(r"([^\W\x00-\x7f][^\w\x00-\x7f]*){4}")
 _MOST_STREAM_BYTES = 100_000_000
 
 
@@ -39,19 +37,20 @@ def decode_text(data: bytes, source: object, is_whole: bool = True) -> str:
         text = encoding.incrementaldecoder().decode(data, is_whole)
     except UnicodeError as error:
         raise refusal from error
-    if "\0" in text or (encoding.name == "cp1252" and _is_misread(text)):
+    if "\0" in text or (encoding.name == "cp1252" and _is_misread(data, text)):
         raise refusal
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined have a mark each. Within a line it may be a token of a vocabulary.
     return re.sub("(?m)^\ufeff+", "", text)
 
 
-def _is_misread(text: str) -> bool:
-    """Whether text that was read as Windows-1252 shows that it is in another encoding."""
-    # UTF-8 with a stray byte. A word's last letter and a quotation mark may be UTF-8 by chance.
-    rest = _WORD_END.sub(" ", text).encode("cp1252")
-    has_utf8 = re.search(r"[^\x00-\x7f\ufffd]", rest.decode(errors="replace"))
-    return bool(has_utf8 or _ANOTHER_CODE_PAGE.search(text))
+def _is_misread(data: bytes, as_cp1252: str) -> bool:
+    """Whether the data is UTF-8 with stray bytes, or in a script such as Cyrillic or Chinese."""
+    as_utf8 = data.decode(errors="replace")
+    stray_bytes = as_utf8.count("\ufffd")
+    utf8_characters = sum(not each.isascii() for each in as_utf8) - stray_bytes
+    is_utf8 = utf8_characters > stray_bytes
+    return is_utf8 or _FOUR_LETTERS_BEYOND_ASCII.search(as_cp1252) is not None
 
 
 def read_text(path: Path) -> str:

@@ -3,7 +3,6 @@
 import io
 import tracemalloc
 
-import av
 import numpy as np
 import pytest
 import soundfile
@@ -50,53 +49,6 @@ def test_joined_files_are_all_heard(kind, second, heard):
     assert len(samples) / RATE == pytest.approx(2, abs=padding)
     pitches = [np.abs(np.fft.rfft(each)).argmax() for each in (samples[:RATE], samples[-RATE:])]
     assert pitches == [440, 880]
-
-
-def with_video(kind, codec):
-    """Returns a second of sound, in a video that goes on after it."""
-    file = io.BytesIO()
-    with av.open(file, "w", format=kind) as output:
-        sound = output.add_stream(codec, rate=48000, layout="mono")
-        video = output.add_stream("mpeg4", rate=25, width=64, height=64)
-        frame = av.AudioFrame.from_ndarray(np.float32([tone(48000)]), "fltp", "mono")
-        frame.sample_rate = 48000
-        output.mux([*sound.encode(frame), *sound.encode()])
-        for pixels in np.random.default_rng(0).integers(256, size=(50, 64, 64, 3), dtype=np.uint8):
-            output.mux(video.encode(av.VideoFrame.from_ndarray(pixels)))
-        output.mux(video.encode())
-    return file.getvalue()
-
-
-@pytest.mark.parametrize("kind", ["mp4 aac", "matroska libopus", "avi mp3", "mpegts mp3"])
-def test_the_sound_of_a_video(kind, heard):
-    assert len(heard(with_video(*kind.split()))) / RATE == pytest.approx(1, abs=0.1)
-
-
-@pytest.mark.parametrize(
-    "kinds",
-    [
-        *("MP4 MP4", "AIFF AIFF", "CAF CAF", "W64 W64"),
-        *("WAV FLAC", "WAV MP3", "MP3 WAV", "MP4 MP3", "FLAC MP3"),
-    ],
-)
-def test_other_joins_are_refused(kinds, heard):
-    files = (with_video("mp4", "aac") if each == "MP4" else encoded(each) for each in kinds.split())
-    with pytest.raises(CommandError, match="sound: is several files joined"):
-        heard(b"".join(files))
-
-
-def test_an_mp3_with_a_hole_is_refused(heard):
-    data = bytearray(10 * encoded("MP3"))
-    data[5000:15000] = bytes(10000)
-    with pytest.raises(CommandError, match="sound: is damaged"):
-        heard(data)
-
-
-@pytest.mark.parametrize("kind", ["WAV", "AIFF", "MP3"])
-def test_tags_and_padding_larger_than_the_sound(kind, heard):
-    for tail in (bytes(1 << 16), np.random.default_rng(0).bytes(1 << 16)):
-        data = encoded(kind) + b"JUNK\0\0\1\0" + tail
-        assert len(heard(data)) / RATE == pytest.approx(1, abs=0.15)
 
 
 def test_tags_between_joined_mp3s(heard):

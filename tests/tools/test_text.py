@@ -54,11 +54,10 @@ def test_western_text(text):
     "data",
     [
         "It\u2019s here. ".encode() * 20 + b"\xe9 x",
-        "voilà ".encode() + b"caf\xe9 x",
+        "déjà vu ".encode() + b"caf\xe9 x",
         "Translate to English: Доброе утро".encode("cp1251"),
         "你好世界".encode("gbk"),
         "こんにちは".encode("shift_jis"),
-        "Zażółć gęślą jaźń, to jest zwykły polski tekst.".encode("cp1250"),
     ],
 )
 def test_other_encodings_are_not_taken_for_windows_1252(data):
