@@ -98,7 +98,7 @@ def _trial(call: _Call) -> str | None:
 def _trial_on_signed_integers(call: _Call) -> str | None:
     """Elementwise arithmetic on integers must be exact, whatever their signs."""
     traced = [each.meta["val"] for each in call.sources]
-    is_elementwise = torch.Tag.pointwise in call.operator.tags
+    is_elementwise = torch.Tag.pointwise in getattr(call.operator, "tags", ())
     if not is_elementwise or not traced or any(t.dtype not in _INDEX_DTYPES for t in traced):
         return None
     inputs = [_made_up(each, 1) for each in traced]

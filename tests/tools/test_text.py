@@ -57,7 +57,7 @@ def test_western_text(text):
         "déjà vu ".encode() + b"caf\xe9 x",
         "Translate to English: Доброе утро".encode("cp1251"),
         "你好世界".encode("gbk"),
-        "こんにちは".encode("shift_jis"),
+        "こんにちは、みなさんお元気ですか".encode("shift_jis"),
     ],
 )
 def test_other_encodings_are_not_taken_for_windows_1252(data):
