@@ -8,12 +8,13 @@ import math
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from executorch.exir import EdgeCompileConfig, to_edge
+from executorch.exir.dialects.edge._ops import EdgeOpOverload
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import optimization_hint
@@ -34,6 +35,8 @@ _faults: dict[str, str | None] = {}
 
 def fault_on_the_cpu(node: Node) -> str | None:
     """Returns what is wrong, such as "on complex64, where it fails". None if nothing shows."""
+    if not hasattr(node.target, "_schema"):  # it mutates, inside a wrapper that cannot run alone
+        return None
     call = _Call(node)
     if any(_example_size(each.meta["val"]) > _MOST_ELEMENTS for each in call.sources):
         return _known_fault(node)
@@ -42,7 +45,7 @@ def fault_on_the_cpu(node: Node) -> str | None:
         with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.manual_seed(0)
-            _faults[kind] = _trial(call) or _trial_on_signed_integers(call)
+            _faults[kind] = _trial_on_usual_data(call) or _trial_on_signed_integers(call)
     return _faults[kind] or _known_fault(node)
 
 
@@ -69,7 +72,8 @@ class _Call(torch.nn.Module):
     def __init__(self, node: Node) -> None:
         super().__init__()
         self.node = node
-        self.operator: Any = getattr(node.target, "_op", node.target)
+        target: Any = node.target
+        self.operator: Any = target._op if isinstance(target, EdgeOpOverload) else target
         self.sources = [n for n in node.all_input_nodes if isinstance(n.meta.get("val"), Tensor)]
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
@@ -82,23 +86,18 @@ class _Call(torch.nn.Module):
         return tree_leaves(self.operator(*args, **kwargs))
 
 
-def _trial(call: _Call) -> str | None:
+def _trial_on_usual_data(call: _Call) -> str | None:
     # Zero is a valid index anywhere, and one a valid divisor.
-    for integer in (1, 0):
-        try:
-            inputs = [_made_up(each.meta["val"], integer) for each in call.sources]
-            expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
-        except Exception:  # eager rejects the data, so nothing can be learnt from it
-            continue
-        verdict = _run(pte, inputs, expected, _differs, is_random=_is_random(call.operator))
-        return verdict and _described(verdict, inputs or expected)
-    return None
+    attempts = (
+        [_made_up(each.meta["val"], integer) for each in call.sources] for integer in (1, 0)
+    )
+    return _trial(call, attempts, _differs)
 
 
 def _trial_on_signed_integers(call: _Call) -> str | None:
     """Elementwise arithmetic on integers must be exact, whatever their signs."""
     traced = [each.meta["val"] for each in call.sources]
-    is_elementwise = torch.Tag.pointwise in getattr(call.operator, "tags", ())
+    is_elementwise = torch.Tag.pointwise in call.operator.tags
     if not is_elementwise or not traced or any(t.dtype not in _INDEX_DTYPES for t in traced):
         return None
     inputs = [_made_up(each, 1) for each in traced]
@@ -106,12 +105,21 @@ def _trial_on_signed_integers(call: _Call) -> str | None:
     inputs[0].random_(-9, 0)
     for later in inputs[1:]:
         later.random_(2, 6)
-    try:
-        expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
-    except Exception:  # as above
-        return None
-    verdict = _run(pte, inputs, expected, _differs_at_all, is_random=False)
-    return verdict and _described(verdict, inputs)
+    return _trial(call, [inputs], _differs_at_all)
+
+
+def _trial(
+    call: _Call, attempts: Iterable[list[Tensor]], differs: Callable[[bytes, Tensor], bool]
+) -> str | None:
+    """Runs the kernel on the first of these inputs that eager accepts."""
+    for inputs in attempts:
+        try:
+            expected, pte = call(*inputs), _alone_in_a_program(call, inputs)
+        except Exception:  # eager rejects the data, so nothing can be learnt from it
+            continue
+        verdict = _run(pte, inputs, expected, differs, is_random=_is_random(call.operator))
+        return verdict and _described(verdict, inputs or expected)
+    return None
 
 
 def _described(verdict: str, tensors: Sequence[Tensor]) -> str:

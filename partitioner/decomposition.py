@@ -7,6 +7,7 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq.partitioner.assertions import keep_assertions
 from vkq.partitioner.bounds import check_bounds, hold_bounds
 from vkq.partitioner.buffer_updates import follow_resets, separate_updates_from_results
 from vkq.partitioner.cpu_kernels import nonzero_in_one_column
@@ -26,6 +27,7 @@ def decomposed(program: ExportedProgram) -> ExportedProgram:
     check_limits(result.graph_module)
     check_bounds(program)
     flatten_strided_operands(result)
+    keep_assertions(result)
     separate_updates_from_results(result)
     hold_bounds(result)
     return result

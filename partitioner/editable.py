@@ -7,9 +7,10 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from vkq.partitioner.assertions import give_assertions_messages
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
 from vkq.partitioner.training_mode import refuse_training_mode
-from vkq.partitioner.wide_floats import spell_out_wide_floats
+from vkq.partitioner.wide_numbers import spell_out_wide_numbers
 
 
 def editable_copy(program: ExportedProgram) -> ExportedProgram:
@@ -20,8 +21,9 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
     program._state_dict = {name: _unwrappable(each) for name, each in program.state_dict.items()}
     program._constants = dict(program.constants)
+    give_assertions_messages(program)
     spell_out_buffer_copies(program)
-    spell_out_wide_floats(program)
+    spell_out_wide_numbers(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]
     if any(map(is_traceable_wrapper_subclass, tensors)):
         program = program.run_decompositions({})

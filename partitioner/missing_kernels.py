@@ -71,7 +71,10 @@ def _needs_a_kernel(node: Node) -> bool:
     """ExecuTorch itself works out sizes, and drops assertions."""
     is_operator = node.op == "call_function" and hasattr(call_of(node)[0], "_schema")
     results = tree_leaves(node.meta.get("val"))
-    return is_operator and any(isinstance(each, torch.Tensor) for each in results)
+    is_delegated = "delegation_tag" in node.meta
+    return (
+        is_operator and not is_delegated and any(isinstance(each, torch.Tensor) for each in results)
+    )
 
 
 def _kernel_name(node: Node) -> str | None:

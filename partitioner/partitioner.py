@@ -29,6 +29,7 @@ from vkq.partitioner.result_types import name_pytorchs_tuples
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
+from vkq.partitioner.training_mode import refuse_training_mode
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
 from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
 
@@ -44,7 +45,7 @@ class VkqPartitioner(Partitioner):
     A tensor that one method writes and another holds is one buffer on the device, for each load of
     the program. With `share_buffers`, so are separate tensors that have the same name.
 
-    `to_edge_transform_and_lower` fails if a node is left to a CPU kernel that ExecuTorch lacks or
+    Lowering fails if a node is left to a CPU kernel that ExecuTorch lacks or
     gets wrong, unless `own_kernels` says that the application registers its own.
     """
 
@@ -95,6 +96,10 @@ class VkqPartitioner(Partitioner):
         return list(NEVER_DECOMPOSED), None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        # By to_edge and to_backend, this is all that ExecuTorch calls.
+        is_only_call = not self._buffers.has_notes
+        if is_only_call:
+            refuse_training_mode(exported_program.graph_module)
         self._is_decomposing = False
         hold_bounds(exported_program)
         stop_caching_shapes(exported_program)
@@ -122,6 +127,8 @@ class VkqPartitioner(Partitioner):
         for node in constants:
             _tag_constant(node, tags)
         self._buffers.tag(exported_program)
+        if is_only_call and not self.own_kernels:
+            require_kernels(exported_program.graph_module, self.refusals)
         return PartitionResult(exported_program, tags)
 
     def _accept(self, module: GraphModule, refused: Mapping[Node, Unsupported]) -> Collection[Node]:

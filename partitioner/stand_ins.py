@@ -29,7 +29,7 @@ _library = torch.library.Library(STAND_IN_NAMESPACE, "DEF")
 
 
 @cache
-def _stand_in(operator: Any) -> Any:
+def stand_in(operator: Any) -> Any:
     """Such as vkq_whole::aten__median.dim for aten::median.dim."""
     name, signature = str(operator._schema).replace("::", "__", 1).split("(", 1)
     _library.define(f"{name}({signature}")
@@ -47,7 +47,7 @@ def keep_whole(program: ExportedProgram, also: Collection[str] = ()) -> None:
     for node in _calls_to_edit(program):
         name = operator_name(node.target)
         if (is_kept_whole(name) or name in also) and trials.objection(node) is None:
-            node.target = _stand_in(node.target)
+            node.target = stand_in(node.target)
 
 
 def admit_past_the_verifier(program: ExportedProgram) -> None:
@@ -61,7 +61,7 @@ def admit_past_the_verifier(program: ExportedProgram) -> None:
         if _is_core(node.target) and not holds_complex(traced):
             continue
         original, node.target = node.target, _strict_form(node)
-        node.target = _stand_in(node.target) if trials.objection(node) is None else original
+        node.target = stand_in(node.target) if trials.objection(node) is None else original
 
 
 def _calls_to_edit(program: ExportedProgram) -> Iterator[Node]:

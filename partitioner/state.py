@@ -32,6 +32,10 @@ class Buffers:
         self._method_count += 1
         self._uses += uses_in(f"method {self._method_count}", partition_of(program))
 
+    @property
+    def has_notes(self) -> bool:
+        return self._method_count > 0
+
     def changing(self, program: ExportedProgram) -> set[str]:
         """Returns the names of the tensors that this method or another one writes."""
         self.is_complete = True
@@ -67,7 +71,7 @@ class Buffers:
                     "a result that is not the buffer itself, such as its .clone(). It must not be "
                     "complex"
                 )
-            elif self._method_count == 0 and node.users:
+            elif not self.has_notes and node.users:
                 # Only the other routes let a partitioner edit the program, as follow_resets does.
                 raise ValueError(
                     f"by to_edge and to_backend, the buffer {name!r} would stay with ExecuTorch, "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vkq_cli.extras import needs_transformers
 from vkq_cli.files import check_readable
+from vkq_cli.hugging_face.side_files import SIDE_FILES
 from vkq_cli.output import CommandError
 
 _FILE_SUFFIXES = (".pt2", ".pte", ".pt", ".pth", ".gguf", ".safetensors", ".onnx", ".bin")
@@ -38,10 +39,15 @@ def _check_model(name: str) -> None:
 
 def _check_hub(name: str) -> None:
     with needs_transformers():
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, snapshot_download
     try:
         hf_hub_download(name, "config.json")
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         message = f"{name}: no such file or folder, and no model on Hugging Face ({cause})"
         raise CommandError(message) from error
+    try:
+        # transformers takes a side file that it fails to download for one that the model lacks.
+        snapshot_download(name, allow_patterns=list(SIDE_FILES))
+    except Exception as error:  # the HTTP library's errors have no common base
+        raise CommandError(f"{name}: its files could not be downloaded ({error})") from error

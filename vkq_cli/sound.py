@@ -1,5 +1,6 @@
 """Decodes a sound file with FFmpeg, a frame at a time."""
 
+import mmap
 import re
 from collections.abc import Iterator
 from itertools import accumulate, chain, groupby, pairwise
@@ -13,15 +14,16 @@ from vkq_cli.output import CommandError
 
 _MOST_HOURS = 4
 
-# How WAV, FLAC and Ogg recordings begin. Where such files are joined, FFmpeg drops sound in silence
-# or fails at a change of rate, so it is given each recording alone.
-_RECORDING_STARTS = (
-    re.compile(rb"RIFF.{4}WAVE", re.DOTALL),
-    re.compile(rb"fLaC[\x00\x80]\x00\x00\x22"),
-    re.compile(rb"OggS\x00\x02.{20}\x01.(\x01vorbis|OpusHead|\x7fFLAC)", re.DOTALL),
+# How recordings begin. Where such files are joined, FFmpeg drops sound in silence or fails at a
+# change of rate, so it is given each recording alone.
+_RECORDING_START = re.compile(
+    rb"RIFF.{4}WAVE|FORM.{4}AIF[FC]|\x00\x00\x00.ftyp"
+    rb"|OggS\x00\x02.{20}\x01.(\x01vorbis|OpusHead|\x7fFLAC.{8})"
+    rb"|fLaC[\x00\x80]\x00\x00\x22",
+    re.DOTALL,
 )
-_START_BYTES = 64  # enough for any of those patterns
-_BLOCK_BYTES = 1 << 20
+_MP3_TAG = re.compile(rb"ID3[\x02-\x04]\x00|APETAGEX")
+_MOST_STRAY_BYTES = 4096  # in an MP3: a frame or two, as where a stream was cut
 
 
 def decode_sound(path: Path, rate: int) -> NDArray[np.float32]:
@@ -47,15 +49,11 @@ def _check_length(path: Path) -> None:
 
 def _recording_offsets(path: Path) -> list[int]:
     """Returns the byte at which each of the file's recordings starts."""
-    offsets = {0}
     with path.open("rb") as file:
-        head = file.read(_START_BYTES)
-        for pattern in (each for each in _RECORDING_STARTS if each.match(head)):
-            for block_start in range(0, path.stat().st_size, _BLOCK_BYTES):
-                file.seek(block_start)
-                block = file.read(_BLOCK_BYTES + _START_BYTES)
-                offsets |= {block_start + each.start() for each in pattern.finditer(block)}
-    return sorted(offsets)
+        if not _RECORDING_START.match(file.read(64)):
+            return [0]
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return [each.start() for each in _RECORDING_START.finditer(content)]
 
 
 def _packets(path: Path) -> Iterator["av.Packet[av.AudioStream]"]:
@@ -74,7 +72,8 @@ def _frames(path: Path) -> Iterator[av.AudioFrame]:
         try:
             yield from packet.decode()
         except av.InvalidDataError:
-            if packet.stream.container.format.name != "mp3":  # where tags lie between the frames
+            is_harmless = packet.size <= _MOST_STRAY_BYTES or _MP3_TAG.search(bytes(packet))
+            if not (packet.stream.container.format.name == "mp3" and is_harmless):
                 raise
 
 

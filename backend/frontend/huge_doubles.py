@@ -46,8 +46,8 @@ class HugeDoubles:
     def operands_of(self, node: Node, results: dict[Node, Any]) -> dict[Node, Any]:
         """Returns what the node is to read, and notes whether its own result may be huge."""
         operands = {each: results[each] for each in node.all_input_nodes}
-        *namespace, operator = name_of(node).split(".")[:2]
-        if namespace not in ([], ["aten"], ["dim_order_ops"]):
+        operator = _pytorch_operator(node)
+        if operator is None:
             return operands  # quantization's scales are fp64, and its formulas are for fp32
         suspects = [each for each in operands if each in self._suspects]
         has_huge_number = _is_double(node) and any(
@@ -74,9 +74,8 @@ class HugeDoubles:
 
     def result_of(self, node: Node, operands: dict[Node, Any], result: Any) -> Any:
         """Returns the node's result, which is huge where it has overflowed."""
-        namespace, _, operator = name_of(node).partition(".")
-        operator = operator.partition(".")[0]
-        grows = namespace == "aten" and operator in _GROWING | _GROWING_OVER_AN_AXIS
+        operator = _pytorch_operator(node)
+        grows = operator in _GROWING | _GROWING_OVER_AN_AXIS
         if not grows or not _is_double(node) or not isinstance(result, Value):
             return result
         self._suspects.add(node)
@@ -87,6 +86,12 @@ class HugeDoubles:
         """Returns the node's result for a reader that needs its true size."""
         is_suspect = node in self._suspects and isinstance(result, Value)
         return refusing_huge(self._graph, result) if is_suspect else result
+
+
+def _pytorch_operator(node: Node) -> str | None:
+    """Returns such as "add" for aten.add.Tensor, or None for an operator of another library."""
+    *namespace, operator = name_of(node).split(".")[:2]
+    return operator if namespace in ([], ["aten"], ["dim_order_ops"]) else None
 
 
 def _is_double(node: Node) -> bool:

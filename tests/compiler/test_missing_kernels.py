@@ -2,13 +2,13 @@
 
 import pytest
 import torch
-from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, to_edge, to_edge_transform_and_lower
 from torch.export import Dim
 from torch.nn.functional import conv3d, interpolate
 
 import vkq
 from devtools.cpu_nodes import left_on_the_cpu
-from support.programs import export
+from support.programs import cpu_operators, export
 
 X = torch.randn(5)
 
@@ -99,3 +99,15 @@ def test_what_executorch_cannot_hold_is_refused_with_its_cause(route):
         route(export(counted, [X]))
     with pytest.raises(ValueError, match=r"dimension 0 of .* has the bound 2147483648"):
         route(export(torch.relu, [X], [{0: Dim("n", max=2**31)}]))
+
+
+def test_the_route_by_to_backend_is_checked_too():
+    def lowered(model, x):
+        config = EdgeCompileConfig(_check_ir_validity=False)
+        return to_edge(export(model, [x]), compile_config=config).to_backend(vkq.VkqPartitioner())
+
+    assert cpu_operators(lowered(torch.relu, X)) == []
+    with pytest.raises(RuntimeError, match="no CPU kernel for aten::igamma"):
+        lowered(lambda x: x.igamma(x), X)
+    with pytest.raises(ValueError, match="training mode"):
+        lowered(torch.nn.BatchNorm1d(5), torch.randn(3, 5))

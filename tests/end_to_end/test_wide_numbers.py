@@ -92,3 +92,13 @@ def test_an_input_beyond_fp32():
     assert_close(run(wide, usual), model(wide, usual))
     with pytest.raises(RuntimeError, match="sqrt: an fp64 value lies beyond"):
         run(usual, -wide)
+
+
+def test_a_sum_with_a_number_past_int32_stays_on_the_cpu():
+    def model(x):
+        return x + 2**40, (x * 2**33).float() + 1
+
+    x = torch.tensor([1, -2])
+    edge = to_edge_transform_and_lower(export(model, [x]), partitioner=[VkqPartitioner()])
+    assert "aten.add.Tensor" in cpu_operators(edge)
+    assert_same(load(edge)(x), model(x))

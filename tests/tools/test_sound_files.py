@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -42,13 +43,35 @@ def test_sound_at_any_rate_gives_the_same_samples(rate, channels, subtype, heard
 
 
 @pytest.mark.parametrize("second", [{}, {"rate": 48000, "channels": 2}])
-@pytest.mark.parametrize("kind", ["MP3", "OGG VORBIS", "OGG OPUS", "FLAC", "WAV"])
+@pytest.mark.parametrize("kind", ["MP3", "OGG VORBIS", "OGG OPUS", "FLAC", "WAV", "AIFF"])
 def test_joined_files_are_all_heard(kind, second, heard):
     samples = heard(encoded(*kind.split()) + encoded(*kind.split(), pitch=880, **second))
     padding = 0.15 if kind == "MP3" else 0.02  # the encoder's, which only a first header tells of
     assert len(samples) / RATE == pytest.approx(2, abs=padding)
     pitches = [np.abs(np.fft.rfft(each)).argmax() for each in (samples[:RATE], samples[-RATE:])]
     assert pitches == [440, 880]
+
+
+def m4a():
+    file = io.BytesIO()
+    with av.open(file, "w", format="ipod") as output:
+        sound = output.add_stream("aac", rate=48000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.float32([tone(48000)]), "fltp", "mono")
+        frame.sample_rate = 48000
+        output.mux([*sound.encode(frame), *sound.encode()])
+    return file.getvalue()
+
+
+def test_joined_files_of_several_kinds_are_all_heard(heard):
+    files = m4a(), encoded("WAV"), encoded("OGG"), encoded("FLAC")
+    assert len(heard(b"".join(2 * files))) / RATE == pytest.approx(8, abs=0.1)
+
+
+def test_an_mp3_with_a_hole_is_refused(heard):
+    data = bytearray(10 * encoded("MP3"))
+    data[5000:15000] = bytes(10000)
+    with pytest.raises(CommandError, match="sound: cannot be read"):
+        heard(data)
 
 
 def test_tags_between_joined_mp3s(heard):

@@ -10,7 +10,7 @@ _library.define("was_reset(str buffer) -> Tensor")
 
 
 def check(x: Tensor, holds: Tensor, message: str, *values: Tensor) -> Tensor:
-    """Returns the integers `x`, and fails the call unless all of `holds` is true.
+    """Returns `x`, and fails the call unless all of `holds` is true.
 
     Up to two integer `values` fill the message's "{}", from the element that fails. They and
     `holds` broadcast to `x`. Only a check whose result is used stays in an exported program.
@@ -22,7 +22,8 @@ def check(x: Tensor, holds: Tensor, message: str, *values: Tensor) -> Tensor:
 def _check(x: Tensor, holds: Tensor, message: str, values: list[Tensor]) -> Tensor:
     if not is_fake(holds) and not holds.all():
         failing = ~holds.expand_as(x)
-        raise RuntimeError(message.format(*(int(v.expand_as(x)[failing][0]) for v in values)))
+        shown = [int(each.expand_as(x)[failing][0]) for each in values]
+        raise RuntimeError(message.format(*shown) if shown else message)
     # Other backends get these operators instead. They have no message, but fail on the index -1.
     return x + x.new_zeros(1).index_select(0, torch.where(holds.all(), 0, -1)[None])[0]
 

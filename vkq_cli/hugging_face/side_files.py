@@ -37,7 +37,7 @@ SAVED_WITH_TOKENIZER = (
     GENERATION_CONFIG,
 )
 _QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json")
-_ALL = (CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES, *_QUANTIZATION_FILES)
+SIDE_FILES = (CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES, *_QUANTIZATION_FILES)
 _BINARY_SUFFIXES = (".model", ".spm")  # SentencePiece's
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -122,7 +122,7 @@ def readable(name: str) -> Iterator[str]:
 def _clean_copies(folder: Path | None) -> dict[Path, str]:
     """Checks every side file. Returns the text of those that are not saved as plain UTF-8."""
     copies = {}
-    for path in side_files_in(folder, _ALL):
+    for path in side_files_in(folder, SIDE_FILES):
         if path.suffix in _BINARY_SUFFIXES:
             continue
         text = _read(path)
