@@ -7,7 +7,7 @@ from pathlib import Path
 
 import executorch.runtime  # noqa: F401  (brings in the libexecutorch.so that ours links to)
 
-from vkq_format.installed import package_file, runtime_library
+from vkq._format.installed import package_file, runtime_library
 
 library = runtime_library()
 

@@ -6,6 +6,8 @@ from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.backend.utils import is_same_node
 from torch.export import ExportedProgram
 
+from vkq._format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
+from vkq._format.plan import check_plan
 from vkq.backend.codegen.plan import Plan
 from vkq.backend.compiler import compile_graph
 from vkq.backend.dump import Dump
@@ -15,8 +17,6 @@ from vkq.backend.frontend.shared_buffers import with_shared_buffers
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.serialization.writer import write_plan
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
-from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
-from vkq_format.plan import check_plan
 
 
 def compile_partition(

@@ -5,8 +5,8 @@ import io
 import sys
 from pathlib import Path
 
-from vkq_cli.main import main as vkq
-from vkq_schemes import DEFAULT_SCHEME, SCHEMES
+from vkq._cli.main import main as vkq
+from vkq._format.schemes import DEFAULT_SCHEME, SCHEMES
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

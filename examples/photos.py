@@ -9,8 +9,8 @@ import torch
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
-from vkq_cli.image import read_image
-from vkq_cli.output import CommandError
+from vkq._cli.output import CommandError
+from vkq._files.image import read_image
 
 
 def sample(name: str) -> Image.Image:

@@ -21,9 +21,9 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map
 
+from vkq._format.installed import runner_path
 from vkq.backend.frontend.boundary import dim_order_of
 from vkq.backend.frontend.registry import name_of
-from vkq_format.installed import runner_path
 
 _MOST_ELEMENTS = 1 << 24
 _SECONDS = 10  # a kernel that is still working by then has accepted the call

@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
 
+from vkq._format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
 from vkq.backend.frontend.registry import is_assertion, is_known, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import VkqBackend
@@ -31,7 +32,6 @@ from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
 from vkq.partitioner.training_mode import refuse_training_mode
 from vkq.partitioner.wide_integers import exceeds_int32, readers_of_wide
-from vkq_format import EXTERNAL_WEIGHTS, GPUS, PRECISION, SHARE_BY_NAME
 
 _log = logging.getLogger("vkq")
 

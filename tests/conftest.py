@@ -23,7 +23,7 @@ os.environ.update(
     VK_KHRONOS_VALIDATION_DEBUG_ACTION="VK_DBG_LAYER_ACTION_LOG_MSG",
     VK_KHRONOS_VALIDATION_LOG_FILENAME=str(_log),
 )
-os.environ.setdefault("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")  # see devtools/drivers.py
+os.environ.setdefault("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true")  # see tools/drivers.py
 # Software drivers compile within a submission, which can take over a minute on a busy machine.
 os.environ.setdefault("VKQ_TIMEOUT_MS", "600000")
 # Tests compile more than they run, and lavapipe compiles five times as fast without LLVM's passes.

@@ -1,30 +1,21 @@
-"""An ExecuTorch delegate that runs quantized PyTorch models on any Vulkan GPU."""
+"""An ExecuTorch delegate that runs quantized PyTorch models on any Vulkan GPU.
 
-import torch.ao.quantization.fx._decomposed  # noqa: F401  (defines quantized_decomposed)
+Importing it registers the backend and vkq's operators. The public names are in `_api.py`.
+"""
 
-from vkq import _compatibility, _ops, nn  # noqa: F401
-from vkq._export import export
-from vkq._exportable import make_exportable
-from vkq._verify import verify
-from vkq._verify.report import Mismatch, Verification
-from vkq.backend.native import devices, fresh_state, last_error, selected_device
-from vkq.partitioner.partitioner import VkqPartitioner
-from vkq.partitioner.refusal import Refusal
+import sys
+from pathlib import Path
 
-# Lets nodes that stay on the CPU serialize. It fails silently unless ExecuTorch is loaded first.
-import executorch.kernels.quantized  # noqa: F401  # isort: skip
 
-__all__ = [
-    "Mismatch",
-    "Refusal",
-    "Verification",
-    "VkqPartitioner",
-    "devices",
-    "export",
-    "fresh_state",
-    "last_error",
-    "make_exportable",
-    "nn",
-    "selected_device",
-    "verify",
-]
+def _is_the_command() -> bool:
+    """Whether this process is `vkq ...` or `python -m vkq ...`."""
+    program = sys.argv[0] if sys.argv else ""
+    if program == "-m":  # as it is while Python looks for the module that it was given
+        program = sys.orig_argv[-len(sys.argv)]
+    return Path(program).name in ("vkq", "vkq.exe")
+
+
+# Importing PyTorch takes seconds, so the command leaves that to the subcommands that need it.
+if not _is_the_command():
+    from vkq._api import *  # noqa: F403
+    from vkq._api import __all__ as __all__

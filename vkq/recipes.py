@@ -9,11 +9,11 @@ from torch.export import ExportedProgram
 from torch.nn import Embedding, Linear, Module
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
-import vkq_schemes
-from vkq._executorch_recipes import VkqRecipeProvider, VkqRecipeType
 from vkq._experts import replace_experts
-from vkq._language.metadata import runner_metadata
-from vkq._language.texts import calibration_batch
+from vkq._export.executorch_recipes import VkqRecipeProvider, VkqRecipeType
+from vkq._format import schemes
+from vkq._models.adapters.metadata import runner_metadata
+from vkq._models.data.texts import calibration_batch
 from vkq._quantize.calibration import Batch, arguments_in
 from vkq._quantize.layers import has_float_rows, replace_conv1d
 from vkq._quantize.model import Progress, Recipe, quantize_layers
@@ -33,7 +33,7 @@ __all__ = [
     "quantize_static",
 ]
 
-SCHEMES = tuple(vkq_schemes.SCHEMES)
+SCHEMES = tuple(schemes.SCHEMES)
 
 
 def quantize(
@@ -59,7 +59,7 @@ def quantize(
     if calibration is not None and not search:
         raise ValueError("calibration needs search=True")
     recipe = Recipe(
-        vkq_schemes.SCHEMES[scheme], embedding_bits, group_size, search, calibration is not None
+        schemes.SCHEMES[scheme], embedding_bits, group_size, search, calibration is not None
     )
     replace_conv1d(model)
     replace_experts(model)
@@ -119,8 +119,8 @@ def export_decoder(
     `logits="last"` gives only the last token's, as [1, 1, vocabulary].
     It raises ValueError for a model that gives other logits with such a cache than with none.
     """
-    from vkq._language.cache_check import check_decoder  # transformers is optional
-    from vkq._language.decoder import Decoder
+    from vkq._models.adapters.decoder import Decoder
+    from vkq._models.cache_check import check_decoder  # transformers is optional
 
     _check_settings(context, max_tokens, kv_cache, logits)
     check_decoder(model, context, max_tokens)
@@ -142,8 +142,8 @@ def export_encoder_decoder(
     `source` is an example of the encoder's input. For tokens, `max_source` is the most that there
     may be. The other arguments are as for `export_decoder`.
     """
-    from vkq._language.cache_check import check_encoder_decoder
-    from vkq._language.encoder_decoder import TextDecoder
+    from vkq._models.adapters.encoder_decoder import TextDecoder
+    from vkq._models.cache_check import check_encoder_decoder
 
     _check_settings(context, max_tokens, kv_cache, logits)
     check_encoder_decoder(model, source, context, max_tokens)
@@ -164,8 +164,8 @@ def export_multimodal(
 
     `pixels` is an example image, [1, 3, height, width]. The rest is as for `export_decoder`.
     """
-    from vkq._language.cache_check import check_decoder
-    from vkq._language.multimodal import EmbeddingsDecoder
+    from vkq._models.adapters.multimodal import EmbeddingsDecoder
+    from vkq._models.cache_check import check_decoder
 
     _check_settings(context, max_tokens, kv_cache, logits)
     check_decoder(model, context, max_tokens)
@@ -176,8 +176,8 @@ def _check_settings(context: int, max_tokens: int, kv_cache: str | None, logits:
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
     if kv_cache is not None:
-        _check_choice("kv_cache", kv_cache, vkq_schemes.KV_CACHES)
-    _check_choice("logits", logits, vkq_schemes.LOGITS)
+        _check_choice("kv_cache", kv_cache, schemes.KV_CACHES)
+    _check_choice("logits", logits, schemes.LOGITS)
 
 
 def decoder_metadata(

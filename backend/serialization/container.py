@@ -2,10 +2,10 @@
 
 import zlib
 
+from vkq._format import FORMAT_VERSION, HEADER, MAGIC
+from vkq._format.flatc import Document, to_binary
+from vkq._format.plan import SCHEMA, decode
 from vkq.backend.serialization.sharing import with_shared_lists, without_repeats
-from vkq_format import FORMAT_VERSION, HEADER, MAGIC
-from vkq_format.flatc import Document, to_binary
-from vkq_format.plan import SCHEMA, decode
 
 __all__ = ["FORMAT_VERSION", "HEADER", "MAGIC", "decode", "encode"]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from vkq_format import Feature as Feature
+from vkq._format import Feature as Feature
 
 
 class DeviceClass(Enum):

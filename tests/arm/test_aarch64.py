@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from devtools.workspace import HOME, ROOT, run
 from support.programs import run_command
 from support.reference import assert_same
+from tools.workspace import HOME, ROOT, run
 
 # Compiling a kernel under emulation takes seconds, so this is a part of the bundle.
 CASES = "per_tensor_ties|embedding$|convolution_int8|norms"
@@ -45,7 +45,7 @@ def emulated():
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     options = ["--arch=aarch64", f"--cases={CASES}", f"--out={folder}"]
-    run(sys.executable, "-m", "devtools.bundle", *options)
+    run(sys.executable, "-m", "tools.bundle", *options)
     with tarfile.open(folder / "vkq-self-test-aarch64.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "vkq-self-test-aarch64"

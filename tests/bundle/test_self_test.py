@@ -9,9 +9,9 @@ import tarfile
 import numpy as np
 import pytest
 
-from devtools.bundle.runners import unpacked_executorch
-from devtools.workspace import run
 from support.programs import run_command
+from tools.bundle.runners import unpacked_executorch
+from tools.workspace import run
 from vkq.backend.native import built_file
 
 # Every check, and one timed program of each kind. To tune them all takes a software driver minutes.
@@ -21,7 +21,7 @@ CASES = r"^(?!speed/)|/(bandwidth|peak_\w+|8da4w_128|large_vector|decoder_token)
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    run(sys.executable, "-m", "devtools.bundle", f"--out={folder}", f"--cases={CASES}")
+    run(sys.executable, "-m", "tools.bundle", f"--out={folder}", f"--cases={CASES}")
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         assert sum(member.size for member in archive) < 50e6
         archive.extractall(folder, filter="data")

@@ -7,8 +7,8 @@ from torch.export import Dim
 from torch.nn.functional import conv3d, interpolate
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import cpu_operators, export
+from tools.cpu_nodes import left_on_the_cpu
 
 X = torch.randn(5)
 

@@ -5,10 +5,10 @@ import torch
 from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim
 
-from devtools.cpu_nodes import left_on_the_cpu
-from devtools.operator_table import PAGE, operator_table
 from support.programs import cpu_operators, delegates, export, lower, plans
 from support.reference import codes, qd, scales, zeros
+from tools.cpu_nodes import left_on_the_cpu
+from tools.operator_table import PAGE, operator_table
 from vkq import VkqPartitioner
 
 INT8 = (-128, 127, torch.int8)
@@ -73,4 +73,4 @@ def test_weights_stay_packed_and_kernels_are_stored_once():
 
 
 def test_the_docs_list_every_operator():
-    assert PAGE.read_text() == operator_table(), "run python -m devtools.operator_table"
+    assert PAGE.read_text() == operator_table(), "run python -m tools.operator_table"

@@ -14,10 +14,11 @@ from torch import nn
 from torch.export import Dim
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import delegates, export, load, lower, lower_folded, plans
 from support.reference import assert_close, relative_error
-from vkq import _export, recipes
+from tools.cpu_nodes import left_on_the_cpu
+from vkq import recipes
+from vkq._export import lowering
 
 
 def plain(model, args, dynamic=None):
@@ -26,7 +27,7 @@ def plain(model, args, dynamic=None):
 
 def with_etrecord(model, args, dynamic):
     program = export(model, args, dynamic)
-    return _export.lower(program, vkq.VkqPartitioner(), etrecord=True).to_executorch()
+    return lowering.lower(program, vkq.VkqPartitioner(), etrecord=True).to_executorch()
 
 
 def with_a_cpu_node(model, args, dynamic):

@@ -10,9 +10,9 @@ from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import cpu_operators, delegates, export, load, lower, run_command
 from support.reference import assert_same, codes, qd, scales, zeros
+from tools.cpu_nodes import left_on_the_cpu
 from vkq import VkqPartitioner
 
 INT8 = (-128, 127, torch.int8)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from devtools.random_graphs.check import check_seed
+from tools.random_graphs.check import check_seed
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -8,10 +8,10 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.runtime import Runtime
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import cpu_operators, export, load, plans
 from support.reference import assert_close, assert_same
 from support.transformers import decoder, quantized
+from tools.cpu_nodes import left_on_the_cpu
 from vkq import VkqPartitioner, recipes
 
 X = torch.arange(4.0)

@@ -11,9 +11,9 @@ from executorch.runtime import Runtime
 from torch.export import Dim
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import Function, export, kernels, load, lower, lower_folded, plans
 from support.reference import assert_close, assert_same
+from tools.cpu_nodes import left_on_the_cpu
 from vkq import VkqPartitioner
 
 

@@ -9,7 +9,7 @@ from torch.export import Dim
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from support.programs import export, lower
 from support.reference import codes, qd, reference, scales
-from vkq import VkqPartitioner, _export
+from vkq import VkqPartitioner
 from vkq._ops.experts import expert_linear
 from vkq._ops.state import check
 from vkq.backend.serialization.container import FORMAT_VERSION
@@ -62,7 +62,7 @@ def next_token():
     ]
     tokens = Dim("tokens", max=16)
     program = export(model, calls[0], [{1: tokens}, {0: tokens}], **buffers)
-    edge = _export.lower(program, VkqPartitioner(precision="fp16", gpus=["mali"]))
+    edge = lowering.lower(program, VkqPartitioner(precision="fp16", gpus=["mali"]))
     return edge, [(args, model(*args, **buffers)) for args in calls]
 
 
@@ -85,7 +85,7 @@ def shared_state():
     partitioner = VkqPartitioner(share_buffers=True, external_weights=name, gpus=["mali"])
     calls = [(method, [codes([8]).float()]) for method in (read, add, read, add, add, read)]
     answers = [(method.__name__, args, method(*args, weight, total)) for method, args in calls]
-    return _export.lower(programs, partitioner), answers
+    return lowering.lower(programs, partitioner), answers
 
 
 def checked_state():
@@ -98,7 +98,7 @@ def checked_state():
     total = torch.arange(5)
     program = export(model, [torch.arange(5)], total=total.clone())
     calls = [[torch.randint(9, [5])] for _ in range(2)]
-    edge = _export.lower(program, VkqPartitioner(gpus=["mali"]))
+    edge = lowering.lower(program, VkqPartitioner(gpus=["mali"]))
     return edge, [(args, model(*args, total)) for args in calls]
 
 
@@ -109,7 +109,7 @@ def experts():
     weight, rows = codes([4 * 8, 32], low=-8, high=7), {0: Dim("rows", max=8)}
     calls = [[codes([count, 32]).float(), torch.randint(4, [count])] for count in (5, 1)]
     program = export(model, calls[0], [rows, rows], weight=weight)
-    edge = _export.lower(program, VkqPartitioner(gpus=["mali"]))
+    edge = lowering.lower(program, VkqPartitioner(gpus=["mali"]))
     return edge, [(args, model(*args, weight)) for args in calls]
 
 

@@ -11,10 +11,10 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import vkq
-from devtools.bundle.cases import all_cases
 from support.hand_built import plan_of
 from support.own_kernels import use_own_kernel
 from support.programs import load, run_command
+from tools.bundle.cases import all_cases
 from vkq.backend.codegen.dispatch import launch
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.values import empty

@@ -8,12 +8,12 @@ import torch
 import transformers
 
 import vkq
-from devtools.bundle.cases import all_cases
-from devtools.counts.figures import figures_of
-from devtools.counts.gpus import GPUS
-from devtools.counts.picked import hot_launches, run_program
-from devtools.hot_layers import HOT_LAYERS
 from support.transformers import SMALL, decoder, export_decoder, quantized
+from tools.bundle.cases import all_cases
+from tools.counts.figures import figures_of
+from tools.counts.gpus import GPUS
+from tools.counts.picked import hot_launches, run_program
+from tools.hot_layers import HOT_LAYERS
 from vkq import recipes
 
 ADRENOS = ["a740", "a750", "a830"]

@@ -9,9 +9,9 @@ from torch import nn
 from torchao.quantization import Int8DynamicActivationInt8WeightConfig, quantize_
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import Function, kernels, load, lower, lower_folded, weight_bytes
 from support.reference import codes, relative_error, scales
+from tools.cpu_nodes import left_on_the_cpu
 from vkq.recipes import VkqRecipeType
 
 

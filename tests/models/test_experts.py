@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-from devtools.families import FAMILIES
 from support.programs import (
     Function,
     assert_each_node_agrees,
@@ -13,6 +12,7 @@ from support.programs import (
     weight_bytes,
 )
 from support.reference import relative_error
+from tools.families import FAMILIES
 from vkq import make_exportable, recipes
 from vkq._ops.experts import expert_linear
 

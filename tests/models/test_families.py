@@ -6,11 +6,11 @@ from executorch.runtime import Runtime
 from torch.utils._pytree import tree_leaves
 
 import vkq
-from devtools.families import FAMILIES, PAGE, family_table
 from support.reference import relative_error
 from support.transformers import in_pieces
-from vkq_cli.arguments import parse_arguments
-from vkq_cli.sources import load_source
+from tools.families import FAMILIES, PAGE, family_table
+from vkq._cli.arguments import parse_arguments
+from vkq._models.sources import load_source
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -43,4 +43,4 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
 
 
 def test_the_manual_lists_them():
-    assert family_table() in PAGE.read_text(), "run python -m devtools.families"
+    assert family_table() in PAGE.read_text(), "run python -m tools.families"

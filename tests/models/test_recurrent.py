@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from devtools.families import FAMILIES
 from support.programs import assert_each_node_agrees, kernels, load, lower_folded
 from support.reference import relative_error
 from support.transformers import export_decoder, in_pieces, quantized
+from tools.families import FAMILIES
 
 TOKENS = torch.randint(96, (1, 14), generator=torch.Generator().manual_seed(0))
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from devtools.workspace import HOME, ROOT, TOOLS, VENV, run
 from support.programs import run_command
-from vkq_format.installed import package_file
+from tools.workspace import HOME, ROOT, TOOLCHAIN, VENV, run
+from vkq._format.installed import package_file
 
 STAND_INS = Path(__file__).with_name("android")
 WHEEL = package_file("executorch", "lib").parent
@@ -25,7 +25,11 @@ ONLY_WITH_GLIBC = {"malloc_trim", "__assert_fail"}
 
 def static_library(name, *settings):
     build = HOME / name
-    options = [f"-DCMAKE_PREFIX_PATH={TOOLS}", f"-Dexecutorch_DIR={STAND_INS}", f"-DWHEEL={WHEEL}"]
+    options = [
+        f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}",
+        f"-Dexecutorch_DIR={STAND_INS}",
+        f"-DWHEEL={WHEEL}",
+    ]
     options += ["-DCMAKE_CXX_COMPILER=clang++", "-DVKQ_BUILD_RUNNER=OFF", *settings]
     run("cmake", "-S", ROOT, "-B", build, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug", *options)
     run("cmake", "--build", build)

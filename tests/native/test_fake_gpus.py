@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn.functional import embedding
 
 import vkq
-from devtools.workspace import TOOLS, run
 from support.programs import Function, run_command
+from tools.workspace import TOOLCHAIN, run
 from vkq import recipes
 
 HOST_VISIBLE, DEVICE_LOCAL = 2, 1
@@ -37,7 +37,7 @@ class Outcome:
 @pytest.fixture(scope="module")
 def on(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("fake"), Path(__file__).with_name("fake_driver.cpp")
-    flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", TOOLS / "include"]
+    flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", TOOLCHAIN / "include"]
     run("g++", *flags, source, "-o", folder / "libvulkan.so.1")
 
     def launch(gpu, *arguments, status=0, **variables):

@@ -6,8 +6,8 @@ import torch
 from torch.export import Dim
 
 import vkq
-from devtools.drivers import driver_environment
 from support.programs import Function, run_command
+from tools.drivers import driver_environment
 
 SHORT, LONG = 100, 100_000
 

@@ -10,10 +10,10 @@ import pytest
 import torch
 from torch.export import Dim
 
-from devtools.workspace import HOME, ROOT, TOOLS, run
 from support.counting import counting_methods
 from support.programs import lower, plans, run_command
 from support.reference import codes, qd
+from tools.workspace import HOME, ROOT, TOOLCHAIN, run
 from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.serialization.container import HEADER, encode
 
@@ -26,7 +26,7 @@ FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 6000))
 def sanitized():
     build = HOME / "sanitized"
     settings = ["-DCMAKE_CXX_COMPILER=clang++", "-DCMAKE_BUILD_TYPE=Debug", "-DVKQ_BUILD_TESTS=ON"]
-    run("cmake", "-S", ROOT, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={TOOLS}", *settings)
+    run("cmake", "-S", ROOT, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}", *settings)
     run("cmake", "--build", build, "--target", "native-tests")
 
     def launch(name, *arguments, **variables):

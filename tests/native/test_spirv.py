@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import vkq
-from devtools.bundle.cases import all_cases
-from devtools.unstable import loader_in, unpack
-from devtools.workspace import HOME, TOOLS
+from tools.bundle.cases import all_cases
+from tools.unstable import loader_in, unpack
+from tools.workspace import HOME, TOOLCHAIN
 from vkq.backend.codegen import spirv
 from vkq.backend.codegen.reflection import kernel_code
 from vkq.backend.native import built_file, kernel_for_driver
@@ -28,14 +28,21 @@ def through(tool, code, *flags):
 
 def compiled(source):
     """Without names, as in a .pte."""
-    command = [TOOLS / "bin/glslc", "--target-env=vulkan1.1", "-fshader-stage=comp", "-", "-o", "-"]
+    command = [
+        TOOLCHAIN / "bin/glslc",
+        "--target-env=vulkan1.1",
+        "-fshader-stage=comp",
+        "-",
+        "-o",
+        "-",
+    ]
     code = subprocess.run(command, input=source.encode(), capture_output=True, check=True).stdout
     header, instructions = spirv.parse(code)
     return spirv.assemble(header, (each for each in instructions if each.opcode not in spirv.DEBUG))
 
 
 def text_of(code):
-    return through(TOOLS / "bin/spirv-dis", code, "--raw-id")
+    return through(TOOLCHAIN / "bin/spirv-dis", code, "--raw-id")
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +94,7 @@ def test_that_lint_finds_the_fault():
 def test_a_driver_gets_valid_code_with_no_variant_left(dispatches, name):
     for dispatch in dispatches[name]:
         code = kernel_for_driver(dispatch.kernel.code, dispatch.specialization)
-        through(TOOLS / "bin/spirv-val", code, "--target-env", "vulkan1.1")
+        through(TOOLCHAIN / "bin/spirv-val", code, "--target-env", "vulkan1.1")
         text = text_of(code)
         assert "OpSpecConstant" not in text
         assert "SignedZeroInfNanPreserve 32" in text
@@ -102,7 +109,7 @@ def test_only_the_functions_of_the_chosen_variant_remain():
         void main() { if (VARIANT * 2u == 2u) y = first(y); else second(); }""")
     for variant, (kept, dropped) in enumerate([("Cos", "Sin"), ("Sin", "Cos")]):
         pruned = kernel_for_driver(code, [variant])
-        through(TOOLS / "bin/spirv-val", pruned, "--target-env", "vulkan1.1")
+        through(TOOLCHAIN / "bin/spirv-val", pruned, "--target-env", "vulkan1.1")
         assert (kept in text_of(pruned), dropped in text_of(pruned)) == (True, False)
 
 

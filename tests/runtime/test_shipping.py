@@ -10,7 +10,7 @@ from torch import nn
 import vkq
 from support.programs import load, run_command
 from support.reference import assert_close
-from vkq_format.installed import package_file
+from vkq._format.installed import package_file
 
 
 @pytest.fixture(scope="module")

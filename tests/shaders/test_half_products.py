@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from devtools.workspace import ROOT
 from support.kernels import Batch, Const, both, used_kernels
 from support.own_kernels import use_own_kernel
 from support.reference import assert_close, codes
+from tools.workspace import ROOT
 
 MATMUL = ROOT / "shaders/matmul"
 # What a driver may do to the halves of a word, once they are fp16 numbers.

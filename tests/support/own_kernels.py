@@ -3,13 +3,13 @@
 import subprocess
 from functools import cache
 
-from devtools.workspace import ROOT, TOOLS
+from tools.workspace import ROOT, TOOLCHAIN
 from vkq.backend.codegen import dispatch, linker, reflection
 
 
 def use_own_kernel(monkeypatch, name, source, *flags):
     """For the rest of the test, the kernel `name` is what the source compiles to."""
-    command = [TOOLS / "bin/glslc", "--target-env=vulkan1.1", "-fshader-stage=comp", *flags]
+    command = [TOOLCHAIN / "bin/glslc", "--target-env=vulkan1.1", "-fshader-stage=comp", *flags]
     command += ["-I", ROOT / "shaders/include", "-", "-o", "-"]
     done = subprocess.run(command, input=source.encode(), capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

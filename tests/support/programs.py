@@ -13,7 +13,8 @@ from torch.utils._pytree import tree_leaves
 import vkq
 from support.kernels import Const
 from support.reference import assert_same, reference
-from vkq import VkqPartitioner, _export, last_error
+from vkq import VkqPartitioner, last_error
+from vkq._export import lowering
 from vkq.backend.frontend.registry import operator_name
 from vkq.backend.serialization.container import decode
 
@@ -95,7 +96,7 @@ def lower(model, args=(), dynamic=None, *, on_cpu=(), config=None, **buffers):
 
 def lower_folded(model, args=(), dynamic=None):
     """As vkq.export does, which is much faster. Asserts that one delegate has every node."""
-    edge = _export.lower(export(model, args, dynamic), VkqPartitioner())
+    edge = lowering.lower(export(model, args, dynamic), VkqPartitioner())
     assert (len(delegates(edge)), cpu_operators(edge)) == (1, [])
     return edge
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import vkq
-from vkq_cli.main import main
+from vkq._cli.main import main
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 from safetensors.torch import load_file, save_file
 
-from devtools.gguf_writer import as_type, write_llama
 from support.programs import load
 from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
-from vkq_cli.hugging_face.checkpoint import load_model
+from tools.gguf_writer import as_type, write_llama
+from vkq._models.checkpoints.loading import load_model
 
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
 PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from vkq_cli.hugging_face.images import image_files, images_and_text
-from vkq_cli.image import read_image
-from vkq_cli.output import CommandError
+from vkq._cli.output import CommandError
+from vkq._files.image import read_image
+from vkq._models.data.images import image_files, images_and_text
 
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
 DEEP = GREY.astype(np.uint16) * 257

@@ -13,8 +13,8 @@ import vkq
 from support.programs import load, run_command
 from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
-from vkq_cli.hugging_face.texts import read_texts
-from vkq_cli.main import main
+from vkq._cli.main import main
+from vkq._files.text_folders import read_texts
 
 TEXT = "Café prices rose in the north.\nThe rest of the market held still.\n" * 8
 
@@ -59,7 +59,7 @@ def test_generate_uses_the_chat_template_and_streams(command, folder):
     assert (found["stop"], found["prompt_tokens"]) == ("limit", 12)
     assert min(found["prompt_tokens_per_second"], found["decode_tokens_per_second"]) > 0
     assert command("generate m.pte hello -n 5 --raw --json")["tokens"] == greedy(folder, "hello", 5)
-    done = run_command(sys.executable, "-m", "vkq_cli", "generate", "m.pte", "hello_there", "-n7")
+    done = run_command(sys.executable, "-m", "vkq", "generate", "m.pte", "hello_there", "-n7")
     assert done.stdout == found["text"] + "\n"
     assert "decode: 7 tokens" in done.stderr
 
@@ -177,6 +177,6 @@ def test_inspect_reads_numbers_that_are_not_finite(command, folder):
 
 @pytest.mark.parametrize("line", ["--version", "inspect m.pte", "export m.pt2", "generate n.pte"])
 def test_a_quick_answer_does_not_import_pytorch(line):
-    done = run_command(sys.executable, "-X", "importtime", "-m", "vkq_cli", *line.split())
+    done = run_command(sys.executable, "-X", "importtime", "-m", "vkq", *line.split())
     assert done.returncode == 0 or "no such file" in done.stderr
     assert not [each for each in done.stderr.splitlines() if each.endswith(" torch")]

@@ -15,9 +15,9 @@ from executorch.exir import ExecutorchProgramManager
 from support.files import contents_of
 from support.programs import export, run_command
 from support.transformers import byte_tokenizer, text_decoder
-from vkq_cli.main import main
-from vkq_cli.output import CommandError
-from vkq_cli.saving.transaction import replace_together
+from vkq._cli.main import main
+from vkq._cli.output import CommandError
+from vkq._files.saving.transaction import replace_together
 
 FLAGS = "--scheme float --gpus software --context 8"
 
@@ -181,7 +181,7 @@ def test_a_rename_that_fails_undoes_the_earlier_ones(failing, folder, monkeypatc
 def killed_while_writing(number):
     script = f"""if True:
         import os, pathlib
-        from vkq_cli.saving.transaction import replace_together
+        from vkq._files.saving.transaction import replace_together
         replace_together({{
             pathlib.Path("m.pte"): lambda file: file.write(b"new"),
             pathlib.Path("m.ptd"): lambda file: os.kill(os.getpid(), {int(number)}),

@@ -12,11 +12,11 @@ import transformers
 
 from support.files import contents_of
 from support.transformers import byte_tokenizer, text_decoder
-from vkq_cli.hugging_face.checkpoint import load_model
-from vkq_cli.hugging_face.images import preprocessor
-from vkq_cli.hugging_face.processors import load_feature_extractor
-from vkq_cli.hugging_face.tokenizer import load_tokenizer
-from vkq_cli.output import CommandError
+from vkq._cli.output import CommandError
+from vkq._models.checkpoints.loading import load_model
+from vkq._models.checkpoints.processors import load_feature_extractor
+from vkq._models.checkpoints.tokenizer import load_tokenizer
+from vkq._models.data.images import preprocessor
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 DAMAGES = {
@@ -149,12 +149,16 @@ def main_without_other_formats(monkeypatch):
     """Imports the command again, as if these packages were not installed."""
 
     def take_own_modules():
-        return {name: sys.modules.pop(name) for name in [*sys.modules] if name[:7] == "vkq_cli"}
+        return {
+            name: sys.modules.pop(name)
+            for name in [*sys.modules]
+            if name.startswith(("vkq._cli", "vkq._models", "vkq._files"))
+        }
 
     for package in ["gguf", "av", "compressed_tensors"]:
         monkeypatch.setitem(sys.modules, package, None)
     imported = take_own_modules()
-    yield importlib.import_module("vkq_cli.main").main
+    yield importlib.import_module("vkq._cli.main").main
     take_own_modules()
     sys.modules.update(imported)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from vkq_cli.hugging_face.sound import read_sound
-from vkq_cli.output import CommandError
+from vkq._cli.output import CommandError
+from vkq._models.data.audio import read_sound
 
 RATE = 16000
 

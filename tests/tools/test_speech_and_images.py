@@ -7,9 +7,9 @@ import torch
 import transformers
 from executorch.extension.llm import runner
 
-from devtools.families import FAMILIES
 from support.transformers import byte_tokenizer
-from vkq_cli.hugging_face.sound import clips_of, features_of, synthetic_speech
+from tools.families import FAMILIES
+from vkq._models.data.audio import clips_of, features_of, synthetic_speech
 
 EXACT = "--scheme float --gpus software --kv-cache fp32 --context 32"
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from vkq_cli.output import CommandError
-from vkq_cli.text import decode_argument, decode_text, read_lines
+from vkq._cli.output import CommandError
+from vkq._files.text import decode_argument, decode_text, read_lines
 
 SHORT = ["é", "un café", "it\u2019s", "“hello”", "naïve", "¿Qué tal?", "5 €", "½ cup", "Größe"]
 MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]

@@ -7,9 +7,9 @@ import transformers
 from support.programs import load
 from support.reference import relative_error
 from support.transformers import SMALL
-from vkq_cli.hugging_face import encoders
-from vkq_cli.hugging_face.token_types import separator_of
-from vkq_cli.output import CommandError
+from vkq._cli.output import CommandError
+from vkq._models.adapters.token_types import separator_of
+from vkq._models.kinds import text_encoder as encoders
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = [*SPECIAL, "how", "many", "people", "live", "in", "berlin", "has", "about", "million"]

@@ -6,11 +6,11 @@ from torch import nn
 from torch.export import Dim
 
 import vkq
-from devtools.cpu_nodes import left_on_the_cpu
 from support.programs import export
 from support.reference import channels_last, qd
 from support.transformers import decoder, export_decoder, quantized
 from support.wrong_kernels import FLOAT_ADD, FLOAT_DIVIDE, FLOAT_MULTIPLY, FLOAT_SUBTRACT, spoil
+from tools.cpu_nodes import left_on_the_cpu
 from vkq import recipes
 
 INT8 = (-128, 127, torch.int8)

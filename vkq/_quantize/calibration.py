@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import Linear, Module
 
-from vkq._quantize.feedback import InputStatistics
+from vkq._quantize.gptq import InputStatistics
 from vkq._quantize.preserved_state import preserved_state
 
 # One batch: the model's only argument, a tuple of its arguments, or its keyword arguments.

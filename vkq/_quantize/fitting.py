@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torchao.quantization import IntxUnpackedToInt8Tensor
 
-from vkq._quantize.feedback import InputStatistics, levels_with_feedback
 from vkq._quantize.formats import CodedWeight, WeightFormat
-from vkq._quantize.scales import in_16_bits, searched_scales
+from vkq._quantize.gptq import InputStatistics, levels_with_feedback
+from vkq._quantize.scale_search import in_16_bits, searched_scales
 
 _CACHED_ELEMENTS = 1 << 17  # searched together
 _FED_BACK_ELEMENTS = 1 << 24  # rounded together; this bounds the memory that a large table needs

@@ -9,12 +9,12 @@ import torch
 from torch.nn import Embedding, Linear, Module
 
 from vkq._experts import ExpertLinear
+from vkq._format.schemes import DEFAULT_GROUP_SIZE, Scheme, check_sizes
 from vkq._quantize.calibration import Batch, visit_in_running_order
-from vkq._quantize.feedback import InputStatistics
 from vkq._quantize.fitting import fit, round_to_nearest
 from vkq._quantize.formats import WeightFormat
+from vkq._quantize.gptq import InputStatistics
 from vkq._quantize.layers import hold_codes, quantize_input
-from vkq_schemes import DEFAULT_GROUP_SIZE, Scheme, check_sizes
 
 Layer: TypeAlias = Linear | Embedding
 # Gets how much of the work is done, and how much there is.

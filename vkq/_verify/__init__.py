@@ -10,7 +10,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from vkq._export import lower
+from vkq._export.lowering import lower
 from vkq._verify.comparison import FLIPPED_CODE_DRIFT, Expectation, difference, relative_error
 from vkq._verify.report import Mismatch, Verification, WentWrong
 from vkq._verify.walk import ProgramWalk, Tally

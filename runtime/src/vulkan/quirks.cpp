@@ -100,7 +100,7 @@ constexpr std::array<Entry, 8> kQuirks{{
      }},
 
     // Under Mesa's drm-shim a driver compiles kernels and runs nothing, so it sets no marker.
-    // Source: devtools/counts/gpus.py, which sets this variable.
+    // Source: tools/counts/gpus.py, which sets this variable.
     {Quirk::RunsNothing, "runs_nothing",
      [](const Identity&) { return std::getenv("VKQ_PRIVATE_DRIVER_RUNS_NOTHING") != nullptr; }},
 }};

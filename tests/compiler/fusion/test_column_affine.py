@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from devtools.random_graphs.program import decoded
 from support.passes import try_pass, weights
+from tools.random_graphs.program import decoded
 from vkq.backend.fusion.column_affine import fold_column_affine
 
 

@@ -1,9 +1,9 @@
 import torch
 from torch.nn import functional as F
 
-from devtools.random_graphs.program import decoded
 from support.passes import try_pass, weights
 from support.reference import qd
+from tools.random_graphs.program import decoded
 from vkq.backend.fusion.quantized_inputs import absorb_quantized_inputs
 from vkq.backend.operations.conversion import Dequantize
 from vkq.backend.operations.matmul import Matmul

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from devtools.random_graphs.program import decoded, per_token
 from support.passes import try_pass, weights
+from tools.random_graphs.program import decoded, per_token
 from vkq.backend.fusion.row_quantization import fuse_row_quantization
 from vkq.backend.operations.normalize import Normalize
 

@@ -1,8 +1,8 @@
 import torch
 from torch.nn import functional as F
 
-from devtools.random_graphs.program import decoded
 from support.passes import try_pass, weights
+from tools.random_graphs.program import decoded
 from vkq.backend.fusion.siblings import join_siblings
 
 

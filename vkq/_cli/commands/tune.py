@@ -1,0 +1,83 @@
+"""vkq tune"""
+
+import contextlib
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from vkq._cli.output import CommandError, Result, stage, table
+from vkq._cli.runner import program_arguments, report_in, vkq_run
+from vkq._cli.typical_calls import typical_calls
+
+
+def run(options: Namespace) -> Result:
+    command = [*program_arguments(options), "--json", "--fill-inputs"]
+    variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
+
+    def tune(inputs: list[str]) -> Result:
+        given = [f"--input={each}" for each in inputs]
+        return report_in(vkq_run(*command, "--tune", *given, **variables))
+
+    reports, warnings = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        calls = {"the given inputs": [options.input]} if options.input else {}
+        calls = calls or typical_calls(options.program, options.method, Path(folder))
+        for name, attempts in calls.items():
+            with stage(f"trying each kernel on {name}"):
+                try:
+                    reports.append(_first_that_runs(tune, attempts))
+                except CommandError as error:
+                    if not reports:
+                        raise
+                    warnings.append(f"{name} were not tuned: {error}")
+    return {
+        "device": reports[0]["device"],
+        "calls": [
+            {"inputs": each["inputs"], **{key: each["tune"][key] for key in ("trials", "kept_ms")}}
+            for each in reports
+        ],
+        "files": sorted({file for each in reports for file in each["tune"]["files"]}),
+        "warnings": warnings,
+    }
+
+
+def _first_that_runs(tune: Callable[[list[str]], Result], attempts: list[list[str]]) -> Result:
+    for inputs in attempts[:-1]:
+        with contextlib.suppress(CommandError):
+            return tune(inputs)
+    return tune(attempts[-1])
+
+
+def show(result: Result, options: Namespace) -> None:
+    print(f"device: {result['device']}")
+    for call in result["calls"]:
+        print(f"\ninputs: {', '.join(call['inputs']) or 'none'}")
+        trials = call["trials"]
+        table(
+            [">Step", "Node", ">Alike", ">Tried", "Kept", "From the tuning of", ">ms"],
+            (
+                [
+                    *(kept[key] for key in ("step", "node", "alike_steps")),
+                    sum(each["step"] == kept["step"] for each in trials),
+                    kept["kernels"],
+                    kept["tunings"],
+                    f"{kept['ms']:,.3f}",
+                ]
+                for kept in trials
+                if kept["kept"]
+            ),
+        )
+        print(f"\nThe kept kernels take {call['kept_ms']:,.3f} ms.")
+        for each in trials:
+            if each["dropped"]:
+                print(f"dropped at step {each['step']}: {each['kernels']}: {each['dropped']}")
+    print()
+    for file in result["files"]:
+        print(f"wrote {file}")
+    if options.cache:
+        print(
+            f"A load uses this if its pipeline_cache option (VKQ_PIPELINE_CACHE) is {options.cache}"
+        )
+    for warning in result["warnings"]:
+        print(f"warning: {warning}")

@@ -1,0 +1,160 @@
+"""The text files beside a model's weights: its settings, its tokenizer and its chat template.
+
+transformers reads only plain UTF-8, and takes many a file that it cannot read for an absent one. So
+each is checked here first, and transformers is given a clean copy where it needs one.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from vkq._cli.output import CommandError
+
+CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+WEIGHT_INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
+VOCABULARIES = (
+    *("tokenizer.json", "vocab.json", "vocab.txt", "vocab-*.json", "*_vocab.json", "tekken.json"),
+    *("tokenizer.model", "spiece.model", "sentencepiece*.model", "spm*.model", "*.spm"),
+)
+TOKENIZER_FILES = (
+    *VOCABULARIES,
+    *("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("merges.txt", "bpe.codes", "dict.txt", "normalizer.json"),
+)
+CHAT_TEMPLATES = ("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja")
+SAVED_WITH_TOKENIZER = (
+    *TOKENIZER_FILES,
+    *CHAT_TEMPLATES,
+    *PROCESSOR_FILES,
+    "video_preprocessor_config.json",
+    GENERATION_CONFIG,
+)
+_QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json")
+SIDE_FILES = (CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES, *_QUANTIZATION_FILES)
+_BINARY_SUFFIXES = (".model", ".spm")  # SentencePiece's
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def folder_of(name: str) -> Path | None:
+    """Returns a model's folder. For a name on the Hub, it holds what has been downloaded so far."""
+    if Path(name).exists():
+        return Path(name) if Path(name).is_dir() else Path(name).parent
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, CONFIG)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def side_files_in(folder: Path | None, patterns: Iterable[str]) -> list[Path]:
+    """Returns the folder's files that match any of the patterns, broken links included."""
+    if folder is None:
+        return []
+    found = (
+        p for each in patterns for p in (folder.glob(each) if "*" in each else [folder / each])
+    )
+    return [path for path in found if os.path.lexists(path) and not path.name.startswith(".")]
+
+
+def check_downloaded(path: Path) -> None:
+    """Refuses what stands in for a file: a broken link, or a pointer of Git LFS."""
+    if not path.is_file():
+        raise CommandError(f"{path}: is {'not a file' if path.exists() else 'missing'}")
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise CommandError(f"{path}: is a Git LFS pointer; fetch the file with `git lfs pull`")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return _parse_json(_read(path), path)
+
+
+def _read(path: Path) -> str:
+    from vkq._files.text import read_text  # its library comes with the [models] extra
+
+    check_downloaded(path)
+    return read_text(path)
+
+
+def _parse_json(text: str, path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise CommandError(f"{path}: is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise CommandError(f"{path}: holds no JSON object")
+    return content
+
+
+@contextlib.contextmanager
+def readable(name: str) -> Iterator[str]:
+    """Yields the name that transformers is to load a model's parts from.
+
+    That is `name` itself, unless a side file is not saved as plain UTF-8. Then it lies in a
+    temporary folder, with clean copies and links to all else. The user's files are never changed.
+
+    Raises:
+        CommandError: Names a side file that is damaged.
+    """
+    path = Path(name)
+    if path.exists():
+        folder = path if path.is_dir() else path.parent
+        copies = _clean_copies(folder)
+        yield str(_mirror(folder, copies) / path.relative_to(folder)) if copies else name
+        return
+    try:
+        yield name
+    finally:
+        # transformers downloads from the Hub as it reads, so these can be checked only now.
+        for each, text in _clean_copies(folder_of(name)).items():
+            if each.read_text("utf-8", "replace") != text:  # CRLF alone does no harm
+                raise CommandError(
+                    f"{each}: is not plain UTF-8. Download {name}, and give vkq the folder"
+                )
+
+
+def _clean_copies(folder: Path | None) -> dict[Path, str]:
+    """Checks every side file. Returns the text of those that are not saved as plain UTF-8."""
+    copies = {}
+    for path in side_files_in(folder, SIDE_FILES):
+        if path.suffix in _BINARY_SUFFIXES:
+            continue
+        text = _read(path)
+        if path.suffix == ".json":
+            _parse_json(text, path)
+        elif not text.strip():
+            raise CommandError(f"{path}: is empty")
+        if text.encode() != path.read_bytes():
+            copies[path] = text
+    return copies
+
+
+def _mirror(folder: Path, copies: dict[Path, str]) -> Path:
+    """Returns a temporary folder with these texts, and with links to the folder's other files."""
+    mirror = Path(tempfile.mkdtemp(prefix="vkq-"))
+    atexit.register(shutil.rmtree, mirror, ignore_errors=True)  # a tokenizer may read it later
+    for source in {folder, *(path.parent for path in copies)}:
+        (mirror / source.relative_to(folder)).mkdir(exist_ok=True)
+        for path in source.iterdir():
+            target = mirror / path.relative_to(folder)
+            if path in copies:
+                target.write_bytes(copies[path].encode())
+            elif not any(path == each.parent for each in copies):
+                target.symlink_to(path.absolute())
+    return mirror
+
+
+def unreadable(files: list[Path], noun: str, cause: object) -> CommandError:
+    """Returns the error for side files that transformers has refused."""
+    for path in files:
+        check_downloaded(path)
+    names = ", ".join([str(files[0]), *(path.name for path in files[1:])])
+    text = " ".join(str(cause).split())[:300]
+    text = f"{text} is missing or unknown" if isinstance(cause, KeyError) else text
+    return CommandError(f"{names}: cannot be loaded as {noun}: {text}")

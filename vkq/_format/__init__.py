@@ -1,0 +1,30 @@
+"""What a .pte with vkq delegates holds, and how to read one.
+
+Nothing in this package imports PyTorch, so that `vkq inspect` answers at once.
+"""
+
+import struct
+from enum import IntFlag
+
+BACKEND_ID = "VkqBackend"
+
+# The keys of a delegate's compile specs.
+EXTERNAL_WEIGHTS = "external_weights"  # names the .ptd file of its weights
+PRECISION = "precision"
+GPUS = "gpus"  # names, with commas between them
+SHARE_BY_NAME = "share_by_name"  # has no value
+
+FORMAT_VERSION = 3
+MAGIC = b"VKQP"
+HEADER = struct.Struct("<4sIII")  # of a plan: magic, format version, size and CRC-32 of the rest
+
+
+class Feature(IntFlag):
+    """A tuning uses one only where the device accelerates it."""
+
+    NONE = 0
+    INTEGER_DOT = 1  # of four packed signed bytes
+    MIXED_DOT = 2  # of signed with unsigned ones
+    FLOAT16 = 4  # arithmetic
+    SUBGROUPS = 8  # shuffles, in subgroups that are full
+    COOPERATIVE_MATRIX = 16

@@ -1,0 +1,32 @@
+"""Reads a delegate's plan."""
+
+import ctypes
+import re
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from vkq._format import HEADER
+from vkq._format.flatc import Document, to_document
+from vkq._format.installed import package_file, runtime_library
+
+SCHEMA = package_file("vkq", "backend/serialization/plan.fbs")
+
+
+def check_plan(blob: bytes) -> None:
+    """Raises ValueError for a plan that the runtime would refuse. It needs no device."""
+    library = runtime_library()
+    if not library.vkq_private_check_plan(bytes(blob), ctypes.c_size_t(len(blob))):
+        raise ValueError(library.vkq_last_error().decode(errors="replace"))
+
+
+def decode(blob: bytes, without: Collection[str] = ()) -> Document:
+    """Leaving out long lists, by their names in the schema, saves most of the time."""
+    check_plan(blob)
+    text = SCHEMA.read_text()
+    for name in without:  # flatc passes over a deprecated field
+        text = re.sub(rf"(\b{name}: \S+) \(required\)", r"\1 (deprecated)", text)
+    with tempfile.TemporaryDirectory() as folder:
+        schema = Path(folder, SCHEMA.name)
+        schema.write_text(text)
+        return to_document(schema, blob[HEADER.size :])

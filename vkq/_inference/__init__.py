@@ -1,0 +1,1 @@
+"""Runs a .pte: as a function, and under transformers' generate and pipelines."""

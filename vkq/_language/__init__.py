@@ -1,1 +1,0 @@
-"""What vkq.recipes does for transformers' text models."""

@@ -1,0 +1,1 @@
+"""From a Hugging Face model's name to its programs: one driver, and a file for each kind."""

@@ -1,0 +1,1 @@
+"""Modules that give a transformers model the inputs and outputs of an exported method."""

@@ -1,0 +1,174 @@
+"""An encoder-decoder model as the two methods of ExecuTorch's speech runner.
+
+`encoder` also projects its result to each cross-attention's keys and values. Those stay in buffers
+that the methods share, so `text_decoder` refuses an `encoder_output` other than the last one.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
+from torch.overrides import TorchFunctionMode
+from transformers.cache_utils import Cache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from vkq._models.adapters.decoder import (
+    EXAMPLE_TOKENS,
+    Decoder,
+    cache_in,
+    example_tokens,
+    with_cache,
+)
+from vkq._models.caches.kv_cache import CacheLayer, Places, as_cached
+from vkq._models.caches.positions import Positions
+from vkq._ops.state import check
+
+
+def _cache_after_a_token(model: Any, encoded: BaseModelOutput) -> Any:
+    """In an export, only the cross-attentions' projections remain of this call."""
+    first = torch.zeros(1, 1, dtype=torch.int64)
+    outputs = model(encoder_outputs=encoded, decoder_input_ids=first, use_cache=True)
+    return cache_in(outputs)
+
+
+class _CrossCache(torch.nn.Module):
+    def __init__(self, filled_layers: list[Any], length: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._count = len(filled_layers)
+        for i, layer in enumerate(filled_layers):
+            for name in ("keys", "values"):
+                _, heads, _, width = getattr(layer, name).shape
+                empty = torch.zeros(1, heads, length, width, dtype=dtype)
+                self.register_buffer(f"{name}_{i}", empty, persistent=False)
+
+    def write(self, filled_layers: list[Any]) -> None:
+        for i, layer in enumerate(filled_layers):
+            for name in ("keys", "values"):
+                new, held = getattr(layer, name), self.get_buffer(f"{name}_{i}")
+                held.index_copy_(2, torch.arange(new.shape[2]), as_cached(new, held.dtype))
+
+    def read(self, length: int, dtype: torch.dtype) -> Cache:
+        def first_rows(name: str) -> Tensor:
+            return self.get_buffer(name).narrow(2, 0, length).to(dtype)
+
+        # With a position past 0, transformers takes the layers for filled.
+        filled: Any = Places(1, torch.empty(0))  # type: ignore[arg-type]
+        pairs = ((first_rows(f"keys_{i}"), first_rows(f"values_{i}")) for i in range(self._count))
+        return Cache(layers=[CacheLayer(*pair, filled, is_sliding=False) for pair in pairs])
+
+
+class _LastEncoded(torch.nn.Module):
+    """The encoder's last result, from which the cross-attentions' keys and values were made."""
+
+    states: Tensor
+    length: Tensor
+
+    def __init__(self, example: Tensor, most_rows: int) -> None:
+        super().__init__()
+        empty = example.new_zeros(1, most_rows, example.shape[2])
+        self.register_buffer("states", empty, persistent=False)
+        self.register_buffer("length", torch.zeros(1, dtype=torch.int64), persistent=False)
+
+    def write(self, encoded: Tensor) -> None:
+        self.states.index_copy_(1, torch.arange(encoded.shape[1]), encoded)
+        self.length.fill_(encoded.shape[1])
+
+    def checked(self, positions: Tensor, given: Tensor) -> Tensor:
+        """Returns the positions, or fails the call if `given` is not that result."""
+        held = self.states.narrow(1, 0, given.shape[1])
+        agrees = (held == given) | (held.isnan() & given.isnan())
+        is_last = agrees.all() & (self.length == given.shape[1])
+        message = (
+            "encoder_output is not the result of the last call of 'encoder', "
+            "whose keys and values the decoder reads: encode its source again"
+        )
+        return check(positions, is_last, message)
+
+
+class _PositionsOnTheDevice(TorchFunctionMode):
+    """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
+
+    def __init__(self, token_count: int) -> None:
+        super().__init__()
+        self._token_count = token_count
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.arange and len(args) == 2 and all(map(torch.is_tensor, args)):
+            return args[0] + torch.arange(self._token_count, **kwargs or {})
+        return function(*args, **kwargs or {})
+
+
+class Encoder(torch.nn.Module):
+    def __init__(
+        self, model: Any, cross: _CrossCache, last_encoded: _LastEncoded, positions: Positions
+    ) -> None:
+        super().__init__()
+        self.model, self.cross = model, cross
+        self.last_encoded = last_encoded
+        # The decoder's name for it, since programs that were saved can share only by name.
+        self.caches = torch.nn.ModuleDict({"positions": positions})
+
+    def forward(self, source: Tensor) -> Tensor:
+        encoded = self.model.get_encoder()(source)
+        states: Tensor = encoded.last_hidden_state
+        self.cross.write(_cache_after_a_token(self.model, encoded).cross_attention_cache.layers)
+        self.last_encoded.write(states)
+        positions: Any = self.caches["positions"]
+        positions.forget()  # the decoder's own cache was for another source
+        return states
+
+
+class TextDecoder(Decoder):
+    def __init__(
+        self,
+        model: Any,
+        source: Tensor,
+        max_source: int | None,
+        context: int,
+        max_tokens: int,
+        kv_cache: str | None,
+        logits: str,
+    ) -> None:
+        """`source` is an example. With `max_source`, its length may be anything up to that."""
+        with torch.no_grad():
+            outputs = model.get_encoder()(source)
+            filled = _cache_after_a_token(model, outputs)
+        encoded, self._output_class = outputs.last_hidden_state, type(outputs)
+        self._examples, self._filled = (source, encoded), filled.self_attention_cache
+        super().__init__(model, context, max_tokens, kv_cache, logits)
+        self._keeps_last, self._max_source = logits == "last", max_source
+        # A spare row, or export would treat the source that fills the buffers as a special case.
+        length = encoded.shape[1] if max_source is None else max_source + 1
+        dtype = {None: model.dtype, "fp32": torch.float32}.get(kv_cache, torch.half)
+        self.cross = _CrossCache(filled.cross_attention_cache.layers, length, dtype)
+        self.last_encoded = _LastEncoded(encoded, length)
+
+    def _filled_cache(self) -> Cache:
+        return self._filled
+
+    def encoder(self) -> Encoder:
+        return Encoder(self.model, self.cross, self.last_encoded, self.caches.positions)
+
+    def forward(  # type: ignore[override]
+        self, input_ids: Tensor, encoder_output: Tensor, cache_position: Tensor
+    ) -> Tensor:
+        cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
+        positions = self.last_encoded.checked(cache_position, encoder_output)
+        with self.caches.for_call(positions) as own, _PositionsOnTheDevice(input_ids.shape[1]):
+            logits: Tensor = self.model(
+                encoder_outputs=self._output_class(last_hidden_state=encoder_output),
+                decoder_input_ids=input_ids,
+                **with_cache(self.model, EncoderDecoderCache(own, cross)),
+            ).logits
+        return logits[:, -1:] if self._keeps_last else logits
+
+    def trace_both(self) -> dict[str, ExportedProgram]:
+        source, encoded = self._examples
+        lengths = None if self._max_source is None else {1: Dim("source", max=self._max_source)}
+        call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)
+        shapes = {1: self._tokens}, lengths, {0: self._tokens}
+        return {
+            "encoder": torch.export.export(self.encoder(), (source,), dynamic_shapes=(lengths,)),
+            "text_decoder": torch.export.export(self, call, dynamic_shapes=shapes),
+        }

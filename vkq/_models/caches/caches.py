@@ -1,0 +1,118 @@
+"""All that a decoder remembers from call to call, as buffers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import Cache, StaticCache, StaticLayer, StaticSlidingWindowLayer
+from transformers.integrations.executorch import get_head_shapes
+
+from vkq._models.caches.kv_cache import CacheLayer, Places, Ring, empty_cache
+from vkq._models.caches.positions import Positions
+
+
+class Caches(torch.nn.Module):
+    def __init__(
+        self,
+        model: Any,
+        context: int,
+        max_tokens: int,
+        kv_cache: str | None,
+        filled_cache: Callable[[], Any],
+    ) -> None:
+        """`filled_cache` runs the model, where its configuration does not give every shape."""
+        super().__init__()
+        self._kinds = layer_kinds(model, context)
+        windows = [each.max_cache_len for each in self._kinds if _slides(each)]
+        window = max(windows, default=context)  # all sliding layers share one mask
+        self.ring = Ring(window, max_tokens) if window + max_tokens < context else None
+        self.recurrent: Any = None
+
+        config = model.config.get_text_config()
+        if model.config.is_encoder_decoder:
+            filled = filled_cache().layers
+            self._kinds = [StaticLayer(context) for _ in filled]
+            heads = [_heads_of(layer) for layer in filled]
+        elif any(map(is_recurrent, self._kinds)):
+            from vkq._models.caches.recurrent_state import (
+                RecurrentState,
+            )  # needs a recent transformers
+
+            filled = filled_cache().layers
+            self.recurrent, heads = RecurrentState(filled), [_heads_of(layer) for layer in filled]
+        elif hasattr(config, "kv_lora_rank"):  # latent attention, whose values have their own shape
+            heads = [_heads_of(layer) for layer in filled_cache().layers]
+        else:
+            counts, widths = (_for_each(n, self._kinds) for n in get_head_shapes(config))
+            heads = [[shape, shape] for shape in zip(counts, widths, strict=False)]
+
+        self.positions = Positions(context, can_go_back=self.recurrent is None)
+        for i, kind in enumerate(self._kinds):
+            if _has_keys(kind):
+                length = self.ring.length if self.ring and _slides(kind) else context
+                for name, (count, width) in zip(("keys", "values"), heads[i], strict=True):
+                    cache = empty_cache((1, count, length, width), kv_cache, model.dtype)
+                    self.register_buffer(f"{name}_{i}", cache, persistent=False)
+
+    @contextmanager
+    def for_call(self, given_positions: Tensor) -> Iterator[Cache]:
+        """Checks a call's positions, and yields the cache to give the model for that call."""
+        positions = self.positions.checked(given_positions)
+        positions = self.ring.checked(positions) if self.ring else positions
+        start = positions[0]
+        in_order = Places(start, positions)
+        in_ring = self.ring.places(in_order) if self.ring else in_order
+
+        def layer(i: int, kind: Any) -> Any:
+            attending = None
+            if _has_keys(kind):
+                keys, values = self.get_buffer(f"keys_{i}"), self.get_buffer(f"values_{i}")
+                places = in_ring if _slides(kind) else in_order
+                attending = CacheLayer(keys, values, places, _slides(kind))
+            if is_recurrent(kind):
+                return self.recurrent.layer(i, kind, start, attending)
+            return attending or kind
+
+        layers = [layer(i, kind) for i, kind in enumerate(self._kinds)]
+        yield Cache(layers=layers)
+        if self.recurrent:
+            self.recurrent.keep(layers)
+        if self.ring:
+            self.ring.advance(positions)
+        self.positions.advance(positions)
+
+
+def layer_kinds(model: Any, context: int) -> list[Any]:
+    """transformers' own cache says what each layer needs. Empty, it takes no memory."""
+    if model.config.is_encoder_decoder:
+        return []
+    return list(StaticCache(config=model.config.get_text_config(), max_cache_len=context).layers)
+
+
+def is_recurrent(kind: object) -> bool:
+    return hasattr(kind, "recurrent_states")
+
+
+def _slides(kind: object) -> bool:
+    return isinstance(kind, StaticSlidingWindowLayer)
+
+
+def _has_keys(kind: Any) -> bool:
+    """Not if the layer has no attention, or reads another layer's cache."""
+    if isinstance(kind, StaticLayer):
+        return True
+    if kind.supports_early_init:
+        raise ValueError(f"a cache with a {type(kind).__name__} cannot be exported")
+    return False
+
+
+def _heads_of(layer: Any) -> list[tuple[int, int]]:
+    """Their number and their width, in its keys and in its values. Empty if it has none."""
+    held = (getattr(layer, name, None) for name in ("keys", "values"))
+    return [(each.shape[1], each.shape[3]) for each in held if each is not None]
+
+
+def _for_each(size: int | list[int], layers: list[Any]) -> list[int]:
+    return [size] * len(layers) if isinstance(size, int) else size

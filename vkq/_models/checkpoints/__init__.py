@@ -1,0 +1,1 @@
+"""Loads a model and its processors from a folder, the Hub or a GGUF file."""

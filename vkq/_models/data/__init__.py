@@ -1,0 +1,1 @@
+"""Inputs to calibrate a model on, and others to measure it on."""

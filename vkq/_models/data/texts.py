@@ -1,0 +1,97 @@
+"""Batches of tokens to calibrate a model on, and others to judge it on."""
+
+import inspect
+from collections.abc import Callable
+from importlib import resources
+from math import ceil
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from vkq._models.data.sampling import own_writing
+
+Tokens: TypeAlias = dict[str, Tensor]  # a model's keyword arguments, all [windows, length]
+
+_MOST_TOKENS = 8192  # they pass through the model together
+_MOST_CHARACTERS = 1 << 18  # that are worth tokenizing to find so many
+_EXCERPTS = 32
+_DECODER_WINDOW, _ENCODER_WINDOW = 192, 48
+_MOST_OWN_TEXTS = 32
+_MOST_SOURCES = 96  # the model writes an answer to each
+_HELD_OUT_TOKENS = 1024
+
+
+def calibration_batch(
+    model: Any, tokenizer: Any, text: str | None, progress: Callable[[int, int], None] | None
+) -> Tokens:
+    if not _writes_alone(model):
+        text = _shipped("calibration.txt") if text is None else text
+        return _windows(model, tokenizer, text, _MOST_TOKENS)
+    # A short text shows too little, and would make the model worse on other kinds.
+    length = _window_length(model)
+    rows = [] if text is None else [_windows(model, tokenizer, text, _MOST_TOKENS)["input_ids"]]
+    if count := min(_MOST_TOKENS // length - sum(map(len, rows)), _MOST_OWN_TEXTS):
+        rows.append(own_writing(model, tokenizer, (count, length), progress))
+    return {"input_ids": torch.cat(rows)}
+
+
+def source_batch(model: Any, tokenizer: Any, text: str | None) -> Tensor:
+    """For the encoder of an encoder-decoder model."""
+    return calibration_batch(model, tokenizer, text, None)["input_ids"][:_MOST_SOURCES]
+
+
+def _writes_alone(model: Any) -> bool:
+    return bool(model.can_generate() and not model.config.is_encoder_decoder)
+
+
+def held_out_batch(model: Any, tokenizer: Any) -> Tokens:
+    return _windows(model, tokenizer, _shipped("held_out.txt"), _HELD_OUT_TOKENS)
+
+
+def _shipped(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _window_length(model: Any) -> int:
+    wanted = _DECODER_WINDOW if _writes_alone(model) else _ENCODER_WINDOW
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    return min(wanted, positions - 2) if positions else wanted  # RoBERTa's first two are padding
+
+
+def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
+    """Equally long, so that none is padded, and each with the tokenizer's special tokens."""
+    if tokenizer is None:
+        raise ValueError("text needs the model's tokenizer, and it has none")
+    tokens = tokenizer(_excerpts(text), add_special_tokens=False, verbose=False)["input_ids"]
+    if not tokens:
+        raise ValueError("the text has no tokens")
+    before, after = _special_tokens(tokenizer)
+    window = _window_length(model)
+    length = max(window - len(before) - len(after), 1)
+    count = min(ceil(len(tokens) / length), most_tokens // window)
+    tokens *= ceil(length / len(tokens))  # a text too short for one window is repeated
+    starts = torch.linspace(0, len(tokens) - length, count).long().tolist()
+    rows = [before + tokens[start : start + length] + after for start in starts]
+    batch = {"input_ids": torch.tensor(rows)}
+    if batch["input_ids"].max() >= model.config.get_text_config().vocab_size:
+        raise ValueError("the tokenizer gives tokens that the model does not have")
+    if "attention_mask" in inspect.signature(model.forward).parameters:
+        batch["attention_mask"] = torch.ones_like(batch["input_ids"])
+    return batch
+
+
+def _excerpts(text: str) -> str:
+    """From all over a long text."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    starts = range(0, len(text), len(text) // _EXCERPTS)
+    return "\n".join(text[start : start + _MOST_CHARACTERS // _EXCERPTS] for start in starts)
+
+
+def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """What the tokenizer puts before a text and after it, such as [CLS] and [SEP]."""
+    encoded = tokenizer("a", return_special_tokens_mask=True)
+    tokens, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    first = special.index(0) if 0 in special else len(special)
+    return tokens[:first], tokens[first + special.count(0) :]

@@ -1,5 +1,0 @@
-import sys
-
-from vkq_cli.main import main
-
-sys.exit(main())

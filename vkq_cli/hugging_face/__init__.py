@@ -1,1 +1,0 @@
-"""Models from Hugging Face. Only these modules need transformers."""

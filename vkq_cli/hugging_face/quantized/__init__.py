@@ -1,1 +1,0 @@
-"""Checkpoints that are quantized already. Their layers keep the codes and the scales."""
