@@ -9,7 +9,6 @@ import torch
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
-from vkq._cli.output import CommandError
 from vkq._files.image import read_image
 
 
@@ -22,7 +21,7 @@ def open_photo(path: str | None) -> Image.Image:
         return sample("china.jpg")
     try:
         return read_image(Path(path))
-    except CommandError as error:
+    except ValueError as error:
         sys.exit(str(error))
 
 

@@ -30,9 +30,8 @@ _OUR_NAMESPACES = ("torchao", "vkq", "vkq_whole")
 
 class MissingKernels(RuntimeError):
     def __init__(self, problems: Sequence[str]) -> None:
-        self.problem = f"ExecuTorch has no CPU kernel for {', '.join(problems)}"
-        advice = "If your application registers its own, pass own_kernels=True"
-        super().__init__(f"{self.problem}. {advice}")
+        advice = "If your application registers its own, pass `own_kernels=True`"
+        super().__init__(f"ExecuTorch has no CPU kernel for {', '.join(problems)}. {advice}")
 
 
 def missing_kernels(pte: ExecutorchProgramManager) -> list[str]:

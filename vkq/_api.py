@@ -5,6 +5,9 @@ import torch.ao.quantization.fx._decomposed  # noqa: F401  (defines quantized_de
 from vkq import _compatibility, _ops, nn  # noqa: F401
 from vkq._export.exportable import make_exportable
 from vkq._export.lowering import export
+from vkq._inference.model import Model, load, pipeline
+from vkq._models.exported import Exported
+from vkq._models.pretrained import export_pretrained
 from vkq._verify import verify
 from vkq._verify.report import Mismatch, Verification
 from vkq.backend.native import devices, fresh_state, last_error, selected_device
@@ -15,16 +18,21 @@ from vkq.partitioner.refusal import Refusal
 import executorch.kernels.quantized  # noqa: F401  # isort: skip
 
 __all__ = [
+    "Exported",
     "Mismatch",
+    "Model",
     "Refusal",
     "Verification",
     "VkqPartitioner",
     "devices",
     "export",
+    "export_pretrained",
     "fresh_state",
     "last_error",
+    "load",
     "make_exportable",
     "nn",
+    "pipeline",
     "selected_device",
     "verify",
 ]

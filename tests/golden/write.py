@@ -10,6 +10,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from support.programs import export, lower
 from support.reference import codes, qd, reference, scales
 from vkq import VkqPartitioner
+from vkq._export import lowering
 from vkq._ops.experts import expert_linear
 from vkq._ops.state import check
 from vkq.backend.serialization.container import FORMAT_VERSION

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from vkq._cli.output import CommandError
 from vkq._files.image import read_image
 from vkq._models.data.images import image_files, images_and_text
 
@@ -67,7 +66,7 @@ def test_an_image_that_cannot_be_shown_is_named(tmp_path):
     Image.effect_noise((64, 64), 99).save(tmp_path / "cut.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:2000])
     for name, cause in {"depth.tif": "unclear which is white", "cut.png": "truncated"}.items():
-        with pytest.raises(CommandError, match=f"{name}: .*{cause}"):
+        with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
             read_image(tmp_path / name)
 
 

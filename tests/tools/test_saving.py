@@ -16,7 +16,6 @@ from support.files import contents_of
 from support.programs import export, run_command
 from support.transformers import byte_tokenizer, text_decoder
 from vkq._cli.main import main
-from vkq._cli.output import CommandError
 from vkq._files.saving.transaction import replace_together
 
 FLAGS = "--scheme float --gpus software --context 8"
@@ -173,7 +172,7 @@ def test_a_rename_that_fails_undoes_the_earlier_ones(failing, folder, monkeypatc
     before = contents_of(folder)
     monkeypatch.setattr(Path, "replace", flaky)
     paths = [Path("m.pte"), Path("m.ptd"), Path("new/folder/file")]
-    with pytest.raises(CommandError, match="cannot be written: Operation not permitted"):
+    with pytest.raises(ValueError, match="cannot be written: Operation not permitted"):
         replace_together(dict.fromkeys(paths, lambda file: file.write(b"new")), [Path("x.npy")])
     assert contents_of(folder) == before
 

@@ -12,7 +12,6 @@ import transformers
 
 from support.files import contents_of
 from support.transformers import byte_tokenizer, text_decoder
-from vkq._cli.output import CommandError
 from vkq._models.checkpoints.loading import load_model
 from vkq._models.checkpoints.processors import load_feature_extractor
 from vkq._models.checkpoints.tokenizer import load_tokenizer
@@ -110,19 +109,19 @@ def test_a_damaged_file_is_named(name, damage, folder, command):
 )
 def test_a_file_with_the_wrong_content_is_named(name, text, load, folder):
     (folder / name).write_text(text)
-    with pytest.raises(CommandError, match=f"^model/[^:]*{name}"):
+    with pytest.raises(ValueError, match=f"^model/[^:]*{name}"):
         load("model")
 
 
 def test_a_broken_link_is_not_taken_for_an_absent_file(folder):
     (folder / "preprocessor_config.json").symlink_to("../blobs/4d7a")
-    with pytest.raises(CommandError, match=r"preprocessor_config\.json: is missing"):
+    with pytest.raises(ValueError, match=r"preprocessor_config\.json: is missing"):
         load_feature_extractor("model")
 
 
 def test_a_tokenizer_without_its_vocabulary_is_named(folder):
     (folder / "tokenizer.json").unlink()
-    with pytest.raises(CommandError, match=r"tokenizer_config\.json: cannot be loaded"):
+    with pytest.raises(ValueError, match=r"tokenizer_config\.json: cannot be loaded"):
         load_tokenizer("model")
     (folder / "tokenizer_config.json").unlink()
     assert load_tokenizer("model") is None
@@ -140,7 +139,7 @@ def test_the_damaged_one_of_several_shards_is_named(original):
     original[1].save_pretrained("sharded", max_shard_size="70KB")
     shard = sorted(Path("sharded").glob("*.safetensors"))[1]
     shard.write_bytes(shard.read_bytes()[:-1])
-    with pytest.raises(CommandError, match=f"^{shard}: is cut short"):
+    with pytest.raises(ValueError, match=f"^{shard}: is cut short"):
         load_model("sharded")
 
 

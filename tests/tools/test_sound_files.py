@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from vkq._cli.output import CommandError
 from vkq._models.data.audio import read_sound
 
 RATE = 16000
@@ -70,7 +69,7 @@ def test_joined_files_of_several_kinds_are_all_heard(heard):
 def test_an_mp3_with_a_hole_is_refused(heard):
     data = bytearray(10 * encoded("MP3"))
     data[5000:15000] = bytes(10000)
-    with pytest.raises(CommandError, match="sound: cannot be read"):
+    with pytest.raises(ValueError, match="sound: cannot be read"):
         heard(data)
 
 
@@ -114,5 +113,5 @@ def test_what_cannot_be_heard_is_named(heard):
         "bare.raw": (bytes(100), "their rate"),
     }
     for name, (data, cause) in cases.items():
-        with pytest.raises(CommandError, match=f"{name}: .*{cause}"):
+        with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
             heard(data, name)

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from vkq._cli.output import CommandError
 from vkq._files.text import decode_argument, decode_text, read_lines
 
 SHORT = ["é", "un café", "it\u2019s", "“hello”", "naïve", "¿Qué tal?", "5 €", "½ cup", "Größe"]
@@ -32,7 +31,7 @@ def test_one_accent_at_the_end_of_a_long_text(encoding):
     "data", [bytes(range(256)), "Добрый день, мир".encode("cp1251"), "été".encode("utf-16")[:-1]]
 )
 def test_what_cannot_be_decoded_is_named(data):
-    with pytest.raises(CommandError, match=r"^notes\.txt: is a binary file, or text that"):
+    with pytest.raises(ValueError, match=r"^notes\.txt: is a binary file, or text that"):
         decode_text(data, "notes.txt")
 
 
@@ -61,7 +60,7 @@ def test_western_text(text):
     ],
 )
 def test_other_encodings_are_not_taken_for_windows_1252(data):
-    with pytest.raises(CommandError, match="not saved as UTF-8"):
+    with pytest.raises(ValueError, match="not saved as UTF-8"):
         decode_text(data, "notes")
 
 
@@ -88,5 +87,5 @@ def test_joined_files_lose_each_of_their_marks():
 
 
 def test_an_endless_line_is_refused():
-    with open("/dev/zero") as stream, pytest.raises(CommandError, match="is over 100 MB"):
+    with open("/dev/zero") as stream, pytest.raises(ValueError, match="is over 100 MB"):
         next(read_lines(stream, "standard input"))

@@ -7,7 +7,6 @@ import transformers
 from support.programs import load
 from support.reference import relative_error
 from support.transformers import SMALL
-from vkq._cli.output import CommandError
 from vkq._models.adapters.token_types import separator_of
 from vkq._models.kinds import text_encoder as encoders
 
@@ -77,5 +76,5 @@ def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):
 
 def test_a_tokenizer_with_other_segments_is_refused():
     funnel = transformers.FunnelTokenizer(model_input_names=["input_ids", "token_type_ids"])
-    with pytest.raises(CommandError, match="--token-type-ids"):
+    with pytest.raises(ValueError, match="--token-type-ids"):
         separator_of(funnel)  # it gives its first token a segment of its own

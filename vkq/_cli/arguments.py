@@ -3,24 +3,14 @@
 import argparse
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
-from vkq._cli.output import CommandError
-from vkq._format.schemes import (
-    DEFAULT_SCHEME,
-    KV_CACHES,
-    LOGITS,
-    SCHEMES,
-    SPEECH_SCHEME,
-    WEIGHT_BITS,
-    check_sizes,
-)
-
-# Flags that only some models take.
-QUANTIZING_FLAGS = ["calibration", "no_calibration", "embedding_bits", "group_size", "skip"]
-DECODER_FLAGS = ["context", "kv_cache", "logits"]
+from vkq._files.companions import weights_of
+from vkq._format.schemes import DEFAULT_SCHEME, KV_CACHES, LOGITS, SPEECH_SCHEME, WEIGHT_BITS
+from vkq._models.options import ALL_SCHEMES, ExportOptions
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,13 +34,9 @@ def _number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], fl
 
 
 def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespace:
-    parser = _Parser(prog="vkq", description="Exports, examines and times models for Vulkan.")
+    parser = _Parser(prog="vkq", description="Exports, runs, examines and times models for Vulkan.")
     _add_common(parser, default=False)
     parser.add_argument("--version", action="version", version=f"vkq {metadata.version('vkq')}")
-    # Abbreviations that scripts may use, and that --version shares.
-    parser.add_argument(
-        "--v", "--ve", "--ver", dest="verbose", action="store_true", help=argparse.SUPPRESS
-    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -68,7 +54,6 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     )
     export.add_argument(
         "--gpus",
-        type=lambda text: text.replace(",", " ").split(),
         metavar="NAME,NAME",
         help="keep only the kernels for: adreno, mali, mobile, integrated, desktop, software",
     )
@@ -89,10 +74,6 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     verify.add_argument("--method", help="of a model that has several; default: each in turn")
     verify.add_argument("--tolerance", type=float, help="per node; default: 1e-4, or 2e-2 in fp16")
 
-    # Abbreviations that scripts may use, and that --own-kernels and --token-type-ids share.
-    export.add_argument("--o", dest="output", type=Path, help=argparse.SUPPRESS)
-    verify.add_argument("--t", "--to", dest="tolerance", type=float, help=argparse.SUPPRESS)
-
     bench = command("bench", "time a .pte's load, its calls and each of its dispatches")
     _add_program(bench)
     _add_call(bench, "default: made up, at the largest exported shapes")
@@ -106,6 +87,7 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     tune.add_argument(
         "--cache", type=Path, metavar="FOLDER", help="default: $VKQ_PIPELINE_CACHE, or ~/.cache/vkq"
     )
+    _add_run(command("run", "print a model's answer for a text, an image or a recording"))
     _add_generate(
         command("generate", "stream a model's answer, chat with it, or transcribe speech")
     )
@@ -118,24 +100,10 @@ def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespac
     return options
 
 
-def check_quantizing_flags(options: argparse.Namespace) -> None:
-    """As far as that needs no model."""
-    if "scheme" not in options:
-        return
-    scheme = options.scheme or DEFAULT_SCHEME
-    if scheme == "int8" and not options.calibration:
-        raise CommandError("--scheme int8 and --calibration IMAGES go together")
-    if scheme in SCHEMES:
-        check_sizes(SCHEMES[scheme], options.embedding_bits, options.group_size)
-    else:
-        flags = [each for each in QUANTIZING_FLAGS if (scheme, each) != ("int8", "calibration")]
-        refuse_flags(options, flags, f"--scheme {scheme}")
-
-
-def refuse_flags(options: argparse.Namespace, names: list[str], subject: str) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
-            raise CommandError(f"--{name.replace('_', '-')} does not apply to {subject}")
+def export_options(options: argparse.Namespace) -> ExportOptions:
+    """Returns the flags of `vkq export` or `vkq verify`, as the library takes them."""
+    names = {each.name for each in fields(ExportOptions)}
+    return ExportOptions(**{name: value for name, value in vars(options).items() if name in names})
 
 
 def _add_common(parser: argparse.ArgumentParser, default: object) -> None:
@@ -151,10 +119,6 @@ def _add_program(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
 
 
-def _scheme(name: str) -> str:
-    return name.removeprefix("static").lstrip("-_ ")
-
-
 def _add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="a .pt2 or .gguf file, or a Hugging Face name or folder"
@@ -166,15 +130,12 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         help="of activations; default: fp32",
     )
     group = parser.add_argument_group("for a Hugging Face model")
-    schemes = [*SCHEMES, "int8", "float"]
     group.add_argument(
         "--scheme",
-        type=_scheme,
-        choices=schemes,
+        choices=ALL_SCHEMES,
         help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}, "
         f"or {SPEECH_SCHEME} for an encoder-decoder of speech",
     )
-    group.add_argument("--s", dest="scheme", type=_scheme, choices=schemes, help=argparse.SUPPRESS)
     calibration = group.add_mutually_exclusive_group()
     calibration.add_argument(
         "--calibration",
@@ -184,7 +145,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         help="texts, images or sound files, or folders of them; default: a model's own writing",
     )
     calibration.add_argument(
-        "--no-calibration", action="store_true", default=None, help="faster, and less accurate"
+        "--no-calibration", action="store_true", help="faster, and less accurate"
     )
     group.add_argument(
         "--embedding-bits",
@@ -216,7 +177,6 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--token-type-ids",
         action="store_true",
-        default=None,
         help="give a text encoder this third input; default: derive it from the separators",
     )
 
@@ -232,13 +192,38 @@ def _add_call(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--device", help="an index or part of a name, from vkq devices")
 
 
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tokenizer", type=Path, metavar="FOLDER", help="default: MODEL.tokenizer")
+    parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
+    parser.add_argument("--device", help="an index or part of a name, from vkq devices")
+
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", type=Path, metavar="MODEL.pte")
+    parser.add_argument(
+        "given",
+        metavar="INPUT",
+        help="a text, a .txt or .md file, - for standard input, an image or a recording",
+    )
+    parser.add_argument("--pair", metavar="TEXT", help="a second text, as for a reranker")
+    parser.add_argument(
+        "--labels", nargs="+", metavar="LABEL", help="among which a model such as CLIP chooses"
+    )
+    parser.add_argument(
+        "--threshold",
+        type=_number(lambda x: 0 <= x <= 1, "from 0 to 1"),
+        help="the least score of a box; default: 0.5",
+    )
+    parser.add_argument("--draw", type=Path, metavar="OUT.png", help="draw the boxes on the image")
+    _add_files(parser)
+
+
 def _add_generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", type=Path, metavar="MODEL.pte")
     parser.add_argument(
         "prompt", nargs="?", help="a text, or a speech model's sound file; default: chat"
     )
     parser.add_argument("-i", "--interactive", action="store_true", help="chat on after the prompt")
-    parser.add_argument("--i", dest="interactive", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--image", type=Path, help="for a vision-language model to look at")
     parser.add_argument("--language", help="of the speech, such as en; default: detect it")
     parser.add_argument("--system", metavar="TEXT", help="the system message")
@@ -246,16 +231,14 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         "--raw", action="store_true", help="continue the text, with no chat template"
     )
     parser.add_argument(
-        "-n", "--max-new-tokens", "--max-tokens", type=_positive, default=256, help="default: 256"
+        "-n", "--max-new-tokens", type=_positive, help="default: the model's own limit, or 256"
     )
-    parser.add_argument("--tokenizer", type=Path, metavar="FOLDER", help="default: MODEL.tokenizer")
-    parser.add_argument("--data", type=Path, help="its .ptd; default: the one beside the .pte")
-    parser.add_argument("--device", help="an index or part of a name, from vkq devices")
+    _add_files(parser)
     group = parser.add_argument_group("sampling")
     group.add_argument(
         "--temperature",
         type=_number(lambda x: x >= 0, "0 or more"),
-        help="default: 0, the likeliest token; or 1 with --top-k or --top-p",
+        help="default: 0, the likeliest token. With --top-k or --top-p, the model's own, or 1",
     )
     group.add_argument("--top-k", type=_positive, help="draw from so many of the likeliest tokens")
     group.add_argument(
@@ -267,3 +250,10 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         "--repetition-penalty", type=_number(lambda x: x > 0, "above 0"), help="such as 1.1"
     )
     group.add_argument("--seed", type=int, help="default: a new one each time")
+
+
+def runner_arguments(options: argparse.Namespace) -> list[str | Path]:
+    """Returns the arguments that name the file and the method to vkq-run."""
+    data = weights_of(options.program, options.data)
+    method = [options.program.absolute(), "--method", options.method]
+    return [*method, f"--data={data}"] if data else method

@@ -4,35 +4,26 @@ import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from vkq._cli.output import CommandError, Result
-from vkq._cli.runner import vkq_run
-from vkq._format import BACKEND_ID, EXTERNAL_WEIGHTS, GPUS, HEADER, PRECISION, Feature
+from vkq._cli.output import Result
+from vkq._format import BACKEND_ID, EXTERNAL_WEIGHTS, GPUS, HEADER, KIND, PRECISION, TASK, Feature
 from vkq._format.plan import decode
-from vkq._format.program import ProgramFile, calls_of, constants_of, dtype_of
+from vkq._format.program import ProgramFile, calls_of, dtype_of
 
 _ONE_TOKEN = "one token"
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}
 _LAUNCH_DETAILS = ("specialization", "bindings", "push", "parameters", "groups")
 
 
-def read_program(path: Path) -> ProgramFile:
-    try:
-        vkq_run("--list-methods", path.absolute())  # it verifies, where the reader trusts
-    except CommandError as error:
-        if "whole .pte" not in str(error):
-            raise
-        raise CommandError(f"{path}: is not a whole .pte file") from error
-    return ProgramFile(path)
-
-
 def describe_program(path: Path) -> Result:
-    file = read_program(path)
-    constants = {each["name"]: constants_of(each) for each in file.methods}
+    file = ProgramFile(path)
+    constants = file.constant_methods
     return {
         "file": str(path),
         "bytes": path.stat().st_size,
-        "methods": [_method(file, each) for each in file.methods if not constants[each["name"]]],
-        "constant_methods": {name: values for name, values in constants.items() if values},
+        "kind": constants.get(KIND, [None])[0],
+        "task": constants.get(TASK, [None])[0],
+        "methods": [_method(file, each) for each in file.methods if each["name"] not in constants],
+        "constant_methods": constants,
     }
 
 
@@ -101,9 +92,7 @@ def _check_data(blobs: list[Result], file: ProgramFile) -> None:
     for blob in blobs:
         data = file.named_data(blob["key"])
         if data is None or zlib.crc32(data) != blob["checksum"]:
-            raise CommandError(
-                f"the file is damaged: {blob['key']} is missing or fails its checksum"
-            )
+            raise ValueError(f"the file is damaged: {blob['key']} is missing or fails its checksum")
 
 
 def _step(plan: Result, step: Result) -> Result:

@@ -1,82 +1,39 @@
-"""Tables on standard output, and progress on standard error."""
+"""Tables on standard output, and notes on standard error."""
 
 import contextlib
 import os
+import re
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    ProgressColumn,
-    SpinnerColumn,
-    TaskID,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
 from rich.table import Table
 
 # What a command found: printed as JSON, or given to its `show`.
 Result: TypeAlias = dict[str, Any]
 
-# The real stream, since a command runs with sys.stderr silenced.
-_errors = Console(file=sys.__stderr__, markup=False, highlight=False, soft_wrap=True)
+_OPTION = re.compile(r'`([a-z_]+)(?:="?([\w.]+)"?)?`')
 
 
-class CommandError(Exception):
-    """Its message is all that the user needs."""
+def with_flags(message: str) -> str:
+    """Respells the options that the library names: `scheme="8w"` becomes --scheme 8w."""
 
+    def as_flag(option: re.Match[str]) -> str:
+        value = "" if option[2] in (None, "True") else f" {option[2]}"
+        return f"--{option[1].replace('_', '-')}{value}"
 
-@contextlib.contextmanager
-def stage(doing: str) -> Iterator[None]:
-    if _errors.is_terminal:
-        with _live(doing, TimeElapsedColumn()):
-            yield
-    else:
-        _errors.print(f"{doing}...")
-        yield
-
-
-@contextlib.contextmanager
-def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """A stage that knows how far it is. A log gets a line for each quarter."""
-    if _errors.is_terminal:
-        with _live(doing, BarColumn(), TimeRemainingColumn()) as (progress, task):
-            yield lambda done, total: progress.update(task, completed=done, total=total)
-        return
-    _errors.print(f"{doing}...")
-    quarters = {0}
-
-    def log(done: int, total: int) -> None:
-        if (quarter := 4 * done // total) not in quarters:
-            quarters.add(quarter)
-            _errors.print(f"  {done / total:.0%}")
-
-    yield log
-
-
-@contextlib.contextmanager
-def _live(doing: str, *more: ProgressColumn) -> Iterator[tuple[Progress, TaskID]]:
-    start = time.perf_counter()
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), *more
-    with Progress(
-        *columns, console=_errors, transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as progress:
-        yield progress, progress.add_task(doing, total=None)
-    _errors.print(f"{doing}: {time.perf_counter() - start:.1f} s", style="dim")
+    return _OPTION.sub(as_flag, message)
 
 
 def note(text: str, end: str = "\n") -> None:
-    _errors.print(text, end=end, emoji=False)
+    """Writes to the real standard error, since a command runs with sys.stderr silenced."""
+    print(with_flags(text), end=end, file=sys.__stderr__, flush=True)
 
 
 def stream(text: str) -> None:
-    """To the real standard output, while the command runs."""
+    """Writes to the real standard output, while the command runs."""
     with writing_standard_output():
         print(text, end="", file=sys.__stdout__, flush=True)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from vkq._cli.contents import read_program
 from vkq._format import BACKEND_ID
 from vkq._format.plan import decode
 from vkq._format.program import ProgramFile, calls_of, dtype_of
@@ -32,7 +31,7 @@ class _Input:
 
 def typical_calls(path: Path, method: str, folder: Path) -> dict[str, list[list[str]]]:
     """For each kind of call, attempts at its input files. An empty one leaves them to vkq-run."""
-    inputs = _inputs(read_program(path), method)
+    inputs = _inputs(ProgramFile(path), method)
     if inputs is None:
         return {"the largest sizes": [[]]}
 

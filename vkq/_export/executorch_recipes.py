@@ -18,6 +18,7 @@ from torch.nn import Module
 from torchao.core.config import AOBaseConfig
 from torchao.quantization.transform_module import register_quantize_module_handler
 
+from vkq._quantize.model import quantize
 from vkq._quantize.preserved_state import SavedValues
 from vkq._quantize.static_int8 import static_quantizer
 from vkq.partitioner.partitioner import VkqPartitioner
@@ -60,9 +61,6 @@ register_quantize_module_handler(_WholeModel)(_apply)
 class VkqRecipeProvider(BackendRecipeProvider):
     backend_name = "vkq"
 
-    def __init__(self, quantize: Callable[..., Module]) -> None:
-        self._quantize = quantize
-
     def get_supported_recipes(self) -> Sequence[RecipeType]:
         return list(VkqRecipeType)
 
@@ -80,7 +78,7 @@ class VkqRecipeProvider(BackendRecipeProvider):
 
     def _quantization(self, scheme: str, keywords: dict[str, Any]) -> QuantizationRecipe | None:
         if scheme not in ("float", "int8"):
-            config = _WholeModel(lambda model: self._quantize(model, scheme, **keywords))
+            config = _WholeModel(lambda model: quantize(model, scheme, **keywords))
             is_root = AOQuantizationConfig(config, filter_fn=lambda _, name: name == "")
             return QuantizationRecipe(ao_quantization_configs=[is_root])
         if keywords:

@@ -1,4 +1,4 @@
-"""Decodes a sound file with FFmpeg, a frame at a time."""
+"""Decodes an audio file with FFmpeg, a frame at a time."""
 
 import mmap
 import re
@@ -10,7 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from vkq._cli.output import CommandError
+from vkq._files.folders import check_readable
 
 _MOST_HOURS = 4
 
@@ -26,16 +26,22 @@ _MP3_TAG = re.compile(rb"ID3[\x02-\x04]\x00|APETAGEX")
 _MOST_STRAY_BYTES = 4096  # in an MP3: a frame or two, as where a stream was cut
 
 
-def decode_sound(path: Path, rate: int) -> NDArray[np.float32]:
-    """Returns all of a file's sound at that rate, as the mean of its channels."""
+def read_audio(path: Path, rate: int) -> NDArray[np.float32]:
+    """Returns all of a file's samples at that rate, as the mean of its channels."""
+    check_readable(path)
+    if path.suffix.lower() == ".raw":
+        raise ValueError(f"{path}: raw samples do not say their rate; save them as WAV")
     data = bytearray()  # it grows in place, where joining arrays would need the memory twice
     try:
         _check_length(path)
         for piece in _resampled(_frames(path), rate):
             data += piece.tobytes()
     except av.FFmpegError as error:
-        raise CommandError(f"{path}: cannot be read as sound: {error.strerror}") from error
-    return np.frombuffer(data, np.float32)
+        raise ValueError(f"{path}: cannot be read as sound: {error.strerror}") from error
+    samples = np.frombuffer(data, np.float32)
+    if len(samples) == 0 or not np.isfinite(samples).all():
+        raise ValueError(f"{path}: has no samples, or some that are not finite")
+    return samples
 
 
 def _check_length(path: Path) -> None:
@@ -44,7 +50,7 @@ def _check_length(path: Path) -> None:
     packets = (each for each in _packets(path) if each.duration and each.duration < 2**31)
     durations = ((each.duration or 0) * float(each.time_base or 0) for each in packets)
     if any(seconds > _MOST_HOURS * 3600 for seconds in accumulate(durations)):
-        raise CommandError(f"{path}: is longer than {_MOST_HOURS} hours")
+        raise ValueError(f"{path}: is longer than {_MOST_HOURS} hours")
 
 
 def _recording_offsets(path: Path) -> list[int]:

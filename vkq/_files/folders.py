@@ -1,17 +1,23 @@
-"""Finds the files that a command is to read."""
+"""Finds the files that are to be read."""
 
+import errno
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-
-from vkq._cli.output import CommandError
 
 # What Windows and file servers put in folders, and hide by other means than a leading dot.
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}
 
 
 def check_readable(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, "no such file", str(path))
     if not path.is_file():
-        raise CommandError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
+        raise ValueError(f"{path}: is not a file")
+
+
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, "no such file or folder", str(path))
 
 
 def files_in(path: Path) -> list[Path]:
@@ -39,7 +45,7 @@ def files_of_kind(paths: Iterable[Path], suffixes: Collection[str], noun: str) -
     for path in paths:
         found = [each for each in files_in(path) if each == path or each.suffix.lower() in suffixes]
         if not found:
-            raise CommandError(f"{path}: holds no {noun}")
+            raise ValueError(f"{path}: holds no {noun}")
         files += found
     for path in files:
         check_readable(path)

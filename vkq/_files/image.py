@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from vkq._cli.output import CommandError
+from vkq._files.folders import check_readable
 
 _USUAL_WHITES = (1, 255, 65535)
 _OVERSHOOT = 0.25  # resampling and sharpening leave floats a little outside their range
@@ -14,6 +14,7 @@ _WHITE_IS_ZERO = 0  # of TIFF's photometric interpretations
 
 def read_image(path: Path) -> Image.Image:
     """Returns the picture in 8-bit RGB: upright, and on white where it is transparent."""
+    check_readable(path)
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
@@ -23,7 +24,7 @@ def read_image(path: Path) -> Image.Image:
             white = Image.new("RGBA", image.size, "white")
             return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise CommandError(f"{path}: cannot be read as an image: {error}") from error
+        raise ValueError(f"{path}: cannot be read as an image: {error}") from error
 
 
 def _narrowed(image: Image.Image, file: Image.Image) -> Image.Image:

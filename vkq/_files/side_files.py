@@ -5,16 +5,13 @@ each is checked here first, and transformers is given a clean copy where it need
 """
 
 import atexit
-import contextlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-from vkq._cli.output import CommandError
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -36,26 +33,38 @@ SAVED_WITH_TOKENIZER = (
     "video_preprocessor_config.json",
     GENERATION_CONFIG,
 )
-_QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json")
-SIDE_FILES = (CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES, *_QUANTIZATION_FILES)
+_QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json", "hf_quant_config.json")
+_SENTENCE_TRANSFORMERS_FILES = (
+    *("modules.json", "*_Pooling/config.json"),
+    *("sentence_bert_config.json", "config_sentence_transformers.json"),
+)
+SIDE_FILES = (
+    *(CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES),
+    *(*_QUANTIZATION_FILES, *_SENTENCE_TRANSFORMERS_FILES),
+)
 _BINARY_SUFFIXES = (".model", ".spm")  # SentencePiece's
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def folder_of(name: str) -> Path | None:
-    """Returns a model's folder. For a name on the Hub, it holds what has been downloaded so far."""
-    if Path(name).exists():
-        return Path(name) if Path(name).is_dir() else Path(name).parent
-    from huggingface_hub import try_to_load_from_cache
+class SideFiles:
+    """A folder whose side files have been checked.
 
-    config = try_to_load_from_cache(name, CONFIG)
-    return Path(config).parent if isinstance(config, str) else None
+    Raises:
+        ValueError: Names a side file that is damaged.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        copies = _clean_copies(folder)
+        # Where transformers is to load from. The user's files are never changed.
+        self.readable = _mirror(folder, copies) if copies else folder
+
+    def matching(self, patterns: Iterable[str]) -> list[Path]:
+        return side_files_in(self.folder, patterns)
 
 
-def side_files_in(folder: Path | None, patterns: Iterable[str]) -> list[Path]:
+def side_files_in(folder: Path, patterns: Iterable[str]) -> list[Path]:
     """Returns the folder's files that match any of the patterns, broken links included."""
-    if folder is None:
-        return []
     found = (
         p for each in patterns for p in (folder.glob(each) if "*" in each else [folder / each])
     )
@@ -65,14 +74,20 @@ def side_files_in(folder: Path | None, patterns: Iterable[str]) -> list[Path]:
 def check_downloaded(path: Path) -> None:
     """Refuses what stands in for a file: a broken link, or a pointer of Git LFS."""
     if not path.is_file():
-        raise CommandError(f"{path}: is {'not a file' if path.exists() else 'missing'}")
+        raise ValueError(f"{path}: is {'not a file' if path.exists() else 'missing'}")
     with path.open("rb") as file:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise CommandError(f"{path}: is a Git LFS pointer; fetch the file with `git lfs pull`")
+            raise ValueError(f"{path}: is a Git LFS pointer; fetch the file with `git lfs pull`")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    return _parse_json(_read(path), path)
+    content: dict[str, Any] = _parse_json(_read(path), path)
+    return content
+
+
+def read_json_list(path: Path) -> list[dict[str, Any]]:
+    content: list[dict[str, Any]] = _parse_json(_read(path), path)
+    return content
 
 
 def _read(path: Path) -> str:
@@ -82,44 +97,18 @@ def _read(path: Path) -> str:
     return read_text(path)
 
 
-def _parse_json(text: str, path: Path) -> dict[str, Any]:
+def _parse_json(text: str, path: Path) -> Any:
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:
-        raise CommandError(f"{path}: is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise CommandError(f"{path}: holds no JSON object")
+        raise ValueError(f"{path}: is not valid JSON: {error}") from error
+    is_list = path.name == "modules.json" and isinstance(content, list)
+    if not all(isinstance(each, dict) for each in (content if is_list else [content])):
+        raise ValueError(f"{path}: holds no JSON object")
     return content
 
 
-@contextlib.contextmanager
-def readable(name: str) -> Iterator[str]:
-    """Yields the name that transformers is to load a model's parts from.
-
-    That is `name` itself, unless a side file is not saved as plain UTF-8. Then it lies in a
-    temporary folder, with clean copies and links to all else. The user's files are never changed.
-
-    Raises:
-        CommandError: Names a side file that is damaged.
-    """
-    path = Path(name)
-    if path.exists():
-        folder = path if path.is_dir() else path.parent
-        copies = _clean_copies(folder)
-        yield str(_mirror(folder, copies) / path.relative_to(folder)) if copies else name
-        return
-    try:
-        yield name
-    finally:
-        # transformers downloads from the Hub as it reads, so these can be checked only now.
-        for each, text in _clean_copies(folder_of(name)).items():
-            if each.read_text("utf-8", "replace") != text:  # CRLF alone does no harm
-                raise CommandError(
-                    f"{each}: is not plain UTF-8. Download {name}, and give vkq the folder"
-                )
-
-
-def _clean_copies(folder: Path | None) -> dict[Path, str]:
+def _clean_copies(folder: Path) -> dict[Path, str]:
     """Checks every side file. Returns the text of those that are not saved as plain UTF-8."""
     copies = {}
     for path in side_files_in(folder, SIDE_FILES):
@@ -129,7 +118,7 @@ def _clean_copies(folder: Path | None) -> dict[Path, str]:
         if path.suffix == ".json":
             _parse_json(text, path)
         elif not text.strip():
-            raise CommandError(f"{path}: is empty")
+            raise ValueError(f"{path}: is empty")
         if text.encode() != path.read_bytes():
             copies[path] = text
     return copies
@@ -150,11 +139,11 @@ def _mirror(folder: Path, copies: dict[Path, str]) -> Path:
     return mirror
 
 
-def unreadable(files: list[Path], noun: str, cause: object) -> CommandError:
+def unreadable(files: list[Path], noun: str, cause: object) -> ValueError:
     """Returns the error for side files that transformers has refused."""
     for path in files:
         check_downloaded(path)
     names = ", ".join([str(files[0]), *(path.name for path in files[1:])])
     text = " ".join(str(cause).split())[:300]
     text = f"{text} is missing or unknown" if isinstance(cause, KeyError) else text
-    return CommandError(f"{names}: cannot be loaded as {noun}: {text}")
+    return ValueError(f"{names}: cannot be loaded as {noun}: {text}")

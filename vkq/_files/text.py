@@ -9,8 +9,6 @@ from typing import TextIO
 
 import chardet
 
-from vkq._cli.output import CommandError
-
 # Among all encodings, a few words are too little to tell the right one by.
 _ENCODINGS = [
     *("utf-8", "utf-8-sig", "cp1252"),
@@ -30,7 +28,7 @@ def decode_text(data: bytes, source: object, is_whole: bool = True) -> str:
     """
     found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
     encoding = codecs.lookup(found["encoding"] or "utf-8")
-    refusal = CommandError(
+    refusal = ValueError(
         f"{source}: is a binary file, or text that is not saved as UTF-8, UTF-16 or Windows-1252"
     )
     try:
@@ -75,7 +73,7 @@ def read_lines(stream: TextIO, source: str) -> Iterator[str]:
         data += chunk
         has_ended = not chunk
         if len(data) > _MOST_STREAM_BYTES:
-            raise CommandError(f"{source}: is over 100 MB")
+            raise ValueError(f"{source}: is over 100 MB")
         if has_ended or b"\n" in chunk:
             # From the start each time, since that is where the byte-order mark is.
             lines = decode_text(bytes(data), source, has_ended).split("\n")

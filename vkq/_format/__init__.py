@@ -14,6 +14,11 @@ PRECISION = "precision"
 GPUS = "gpus"  # names, with commas between them
 SHARE_BY_NAME = "share_by_name"  # has no value
 
+# The constant methods in which `export_pretrained` describes a model.
+KIND, TASK = "get_kind", "get_task"
+INPUT_NAMES, OUTPUT_NAMES = "get_input_names", "get_output_names"  # as transformers has them
+POOLING = "get_pooling"  # the steps from a text encoder's hidden states to an embedding
+
 FORMAT_VERSION = 3
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # of a plan: magic, format version, size and CRC-32 of the rest

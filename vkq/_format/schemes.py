@@ -1,10 +1,11 @@
 """The quantization schemes of vkq.recipes and of the command line."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 WEIGHT_BITS = (3, 4, 5, 6, 8)
 DEFAULT_SCHEME = "8da4w"
-SPEECH_SCHEME = "8da8w"  # with no sound to calibrate on, 4 bits change Whisper's words
+SPEECH_SCHEME = "8da8w"  # with no audio to calibrate on, 4 bits change Whisper's words
 DEFAULT_GROUP_SIZE = 32
 KV_CACHES = ("fp32", "fp16", "int8")
 LOGITS = ("all", "last")
@@ -14,15 +15,20 @@ LOGITS = ("all", "last")
 class Scheme:
     weight_bits: int
     quantizes_inputs: bool  # of linear layers: to int8, with a scale for each token
-    uses_codebook: bool = False
+    weight_format: str = "integer"  # a file of _quantize/formats
 
 
 SCHEMES = {
     **{f"{bits}w": Scheme(bits, quantizes_inputs=False) for bits in WEIGHT_BITS},
     **{f"8da{bits}w": Scheme(bits, quantizes_inputs=True) for bits in WEIGHT_BITS},
-    "codebook4": Scheme(4, quantizes_inputs=True, uses_codebook=True),
-    "codebook4w": Scheme(4, quantizes_inputs=False, uses_codebook=True),
+    "codebook4": Scheme(4, quantizes_inputs=True, weight_format="codebook"),
+    "codebook4w": Scheme(4, quantizes_inputs=False, weight_format="codebook"),
 }
+
+
+def check_choice(noun: str, given: object, known: Collection[str]) -> None:
+    if not isinstance(given, str) or given not in known:
+        raise ValueError(f"unknown {noun} {given!r}: use one of {', '.join(known)}")
 
 
 def check_sizes(scheme: Scheme, embedding_bits: int | None, group_size: int | None) -> None:

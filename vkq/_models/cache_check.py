@@ -14,6 +14,9 @@ from torch import Tensor
 from vkq._models.adapters.decoder import Decoder
 from vkq._models.adapters.encoder_decoder import TextDecoder
 
+# How far a cache's rounding may move the logits from those of transformers' own call.
+CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
+
 _CALLS = (3, 1, 3, 1)  # the tokens in each
 # Above what a quantized model's flipped activation codes can cause.
 _WRONG_CACHE_ERROR = 0.1
@@ -30,31 +33,32 @@ class UnsuitedModel(ValueError):
 
 
 @torch.no_grad()
-def check_decoder(model: Any, context: int, max_tokens: int) -> str:
-    """Returns the narrowest float cache with room for the model's keys and values."""
+def check_cache(model: Any, context: int, max_tokens: int, source: Tensor | None = None) -> Decoder:
+    """Runs a few tokens through the cache in several calls, beside the model with no cache.
+
+    Args:
+        source: An example of the encoder's input, for an encoder-decoder.
+
+    Returns:
+        The decoder that was tried, with those tokens in its cache.
+    """
     tokens, calls = _tokens_and_calls(model, context)
     with _blaming(model):
-        decoder = Decoder(model, context, max_tokens, kv_cache=None, logits="all")
-        pieces = [decoder(tokens[:, positions], positions) for positions in calls]
-    outputs = model(tokens, use_cache=False)
+        if source is None:
+            decoder, encoded = Decoder(model, context, max_tokens, None, "all"), []
+            inputs = {"input_ids": tokens}
+        else:
+            decoder = TextDecoder(model, source, None, context, max_tokens, None, "all")
+            encoded = [decoder.encoder()(source)]
+            inputs = {model.main_input_name: source, "decoder_input_ids": tokens}
+        pieces = [decoder(tokens[:, positions], *encoded, positions) for positions in calls]
+    outputs = model(**inputs, use_cache=False)
     _compare(model, pieces, outputs.logits if "logits" in outputs else outputs.last_hidden_state)
-    return _narrowest_float_cache(decoder)
+    return decoder
 
 
-@torch.no_grad()
-def check_encoder_decoder(model: Any, source: Tensor, context: int, max_tokens: int) -> str:
-    """Returns the narrowest float cache with room for the model's keys and values."""
-    tokens, calls = _tokens_and_calls(model, context)
-    with _blaming(model):
-        decoder = TextDecoder(model, source, None, context, max_tokens, None, "all")
-        encoded = decoder.encoder()(source)
-        pieces = [decoder(tokens[:, positions], encoded, positions) for positions in calls]
-    outputs = model(**{model.main_input_name: source, "decoder_input_ids": tokens})
-    _compare(model, pieces, outputs.logits)
-    return _narrowest_float_cache(decoder)
-
-
-def _narrowest_float_cache(decoder: torch.nn.Module) -> str:
+def narrowest_float_cache(decoder: Decoder) -> str:
+    """Returns the narrowest float cache with room for values like those that it holds."""
     for path, buffer in decoder.named_buffers():
         is_cache = path.rpartition(".")[2].startswith(("keys_", "values_"))
         if is_cache and buffer.abs().max() > _LARGEST_FOR_FP16:

@@ -1,74 +1,72 @@
-"""Finds out what kind of model transformers has loaded, and has it quantized and exported."""
+"""Takes every kind of model the same way: load, check, run float, quantize, measure, trace."""
 
-from argparse import Namespace
-from typing import Any
+import copy
 
-from vkq._cli.arguments import DECODER_FLAGS, QUANTIZING_FLAGS, refuse_flags
-from vkq._cli.output import CommandError
-from vkq._files.text_folders import read_texts
-from vkq._format.schemes import SPEECH_SCHEME
-from vkq._models.checkpoints.loading import OTHERWISE, is_quantized, load_model
-from vkq._models.data.images import image_files
-from vkq._models.kinds.audio import SOUND_INPUTS, export_sound_model
-from vkq._models.kinds.decoder import export_decoder
-from vkq._models.kinds.dual_encoder import export_towers
-from vkq._models.kinds.encoder_decoder import export_encoder_decoder
-from vkq._models.kinds.image import export_image_model
-from vkq._models.kinds.text_encoder import export_encoder
-from vkq._models.kinds.vision_language import export_vision_language
-from vkq._models.left_out import warnings_about_unexported
-from vkq._models.traced import Exported
+import torch
+
+from vkq._format import INPUT_NAMES, KIND, TASK
+from vkq._models.checkpoints.loading import Checkpoint, load_checkpoint
+from vkq._models.distance import Distance, warnings_about
+from vkq._models.kind import KINDS, Kind
+from vkq._models.left_out import listed, warnings_about_unexported
+from vkq._models.options import QUANTIZING, SHAPING, ExportOptions
+from vkq._models.traced import Traced
+from vkq._progress import stage
 
 
-def export_pretrained(options: Namespace) -> Exported:
-    warnings: list[str] = []
-    model = load_model(options.model, warnings)
-    if is_quantized(model):
-        flags = QUANTIZING_FLAGS + ["scheme"] * (options.scheme != "float")
-        refuse_flags(options, flags, "a checkpoint that is quantized already")
-    exported = _export(model, options)
-    exported.warnings.extend(warnings)
+@torch.no_grad()
+def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
+    """Quantizes and traces a Hugging Face model, by its name, its folder or its GGUF file."""
+    checkpoint = load_checkpoint(name)
+    # The kinds change the configuration, and the saved one is to describe the model itself.
+    config = copy.deepcopy(checkpoint.model.config)
+    vars(config).pop("quantization_config", None)
+    kind_name = _kind_of(checkpoint)
+    kind_class = KINDS.all()[kind_name]
+    _refuse_options(kind_class, checkpoint, options)
+    kind = kind_class(checkpoint, options)
+
+    distance = None if checkpoint.is_quantized else _quantize_and_measure(kind)
+    with stage("tracing"):
+        methods = kind.trace()
+
+    warnings = kind.warnings
+    if unused := checkpoint.unused_weights:
+        owner = type(checkpoint.model).__name__
+        warnings.append(f"{owner} has no use for the checkpoint's {listed(unused)}")
     if options.scheme != "int8":  # whose program has new weights of its own
-        exported.warnings.extend(warnings_about_unexported(model, exported.programs.values()))
-    return exported
+        programs = [each.program for each in methods.values()]
+        warnings += warnings_about_unexported(checkpoint.model, programs)
+    inputs = [checkpoint.model.main_input_name]
+    metadata = {KIND: kind_name, TASK: kind.task(), INPUT_NAMES: inputs} | kind.metadata()
+    companions = [each for each in (config, *kind.processors()) if each is not None]
+    return Traced(methods, warnings, distance, metadata, companions)
 
 
-def _export(model: Any, options: Namespace) -> Exported:
-    source, generates = model.main_input_name, model.can_generate()
-    if generates and model.config.is_encoder_decoder:
-        _refuse(options, ["max_batch", "token_type_ids"], "an encoder-decoder model")
-        if source in SOUND_INPUTS:
-            options = Namespace(**vars(options) | {"scheme": options.scheme or SPEECH_SCHEME})
-        return export_encoder_decoder(model, options)
-    if source in SOUND_INPUTS:
-        _refuse(
-            options, ["max_tokens", "max_batch", "token_type_ids", *DECODER_FLAGS], "a sound model"
-        )
-        return export_sound_model(model, options)
-    refuse_flags(options, ["max_seconds"], "a model that takes no sound")
-    if (
-        not generates
-        and hasattr(model, "get_text_features")
-        and hasattr(model, "get_image_features")
-    ):
-        _refuse(options, ["token_type_ids", *DECODER_FLAGS], "a model with two towers")
-        return export_towers(model, options)
-    if source == "pixel_values":
-        refuse_flags(options, ["max_tokens", "token_type_ids", *DECODER_FLAGS], "an image model")
-        return export_image_model(model, options, image_files(options.calibration or []))
-    if source != "input_ids":
-        raise CommandError(f"{options.model} takes no tokens, images or sound: {OTHERWISE}")
-    if generates:
-        _refuse(options, ["max_batch", "token_type_ids"], "a language model")
-    else:
-        _refuse(options, DECODER_FLAGS, "a text encoder")
-    if generates and hasattr(model, "get_image_features"):
-        return export_vision_language(model, options)
-    text = read_texts(options.calibration) if options.calibration else None
-    return (export_decoder if generates else export_encoder)(model, options, text)
+def _kind_of(checkpoint: Checkpoint) -> str:
+    for name, kind in sorted(KINDS.all().items(), key=lambda item: -item[1].priority):
+        if kind.matches(checkpoint):
+            return name
+    raise ValueError(
+        f"{checkpoint.name} takes no tokens, images or audio: "
+        "export it with torch.export, and give vkq the .pt2"
+    )
 
 
-def _refuse(options: Namespace, flags: list[str], subject: str) -> None:
-    if options.scheme == "int8":
-        raise CommandError(f"static int8 is for image models; for {subject}, use 8da8w or 8da4w")
-    refuse_flags(options, flags, subject)
+def _refuse_options(kind: type[Kind], checkpoint: Checkpoint, options: ExportOptions) -> None:
+    if checkpoint.is_quantized:
+        scheme = [] if options.scheme == "float" else ["scheme"]
+        options.refuse([*QUANTIZING, *scheme], "a checkpoint that is quantized already")
+    if options.scheme == "int8" and not kind.takes_static_int8:
+        raise ValueError(f"static int8 is for image models; for {kind.noun}, use 8da8w or 8da4w")
+    options.refuse((each for each in SHAPING if each not in kind.shaping_options), kind.noun)
+
+
+def _quantize_and_measure(kind: Kind) -> Distance:
+    with stage("running the float model"):
+        float_results = kind.held_out_results()
+    kind.quantize()
+    with stage("measuring the distance from the float model"):
+        distance = kind.distance(float_results)
+    kind.warnings += warnings_about(distance, kind.scheme, kind.options)
+    return distance

@@ -21,7 +21,7 @@ def listed(names: list[str]) -> str:
 
 
 def _addresses_read_by(program: ExportedProgram) -> Iterator[int]:
-    """Of its weights. Tied weights have several names, and one address."""
+    """Yields those of its weights. Tied weights have several names, and one address."""
     names = program.graph_signature.inputs_to_parameters
     for node in program.graph.find_nodes(op="placeholder"):
         if node.users and node.name in names:
@@ -29,7 +29,7 @@ def _addresses_read_by(program: ExportedProgram) -> Iterator[int]:
 
 
 def _unused_modules(module: Module, used: set[int], name: str) -> Iterator[str]:
-    """The largest ones of which no weight is used."""
+    """Yields the names of the largest modules of which no weight is used."""
     addresses = {each.data_ptr() for each in module.parameters()}
     if addresses and not addresses & used:
         yield name

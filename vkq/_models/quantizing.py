@@ -1,6 +1,5 @@
-"""Quantizes a model as the flags say."""
+"""Quantizes a model as an export's options say."""
 
-from argparse import Namespace
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,21 +7,22 @@ from typing import Any
 from torch.nn import Embedding, Linear
 from torch.nn.utils.parametrize import ParametrizationList
 
-from vkq import recipes
-from vkq._cli.output import CommandError, progress_bar
-from vkq._format.schemes import DEFAULT_SCHEME
-from vkq._models.checkpoints.loading import is_quantized
+from vkq._models.options import ExportOptions
+from vkq._progress import stage
+from vkq._quantize.calibration import Batch
+from vkq._quantize.model import quantize
 
 
-def quantize(model: Any, options: Namespace, calibration: Callable[[], Any]) -> list[str]:
-    """Returns warnings. `calibration` makes the batch, if one is wanted."""
-    scheme = options.scheme or DEFAULT_SCHEME
-    if scheme == "float" or is_quantized(model):
+def quantize_as_asked(
+    model: Any, scheme: str, options: ExportOptions, calibration: Callable[[], Batch | None]
+) -> list[str]:
+    """Quantizes in place, and returns warnings. `calibration` makes the batch, if one is wanted."""
+    if scheme == "float":
         return []
-    skipped = _skipped_layers(model, options.skip or [])
+    skipped = _skipped_layers(model, options.skip_patterns)
     batch = None if options.no_calibration else calibration()
-    with progress_bar(f"quantizing linear layers and embeddings to {scheme}") as progress:
-        recipes.quantize(
+    with stage(f"quantizing linear layers and embeddings to {scheme}") as progress:
+        quantize(
             model,
             scheme,
             filter_fn=lambda layer, _: layer not in skipped,
@@ -42,7 +42,7 @@ def _skipped_layers(model: Any, patterns: list[str]) -> set[Any]:
         found = {each for n, each in layers.items() if fnmatchcase(f".{n}.", f"*.{pattern}.*")}
         if not found:
             examples = ", ".join(dict.fromkeys([*list(layers)[:2], *list(layers)[-1:]]))
-            raise CommandError(f"--skip {pattern} names no layer; the model has such as {examples}")
+            raise ValueError(f"`skip` {pattern} names no layer; the model has such as {examples}")
         skipped |= found
     return skipped
 
@@ -57,5 +57,5 @@ def _warnings_about_floats(model: Any, scheme: str, has_skipped: bool) -> list[s
         return []
     advice = "Skip fewer layers" if has_skipped else "It takes only linear layers and embeddings"
     if model.main_input_name == "pixel_values" and not has_skipped:
-        advice += "; for convolutions, try --scheme int8 --calibration IMAGES"
+        advice += '; for convolutions, try `scheme="int8"` with images as `calibration`'
     return [f"{scheme} left {floats / (floats + coded):.0%} of the weights in float. {advice}"]

@@ -1,49 +1,38 @@
-"""From the MODEL of a command line to an exported program."""
+"""From what a caller names, a checkpoint or a saved program, to its traced methods."""
 
 import zipfile
-from argparse import Namespace
 from pathlib import Path
 
 import torch
 
-from vkq._cli.arguments import DECODER_FLAGS, QUANTIZING_FLAGS, refuse_flags
-from vkq._cli.extras import needs_transformers
-from vkq._cli.output import CommandError, stage
-from vkq._models.traced import Exported, Method
+from vkq._errors import needs_models_extra
+from vkq._models.checkpoints.finding import find_folder
+from vkq._models.options import QUANTIZING, SHAPING, ExportOptions
+from vkq._models.traced import Method, Traced
+from vkq._progress import stage
 
 
-def is_saved_program(path: Path) -> bool:
-    return path.is_file() and path.suffix != ".gguf"
+def trace_source(name: str, options: ExportOptions) -> Traced:
+    path = Path(name)
+    if path.is_file() and path.suffix != ".gguf":
+        find_folder(name)  # which refuses a .pte
+        return _load_pt2(path, options)
+    with needs_models_extra():
+        from vkq._models.driver import trace_checkpoint
+
+        return trace_checkpoint(name, options)
 
 
-def load_source(options: Namespace) -> Exported:
-    if is_saved_program(Path(options.model)):
-        return _load_pt2(Path(options.model), options)
-    with needs_transformers():
-        from vkq._models.driver import export_pretrained
-
-        with torch.no_grad():
-            return export_pretrained(options)
-
-
-def _load_pt2(path: Path, options: Namespace) -> Exported:
-    flags = [
-        "scheme",
-        *QUANTIZING_FLAGS,
-        "max_tokens",
-        "max_batch",
-        "max_seconds",
-        *DECODER_FLAGS,
-        "token_type_ids",
-    ]
-    refuse_flags(options, flags, "a .pt2 file, which is quantized and shaped before it is saved")
+def _load_pt2(path: Path, options: ExportOptions) -> Traced:
+    subject = "a .pt2 file, which is quantized and shaped before it is saved"
+    options.refuse(["scheme", *QUANTIZING, *SHAPING], subject)
     not_a_program = f"{path}: is not a whole file from torch.export.save"
     if not zipfile.is_zipfile(path):
-        raise CommandError(not_a_program)
+        raise ValueError(not_a_program)
     with stage(f"reading {path}"), path.open("rb") as file:
         try:
             program = torch.export.load(file)
         except Exception as error:
             cause = str(error).partition("\n")[0]
-            raise CommandError(f"{not_a_program} that this PyTorch can read: {cause}") from error
-    return Exported({"forward": Method(program, program.example_inputs)})
+            raise ValueError(f"{not_a_program} that this PyTorch can read: {cause}") from error
+    return Traced({"forward": Method(program, program.example_inputs)})

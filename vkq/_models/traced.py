@@ -1,20 +1,18 @@
-"""What a command gets for its MODEL."""
+"""A model once it is quantized and traced, and before it is lowered."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from torch.export import ExportedProgram
-
-from vkq._cli.output import CommandError
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Method:
+    """A program, and what `vkq verify` needs to try it."""
+
     program: ExportedProgram
     example: Call | None
     # Gives the example's results from the model itself, called as transformers calls it.
@@ -25,28 +23,14 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Exported:
+class Traced:
     methods: dict[str, Method]
     warnings: list[str] = field(default_factory=list)
     distance: dict[str, Any] | None = None  # from the float model, if there is one
-    constant_methods: dict[str, Any] | None = None
-    tokenizer: Any = None  # to write beside the file
-    # What else prepares a call, such as a feature extractor. It goes into the tokenizer's folder.
+    constant_methods: dict[str, Any] = field(default_factory=dict)
+    # The configuration, the tokenizer and the like: whatever has `save_pretrained`.
     companions: list[Any] = field(default_factory=list)
 
     @property
     def programs(self) -> dict[str, ExportedProgram]:
         return {name: method.program for name, method in self.methods.items()}
-
-    def tokenizer_files(self) -> dict[str, bytes]:
-        """Returns the content of each file of the tokenizer's folder, by its path within it."""
-        if self.tokenizer is None:
-            return {}
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                for each in filter(None, [*self.companions, self.tokenizer]):
-                    each.save_pretrained(folder)
-            except Exception as error:  # the tokenizers library raises nothing narrower
-                raise CommandError(f"the tokenizer cannot be saved in {folder}: {error}") from error
-            paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
-            return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

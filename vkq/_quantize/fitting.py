@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torchao.quantization import IntxUnpackedToInt8Tensor
 
-from vkq._quantize.formats import CodedWeight, WeightFormat
-from vkq._quantize.gptq import InputStatistics, levels_with_feedback
+from vkq._quantize.gptq import InputStatistics, gptq_levels
 from vkq._quantize.scale_search import in_16_bits, searched_scales
+from vkq._quantize.weight_format import CodedWeight, WeightFormat
 
 _CACHED_ELEMENTS = 1 << 17  # searched together
 _FED_BACK_ELEMENTS = 1 << 24  # rounded together; this bounds the memory that a large table needs
@@ -25,7 +25,7 @@ def fit(
 
     def codes_of(rows: Tensor, scales: Tensor) -> Tensor:
         if statistics:
-            return stored.codes_of(levels_with_feedback(rows.float(), scales, statistics, stored))
+            return stored.codes_of(gptq_levels(rows.float(), scales, statistics, stored))
         steps = rows.float() / scales.repeat_interleave(stored.group, 1)
         return stored.codes_of(stored.nearest_levels(steps))
 
@@ -37,7 +37,7 @@ def fit(
 
 
 def round_to_nearest(weight: Tensor, stored: WeightFormat) -> CodedWeight:
-    """As torchao's Intx configurations do."""
+    """Rounds to nearest, as torchao's Intx configurations do."""
     code_dtype = getattr(torch, f"int{stored.bits}")
     quantized = IntxUnpackedToInt8Tensor.from_hp(weight, (1, stored.group), code_dtype)
     return CodedWeight(stored, quantized.qdata, quantized.scale, quantized.zero_point)

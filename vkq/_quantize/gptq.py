@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from vkq._quantize.formats import WeightFormat
+from vkq._quantize.weight_format import WeightFormat
 
 _DAMPING = 0.01  # of the mean energy, for inputs that calibration has hardly seen
-_DOUBT = 1.0  # correlations count half when there are this many samples for each input
+_SAMPLE_DAMPING = 1.0  # extra damping of the Hessian when there are few samples
 _BLOCK = 128  # columns whose feedback from all earlier ones is one matrix product
 
 
@@ -25,29 +25,32 @@ class InputStatistics:
 
     @staticmethod
     def of(inputs: Tensor) -> "InputStatistics | None":
-        """From [samples, K]. None if they are all zero, or not finite."""
+        """Factors GPTQ's Hessian, from a layer's inputs of shape [samples, K].
+
+        Returns None if they are all zero or not finite.
+        """
         samples, k = inputs.shape
-        moments = inputs.T @ inputs
-        mean_energy = moments.diagonal().mean()
+        hessian = inputs.T @ inputs
+        mean_energy = hessian.diagonal().mean()
         if not 0 < mean_energy < torch.inf:
             return None
-        moments /= mean_energy
-        importance = moments.diagonal() + _DAMPING
+        hessian /= mean_energy
+        importance = hessian.diagonal() + _DAMPING
         # Few samples show correlations that are only chance.
-        moments.diagonal().copy_(importance * (1.01 + _DOUBT * k / samples))
+        hessian.diagonal().copy_(importance * (1.01 + _SAMPLE_DAMPING * k / samples))
 
-        # With the order reversed, a lower factor becomes the upper one: moments = U @ U.T.
+        # With the order reversed, a lower factor becomes the upper one: hessian = U @ U.T.
         rising = importance.argsort(stable=True)
-        moments = moments[rising[:, None], rising]
-        upper = torch.linalg.cholesky(moments).flip(0, 1)
+        hessian = hessian[rising[:, None], rising]
+        upper = torch.linalg.cholesky(hessian).flip(0, 1)
         upper /= upper.diagonal().clone()
         return InputStatistics(importance, rising.flip(0), upper.T)
 
 
-def levels_with_feedback(
+def gptq_levels(
     weight: Tensor, scales: Tensor, statistics: InputStatistics, stored: WeightFormat
 ) -> Tensor:
-    """From [rows, K], with scales of [rows, groups]."""
+    """Rounds a weight of [rows, K] by GPTQ, for scales of [rows, groups]. Returns its levels."""
     order, feedback = statistics.order, statistics.feedback
     columns, column_scales = weight.T[order], scales.T[order // stored.group]
     levels, errors = torch.empty_like(columns), torch.empty_like(columns)

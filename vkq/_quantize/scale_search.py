@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vkq._quantize.formats import WeightFormat
+from vkq._quantize.weight_format import WeightFormat
 
 # Where a group's extreme is tried, as a multiple of the lowest level. Past 1 it is clipped, which
 # gives the other weights finer steps. Below 0 it goes to the other end, which has a level less.
@@ -16,7 +16,7 @@ _HALF = torch.finfo(torch.half)
 
 
 def searched_scales(groups: Tensor, importance: Tensor, stored: WeightFormat) -> Tensor:
-    """From [rows, groups, size] to [rows, groups, 1], with the least weighted squared error.
+    """Returns the scales with the least weighted squared error, for [rows, groups, size].
 
     A signed scale lets the extreme have the lowest level, whatever its sign.
     """

@@ -7,20 +7,23 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from vkq._cli.output import Result, stage, table
-from vkq._cli.runner import program_arguments, report_in, vkq_run, weights_of
+from vkq._cli.arguments import runner_arguments
+from vkq._cli.output import Result, table
+from vkq._files.companions import weights_of
 from vkq._files.saving.checks import check_distinct, check_writable
+from vkq._format.runner import report_in, vkq_run
+from vkq._progress import stage
 
 _LISTED = 15
 
 
 def run(options: Namespace) -> Result:
-    data = weights_of(options)
+    data = weights_of(options.program, options.data)
     inputs = [options.program, data, *map(Path, options.input)]
     check_distinct([options.trace, options.etdump], inputs)
     for path in filter(None, [options.trace, options.etdump]):
         check_writable(path)  # vkq-run refuses to replace a file of another kind
-    call = [*program_arguments(options), "--json", "--fill-inputs"]
+    call = [*runner_arguments(options), "--json", "--fill-inputs"]
     call += [f"--input={each}" for each in options.input]
     with tempfile.TemporaryDirectory() as folder:
         # Drivers keep caches of their own, which would make a cold load look warm.

@@ -3,14 +3,15 @@
 import os
 from argparse import Namespace
 
-from vkq._cli.output import CommandError, Result, table
-from vkq._cli.runner import vkq_run
+from vkq._cli.output import Result, table
+from vkq._errors import DeviceError
+from vkq._format.runner import vkq_run
 
 
 def run(_: Namespace) -> Result:
     try:
         return {"devices": _devices()}
-    except CommandError as error:
+    except DeviceError as error:
         # Whoever has set a variable wrongly needs this list the most.
         unset = {name: "" for name in os.environ if name.startswith("VKQ_")}
         devices = [device | {"selected": False} for device in _devices(**unset)]

@@ -2,87 +2,27 @@
 
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict
-from functools import partial
-from pathlib import Path
 
-from vkq._api import VkqPartitioner
-from vkq._cli.output import CommandError, Result, size, stage, table
-from vkq._export.lowering import lower
-from vkq._files.folders import files_in
-from vkq._files.saving.export_files import ExportFiles
-from vkq._models.sources import is_saved_program, load_source
-from vkq.partitioner.missing_kernels import MissingKernels, missing_kernels
+import vkq._api  # noqa: F401  (registers the backend and the operators)
+from vkq._cli.arguments import export_options
+from vkq._cli.output import Result, size, table, with_flags
+from vkq._models.pretrained import export_source
 
 
 def run(options: Namespace) -> Result:
-    source = Path(options.model)
-    files = ExportFiles(
-        options.output or _default_output(source),
-        has_default_name=options.output is None,
-        external_weights=options.external_weights,
-        etrecord=options.etrecord,
-    )
-    files.check(_inputs(source, options.calibration or []))
-    new_partitioner = partial(
-        VkqPartitioner,
-        external_weights=files.weights.name if options.external_weights else None,
-        precision=options.precision,
-        gpus=options.gpus,
-        own_kernels=options.own_kernels,
-    )
-    new_partitioner()  # refuses bad flags before the slow work
-    exported = load_source(options)
-    with stage("lowering, and compiling for Vulkan"):
-        programs, has_record = exported.programs, bool(options.etrecord)
-        partitioner = new_partitioner()
-        try:
-            edge = lower(programs, partitioner, has_record, exported.constant_methods)
-        except MissingKernels as error:
-            advice = "If your application registers its own, pass --own-kernels"
-            raise CommandError(f"{error.problem}. {advice}") from error
-    with stage("writing"):
-        pte = edge.to_executorch()
-        data = next(iter(pte._tensor_data.values()), None)
-        backup = files.write(
-            pte.write_to_file,
-            weights=None if data is None else data.write_to_file,
-            tokenizer=exported.tokenizer_files(),
-            etrecord=pte.get_etrecord().save if options.etrecord else None,
-        )
-    written = filter(None, [files.program, None if data is None else files.weights, files.etrecord])
-    plans = pte.executorch_program.execution_plan
-    return {
-        "files": [{"path": str(path), "bytes": path.stat().st_size} for path in written],
-        "tokenizer": None if exported.tokenizer is None else str(files.tokenizer),
-        "previous_tokenizer": backup and str(backup),
-        "distance": exported.distance,
-        "methods": list(exported.methods),
-        "delegates": sum(len(plan.delegates) for plan in plans),
-        "on_cpu": [asdict(refusal) for refusal in partitioner.refusals],
-        "missing_kernels": missing_kernels(pte),
-        "warnings": exported.warnings,
-    }
-
-
-def _default_output(source: Path) -> Path:
-    return Path(source.resolve().name.removesuffix(".pt2").removesuffix(".gguf") + ".pte")
-
-
-def _inputs(source: Path, calibration: list[Path]) -> list[Path]:
-    """Returns what the export may read. The folders may also hold an earlier export."""
-    inside = [*source.glob("*"), *(each for path in calibration for each in files_in(path))]
-    exported = (".pte", ".ptd", ".etrecord", ".tokenizer")
-    return [source, *calibration, *(each for each in inside if each.suffix not in exported)]
+    report = export_source(options.model, export_options(options), will_save=True).report
+    return {**report, "warnings": list(map(with_flags, report["warnings"]))}
 
 
 def show(result: Result, options: Namespace) -> None:
     for file in result["files"]:
         print(f"wrote {file['path']} ({size(file['bytes'])})")
     if result["tokenizer"]:
-        print(f"wrote the tokenizer to {result['tokenizer']}")
+        print(f"wrote its tokenizer, processor or labels to {result['tokenizer']}")
     if result["previous_tokenizer"]:
         print(f"moved the earlier tokenizer's files to {result['previous_tokenizer']}")
+    if result["task"]:
+        print(f"task: {result['task']}")
     if result["methods"] != ["forward"]:
         print(f"methods: {', '.join(result['methods'])}")
     print(f"delegates: {result['delegates']}, nodes on the CPU: {len(result['on_cpu'])}")
@@ -99,7 +39,7 @@ def show(result: Result, options: Namespace) -> None:
         print("The file loads only in an application that registers its own.")
     if result["distance"]:
         print(f"\n{_describe(result['distance'])}")
-    elif not is_saved_program(Path(options.model)):
+    elif result["kind"]:
         print("\nThe checkpoint was quantized already: there is no float model to compare with.")
     for warning in result["warnings"]:
         print(f"\nwarning: {warning}.")

@@ -14,6 +14,7 @@ def run(options: Namespace) -> Result:
 
 def show(result: Result, options: Namespace) -> None:
     print(f"{result['file']}: {size(result['bytes'])}")
+    _facts(kind=result["kind"], task=result["task"])
     for method in result["methods"]:
         on_cpu = [_times(name, count) for name, count in method["cpu_operators"].items()]
         print(f"\nmethod {method['name']}")

@@ -6,13 +6,16 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from vkq._cli.output import CommandError, Result, stage, table
-from vkq._cli.runner import program_arguments, report_in, vkq_run
+from vkq._cli.arguments import runner_arguments
+from vkq._cli.output import Result, table
 from vkq._cli.typical_calls import typical_calls
+from vkq._errors import DeviceError
+from vkq._format.runner import report_in, vkq_run
+from vkq._progress import stage
 
 
 def run(options: Namespace) -> Result:
-    command = [*program_arguments(options), "--json", "--fill-inputs"]
+    command = [*runner_arguments(options), "--json", "--fill-inputs"]
     variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
 
     def tune(inputs: list[str]) -> Result:
@@ -27,7 +30,7 @@ def run(options: Namespace) -> Result:
             with stage(f"trying each kernel on {name}"):
                 try:
                     reports.append(_first_that_runs(tune, attempts))
-                except CommandError as error:
+                except DeviceError as error:
                     if not reports:
                         raise
                     warnings.append(f"{name} were not tuned: {error}")
@@ -44,7 +47,7 @@ def run(options: Namespace) -> Result:
 
 def _first_that_runs(tune: Callable[[list[str]], Result], attempts: list[list[str]]) -> Result:
     for inputs in attempts[:-1]:
-        with contextlib.suppress(CommandError):
+        with contextlib.suppress(DeviceError):
             return tune(inputs)
     return tune(attempts[-1])
 

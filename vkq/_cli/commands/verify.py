@@ -12,9 +12,12 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_unflatten
 
 import vkq._api as vkq
-from vkq._cli.output import CommandError, Result, stage
-from vkq._models.sources import load_source
-from vkq._models.traced import Call, Exported, Method
+from vkq._cli.arguments import export_options
+from vkq._cli.output import Result, with_flags
+from vkq._errors import DeviceError
+from vkq._models.sources import trace_source
+from vkq._models.traced import Call, Method, Traced
+from vkq._progress import stage
 from vkq._verify import TOLERANCES
 from vkq._verify.original import compare_with_original
 from vkq.backend.target.settings import Precision
@@ -24,12 +27,12 @@ def run(options: Namespace) -> Result:
     try:
         device = vkq.selected_device()
     except RuntimeError as error:
-        raise CommandError(str(error)) from error
+        raise DeviceError(str(error)) from error
     given = [_read_input(each) for each in options.input]
-    exported = load_source(options)
+    traced = trace_source(options.model, export_options(options))
     found = vkq.Verification(None, 0, ())
-    for name in _methods_to_verify(exported, options):
-        own = _verify(name, exported.methods[name], given, options)
+    for name in _methods_to_verify(traced, options):
+        own = _verify(name, traced.methods[name], given, options)
         found = vkq.Verification(
             own.mismatch, found.compared + own.compared, found.refusals + own.refusals
         )
@@ -45,18 +48,18 @@ def run(options: Namespace) -> Result:
         "mismatch": mismatch,
         "on_cpu": [asdict(refusal) for refusal in found.refusals],
         "summary": str(found),
-        "warnings": exported.warnings,
+        "warnings": list(map(with_flags, traced.warnings)),
     }
 
 
-def _methods_to_verify(exported: Exported, options: Namespace) -> list[str]:
-    names = list(exported.methods)
+def _methods_to_verify(traced: Traced, options: Namespace) -> list[str]:
+    names = list(traced.methods)
     if options.method in names:
         return [options.method]
     if options.method is None and options.input and "forward" in names:
         return ["forward"]
     if options.method or options.input:
-        raise CommandError(f"--method must name one of {', '.join(names)}")
+        raise ValueError(f"--method must name one of {', '.join(names)}")
     return names
 
 
@@ -93,18 +96,18 @@ def _read_input(text: str) -> Any:
                 array = np.lib.format.read_array(file)
             return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
         except (ValueError, TypeError, EOFError) as error:
-            raise CommandError(f"{text}: is not a .npy file of numbers") from error
+            raise ValueError(f"{text}: is not a .npy file of numbers") from error
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError) as error:
-        raise CommandError(f"--input takes a .npy file or a number, not '{text}'") from error
+        raise ValueError(f"--input takes a .npy file or a number, not '{text}'") from error
 
 
 def _call_with(program: ExportedProgram, given: list[Any]) -> Call:
     structure = program.call_spec.in_spec
     if len(given) != structure.num_leaves:
         wanted = structure.num_leaves
-        raise CommandError(f"the program takes {wanted} inputs, and --input gave {len(given)}")
+        raise ValueError(f"the program takes {wanted} inputs, and --input gave {len(given)}")
     names = set(program.graph_signature.user_inputs)
     traced = (n.meta["val"] for n in program.graph.find_nodes(op="placeholder") if n.name in names)
     dtypes = iter([each.dtype for each in traced if isinstance(each, torch.Tensor)])

@@ -1,1 +1,1 @@
-"""Writes a command's files, and never loses one that was there."""
+"""Writes files, and never loses one that was there."""

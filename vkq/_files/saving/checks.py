@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from vkq._cli.output import CommandError
-
 
 def real_path(path: Path) -> Path:
     """Returns the path with its links followed. The file need not exist."""
@@ -24,7 +22,7 @@ def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
     taken = list(filter(None, inputs))
     for path in filter(None, outputs):
         if any(is_same_file(path, each) for each in taken):
-            raise CommandError(f"{path}: would overwrite a file that this command uses")
+            raise ValueError(f"{path}: would overwrite a file that is in use here")
         taken.append(path)
 
 
@@ -32,8 +30,8 @@ def check_writable(path: Path) -> None:
     """Refuses a path where no regular file can be made or replaced."""
     target = real_path(path)
     if os.path.lexists(target) and not target.is_file():
-        raise CommandError(f"{path}: is not a file")
+        raise ValueError(f"{path}: is not a file")
     if target.exists() and not os.access(target, os.W_OK):
-        raise CommandError(f"{path}: is write-protected")
+        raise ValueError(f"{path}: is write-protected")
     if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
-        raise CommandError(f"{path}: its folder is missing or cannot be written")
+        raise ValueError(f"{path}: its folder is missing or cannot be written")

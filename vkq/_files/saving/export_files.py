@@ -4,14 +4,14 @@ import contextlib
 import hashlib
 import mmap
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import BinaryIO, cast
 
-from vkq._cli.output import CommandError
-from vkq._files.saving import signatures
+from vkq._files import signatures
+from vkq._files.companions import beside
 from vkq._files.saving.checks import check_distinct, check_writable, real_path
 from vkq._files.saving.tokenizer_folder import check_unchanged, plan_update
 from vkq._files.saving.transaction import Writer, replace_together
@@ -19,19 +19,10 @@ from vkq._files.saving.transaction import Writer, replace_together
 _COMPANIONS = (".ptd", ".tokenizer")
 
 
-def beside(program: Path, suffix: str) -> Path:
-    """Returns where a .pte has its ".ptd" or its ".tokenizer".
-
-    That is beside the given path. If the path is a link, and only the file that it leads to has
-    such a neighbour, it is that one.
-    """
-    given, linked = program.with_suffix(suffix), real_path(program).with_suffix(suffix)
-    return linked if not os.path.lexists(given) and linked.exists() else given
-
-
 @dataclass(frozen=True)
 class ExportFiles:
     program: Path
+    inputs: Sequence[Path]  # what the export reads
     has_default_name: bool = False  # the user did not choose the .pte's name
     external_weights: bool = False
     etrecord: Path | None = None
@@ -44,15 +35,15 @@ class ExportFiles:
     def tokenizer(self) -> Path:
         return beside(self.program, ".tokenizer")
 
-    def check(self, inputs: Iterable[Path]) -> None:
+    def check(self) -> None:
         """Refuses paths that cannot be written, or where a file would be lost."""
         check_writable(self.program)
         files = [self.program, self.weights if self.external_weights else None, self.etrecord]
-        check_distinct([*files, self.tokenizer], inputs)
+        check_distinct([*files, self.tokenizer], self.inputs)
         for path in filter(None, files):
             check_writable(path)
         if os.path.lexists(self.tokenizer) and not self.tokenizer.is_dir():
-            raise CommandError(f"{self.tokenizer}: is in the way of the tokenizer's folder")
+            raise ValueError(f"{self.tokenizer}: is in the way of the tokenizer's folder")
 
         # To name an existing file with the right suffix is to ask for its replacement.
         if self.has_default_name:
@@ -72,7 +63,7 @@ class ExportFiles:
         """Refuses to leave another model, or another name of this one, with mismatched files."""
         path, linked = beside(self.program, suffix), real_path(self.program).with_suffix(suffix)
         if linked.exists() and real_path(linked) != real_path(path):
-            raise CommandError(f"{self.program}: is a link, and both {path} and {linked} exist")
+            raise ValueError(f"{self.program}: is a link, and both {path} and {linked} exist")
         # model.int4 and model.pte would both have model.ptd. A copy of model.pte, such as
         # model.bak, does not stop it from being replaced.
         if path.exists() and not (self.program.suffix == ".pte" and self.program.exists()):
@@ -83,7 +74,7 @@ class ExportFiles:
     def _check_no_other_owner(self, path: Path, place: Path) -> None:
         for other in (each for each in place.parent.iterdir() if each.stem == place.stem):
             if signatures.is_pte(other) and real_path(other) != real_path(self.program):
-                raise CommandError(f"{path}: belongs to {other}. Give -o a name of its own")
+                raise ValueError(f"{path}: belongs to {other}. Choose a name of its own")
 
     def _check_weights_kept(self, new: Writer) -> None:
         """A .ptd may be the only copy of the weights of a .pte that was renamed or moved."""
@@ -91,9 +82,9 @@ class ExportFiles:
         if not path.exists() or path.stat().st_size == 0:
             return
         if not signatures.is_ptd_of(path, self.program) and not _writes_the_same(new, path):
-            raise CommandError(
+            raise ValueError(
                 f"{path}: would be lost, and holds the weights of another model than "
-                f"{self.program}. Move or delete it, or give another name with -o"
+                f"{self.program}. Move or delete it, or choose another name"
             )
 
     def write(
@@ -108,7 +99,7 @@ class ExportFiles:
         Returns:
             The folder that keeps the earlier tokenizer's files, if vkq may not have written them.
         """
-        self.check([])  # again, since an export can take an hour
+        self.check()  # again, since an export can take an hour
         folder = self.tokenizer
         has_program = signatures.is_pte(self.program)
         update = plan_update(folder, tokenizer, has_program)
@@ -133,7 +124,7 @@ class ExportFiles:
 
 def _check_replaceable(path: Path, is_of_kind: Callable[[Path], bool], kind: str) -> None:
     if path.exists() and path.stat().st_size > 0 and not is_of_kind(path):
-        raise CommandError(
+        raise ValueError(
             f"{path}: would overwrite a file that is no {kind}. Move it away, or give another name"
         )
 

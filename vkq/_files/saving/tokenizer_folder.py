@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from vkq._cli.output import CommandError
 from vkq._files.side_files import CONFIG, SAVED_WITH_TOKENIZER, side_files_in
 
 MANIFEST = "vkq_manifest.json"
@@ -35,7 +34,7 @@ def plan_update(folder: Path, new: Mapping[str, bytes], has_program: bool) -> Fo
         has_program: Whether the .pte that the folder is named after exists.
 
     Raises:
-        CommandError: Any other file that vkq did not write is in the way.
+        ValueError: Any other file that vkq did not write is in the way.
     """
     contents = {folder / name: data for name, data in _with_manifest(new).items()}
     own = _own_files(folder)
@@ -57,9 +56,9 @@ def check_unchanged(folder: Path, update: FolderUpdate) -> None:
     """Refuses to change what vkq wrote in a folder that may be another model's."""
     if any(path.read_bytes() != update.contents.get(path) for path in _own_files(folder)):
         cause = "is a link" if folder.is_symlink() else "has no .pte beside it"
-        raise CommandError(
+        raise ValueError(
             f"{folder}: would be lost, and may be another model's tokenizer, since it {cause}. "
-            "Move or delete it, or give another name with -o"
+            "Move or delete it, or choose another name"
         )
 
 
@@ -70,9 +69,9 @@ def _check_movable(paths: Iterable[Path], folder: Path, has_program: bool) -> No
     is_users = folder.is_symlink() or any((folder / name).exists() for name in (MANIFEST, CONFIG))
     for path in paths:
         if is_users or not has_program or path.is_symlink() or not path.is_file():
-            raise CommandError(
+            raise ValueError(
                 f"{path}: would be lost, or be taken for a part of this export's tokenizer, and "
-                "is not as vkq wrote it. Move it away, or give another name with -o"
+                "is not as vkq wrote it. Move it away, or choose another name"
             )
 
 
@@ -84,7 +83,7 @@ def _own_files(folder: Path) -> set[Path]:
     try:
         digests = dict(json.loads(manifest.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise CommandError(f"{manifest}: is damaged. Delete it, and export again") from error
+        raise ValueError(f"{manifest}: is damaged. Delete it, and export again") from error
     files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
     listed = {path: digests.get(path.relative_to(folder).as_posix()) for path in files}
     unchanged = (p for p, digest in listed.items() if digest and digest == _digest(p.read_bytes()))

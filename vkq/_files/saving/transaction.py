@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from vkq._cli.output import CommandError
 from vkq._files.saving.checks import check_distinct, real_path
 
 Writer: TypeAlias = Callable[[BinaryIO], object]
@@ -32,7 +31,7 @@ def replace_together(files: Mapping[Path, Writer], obsolete: Sequence[Path] = ()
     the other files of another version.
 
     Raises:
-        CommandError: Names the file that could not be written.
+        OSError: Names the file that could not be written.
     """
     check_distinct(files, obsolete)
     with _held_signals() as received, contextlib.ExitStack() as undo:
@@ -115,7 +114,8 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CommandError(f"{path}: cannot be written: {error.strerror or error}") from error
+        cause = f"cannot be written: {error.strerror or error}"
+        raise OSError(error.errno, cause, str(path)) from error
 
 
 @contextlib.contextmanager

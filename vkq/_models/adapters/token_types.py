@@ -8,8 +8,6 @@ from typing import Any
 
 import torch
 
-from vkq._cli.output import CommandError
-
 QUESTION = "How many people live in Berlin?"
 ANSWER = "Berlin has about 3.7 million residents."
 
@@ -21,15 +19,15 @@ def token_types_of(tokens: torch.Tensor, mask: torch.Tensor, separator: int) -> 
 
 
 def separator_of(tokenizer: Any) -> int | None:
-    """The token that ends the first text. None if the tokenizer gives all tokens one type."""
+    """Returns the token that ends the first text, or None if all tokens have one type."""
     pair, single = tokenizer(QUESTION, ANSWER), tokenizer(QUESTION)
     if not any(pair.get("token_type_ids", ())):
         return None
     separator: int | None = tokenizer.sep_token_id
     if separator is None or not (_gives(separator, pair) and _gives(separator, single)):
-        raise CommandError(
+        raise ValueError(
             "the tokenizer's token_type_ids do not follow from its separators: "
-            "pass --token-type-ids, which makes them a third input"
+            "pass `token_type_ids=True`, which makes them a third input"
         )
     return separator
 

@@ -12,8 +12,9 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from vkq._cli.output import CommandError
-from vkq._quantize.formats import CodedWeight, WeightFormat
+from vkq._quantize.formats.codebook import CodebookFormat
+from vkq._quantize.formats.integer import IntegerFormat
+from vkq._quantize.weight_format import CodedWeight
 
 _Array: TypeAlias = npt.NDArray[Any]
 # From [blocks, bytes] to the scales and the offsets, as [blocks, groups].
@@ -59,7 +60,7 @@ BLOCK_TYPES: dict[str, tuple[int, _Reader]] = {
 def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
     """`values` are the tensor's, decoded, as [N, K]."""
     if not values.isfinite().all():
-        raise CommandError(f"{tensor.name} has a scale that is infinite or NaN")
+        raise ValueError(f"{tensor.name} has a scale that is infinite or NaN")
     bits, read = BLOCK_TYPES[tensor.tensor_type.name]
     _, block_bytes = gguf.GGML_QUANT_SIZES[tensor.tensor_type]
     scales, offsets = (
@@ -70,11 +71,13 @@ def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
     groups = values.view(*scales.shape[:2], -1)
     divisors = torch.where(scales == 0, 1.0, scales)  # such a group is all its offset
     levels = (groups if offsets is None else groups - offsets).div(divisors).round_().flatten(1)
-    stored = WeightFormat(bits, groups.shape[2], tensor.tensor_type.name == "IQ4_NL")
-    if stored.uses_codebook:
+    if tensor.tensor_type.name == "IQ4_NL":
         codebook = torch.tensor(gguf.quants.IQ4_NL.kvalues, dtype=torch.float32)
         codes = torch.searchsorted(codebook, levels, out_int32=True).to(torch.uint8)
-        return CodedWeight(stored, codes, scales[..., 0], codebook=codebook)
+        return CodedWeight(
+            CodebookFormat(bits, groups.shape[2]), codes, scales[..., 0], None, codebook
+        )
+    stored = IntegerFormat(bits, groups.shape[2])
     if offsets is None:
         return CodedWeight(stored, levels.to(torch.int8), scales[..., 0])
     # These levels start at 0, and codes are signed. The offset becomes a fractional zero point.

@@ -11,7 +11,6 @@ import torch
 import transformers
 from torch import Tensor
 
-from vkq._cli.output import CommandError
 from vkq._models.checkpoints.gguf_blocks import BLOCK_TYPES, coded_weight
 from vkq._quantize.layers import has_float_rows, hold_codes
 
@@ -23,7 +22,7 @@ def quantized_among(tensors: list[Any]) -> list[Any]:
     found = [each for each in tensors if each.tensor_type.name not in _FLOAT_TYPES]
     for tensor in found:
         if tensor.tensor_type.name not in BLOCK_TYPES:
-            raise CommandError(
+            raise ValueError(
                 f"{tensor.name} has the type {tensor.tensor_type.name}, which vkq cannot "
                 f"read. It reads {', '.join([*BLOCK_TYPES, *_FLOAT_TYPES])}"
             )
@@ -34,7 +33,7 @@ def all_tensors(path: Path) -> list[Any]:
     try:
         return list(gguf.GGUFReader(path).tensors)
     except (ValueError, IndexError, KeyError) as error:
-        raise CommandError(f"{path}: is not a whole GGUF file ({error})") from error
+        raise ValueError(f"{path}: is not a whole GGUF file ({error})") from error
 
 
 def has_vocabulary(path: Path) -> bool:
@@ -69,7 +68,7 @@ def restore_codes(model: Any, tensors: list[Any]) -> None:
         values = torch.from_numpy(gguf.dequantize(tensor.data, tensor.tensor_type))
         rows, own_order = _sorted_rows(values.flatten(0, -2))
         if rows not in by_rows and rows not in seen:
-            raise CommandError(f"{tensor.name} is not the weight of a linear layer or an embedding")
+            raise ValueError(f"{tensor.name} is not the weight of a linear layer or an embedding")
         seen.add(rows)
         coded = coded_weight(tensor, values)
         for layer, order in by_rows.pop(rows, []):

@@ -1,7 +1,7 @@
-"""Loads a model's generation settings, and what turns sound and images into its inputs.
+"""Loads a model's settings, and what turns audio and images into its inputs.
 
 Each function returns None if the model was saved without that part. If its files are there and
-cannot be loaded, it raises a CommandError that names them.
+cannot be loaded, it raises a ValueError that names them.
 """
 
 from collections.abc import Iterable
@@ -12,55 +12,68 @@ import transformers
 # The name that transformers exports demands torchvision, which this class can do without.
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from vkq._cli.output import CommandError
 from vkq._files.side_files import (
+    CONFIG,
     GENERATION_CONFIG,
     PROCESSOR_FILES,
-    folder_of,
-    readable,
-    side_files_in,
+    TOKENIZER_FILES,
+    SideFiles,
     unreadable,
 )
-from vkq._models.checkpoints.tokenizer import tokenizer_files
 
 
-def load_generation_config(name: str) -> Any | None:
+def load_generation_config(files: SideFiles) -> Any | None:
     noun = "generation settings"
-    settings = _load(transformers.GenerationConfig, name, [GENERATION_CONFIG], noun)
+    settings = _load(transformers.GenerationConfig, files, [GENERATION_CONFIG], noun)
     ends = getattr(settings, "eos_token_id", None) or []
     if not all(isinstance(each, int) for each in (ends if isinstance(ends, list) else [ends])):
-        files = side_files_in(folder_of(name), [GENERATION_CONFIG])
-        raise unreadable(files, noun, f"eos_token_id must be whole numbers, not {ends!r}")
+        raise unreadable(
+            files.matching([GENERATION_CONFIG]),
+            noun,
+            f"eos_token_id must be whole numbers, not {ends!r}",
+        )
     return settings
 
 
-def load_feature_extractor(name: str) -> Any | None:
+def load_feature_extractor(files: SideFiles) -> Any | None:
     kind = transformers.AutoFeatureExtractor
-    return _load(kind, name, PROCESSOR_FILES, "a feature extractor", trust_remote_code=False)
+    return _load(kind, files, PROCESSOR_FILES, "a feature extractor", trust_remote_code=False)
 
 
-def load_image_processor(name: str) -> Any | None:
+def load_image_processor(files: SideFiles) -> Any | None:
     kind = AutoImageProcessor
-    return _load(kind, name, PROCESSOR_FILES, "an image processor", trust_remote_code=False)
+    noun = "an image processor"
+    return _without_tiles(_load(kind, files, PROCESSOR_FILES, noun, trust_remote_code=False))
 
 
-def load_processor(name: str) -> Any | None:
+def load_processor(files: SideFiles) -> Any | None:
     """Loads a vision-language model's processor, which joins a tokenizer and an image processor."""
-    kind = transformers.AutoProcessor
-    try:
-        processor = _load(kind, name, PROCESSOR_FILES, "a processor", trust_remote_code=False)
-    except CommandError:
-        if tokenizer_files(name):
-            raise
+    if not files.matching(TOKENIZER_FILES):
         return None
-    return processor if hasattr(processor, "image_processor") else None
+    kind = transformers.AutoProcessor
+    processor = _load(kind, files, PROCESSOR_FILES, "a processor", trust_remote_code=False)
+    return _without_tiles(processor) if hasattr(processor, "image_processor") else None
 
 
-def _load(kind: Any, name: str, own_files: Iterable[str], noun: str, **settings: Any) -> Any | None:
-    with readable(name) as place:
-        try:
-            return kind.from_pretrained(place, **settings)
-        except Exception as error:  # a wrong value in a file can raise anything
-            if files := side_files_in(folder_of(name), own_files):
-                raise unreadable(files, noun, error) from error
-            return None
+def load_config(files: SideFiles) -> Any | None:
+    noun = "a model's configuration"
+    return _load(transformers.AutoConfig, files, [CONFIG], noun, trust_remote_code=False)
+
+
+def _without_tiles(processor: Any) -> Any:
+    """Stops it from cutting an image into tiles, each of which would cost as much as the whole."""
+    images = getattr(processor, "image_processor", processor)
+    if hasattr(images, "do_image_splitting"):
+        images.do_image_splitting = False
+    return processor
+
+
+def _load(
+    kind: Any, files: SideFiles, own: Iterable[str], noun: str, **settings: Any
+) -> Any | None:
+    if not (own_files := files.matching(own)):
+        return None
+    try:
+        return kind.from_pretrained(str(files.readable), **settings)
+    except Exception as error:  # a wrong value in a file can raise anything
+        raise unreadable(own_files, noun, error) from error

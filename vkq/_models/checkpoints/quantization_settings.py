@@ -3,9 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from transformers.utils import cached_file
-
-from vkq._cli.output import CommandError
 from vkq._files.side_files import read_json
 
 # The files of AutoGPTQ and AutoAWQ. Older releases leave config.json as the float model had it.
@@ -14,23 +11,15 @@ _AWQ_KEYS = {"w_bit": "bits", "q_group_size": "group_size"}
 _MODEL_OPTIMIZER = "hf_quant_config.json"
 
 
-def quantization_settings(name: str, config: Any) -> dict[str, Any] | None:
+def quantization_settings(folder: Path, config: Any) -> dict[str, Any] | None:
     """Returns a `quantization_config` as transformers spells it, or None for a float model."""
     settings: dict[str, Any] | None = getattr(config, "quantization_config", None)
     for file, method in _METHODS.items():
-        if (settings or {}).get("quant_method", method) == method and (path := _find(name, file)):
+        if (settings or {}).get("quant_method", method) == method and (
+            path := folder / file
+        ).exists():
             own = {_AWQ_KEYS.get(key, key): value for key, value in read_json(path).items()}
             return {"quant_method": method} | own | (settings or {})
-    if settings is None and (path := _find(name, _MODEL_OPTIMIZER)):
-        raise CommandError(f"{path}: vkq cannot read weights that NVIDIA's Model Optimizer made")
+    if settings is None and (path := folder / _MODEL_OPTIMIZER).exists():
+        raise ValueError(f"{path}: vkq cannot read weights that NVIDIA's Model Optimizer made")
     return settings
-
-
-def _find(name: str, file: str) -> Path | None:
-    found = cached_file(
-        name,
-        file,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,  # a cached model loads offline
-    )
-    return Path(found) if found else None

@@ -12,11 +12,12 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers.utils import cached_file
 
-from vkq._cli.output import CommandError
 from vkq._models.checkpoints.layer_formats import StoredLayer, Tensors, layer_format
 from vkq._models.checkpoints.weight_files import shard_names
-from vkq._quantize.formats import CodedWeight, WeightFormat
-from vkq._quantize.layers import hold_codes, quantize_input
+from vkq._quantize.formats.integer import IntegerFormat
+from vkq._quantize.int8_inputs import quantize_input
+from vkq._quantize.layers import hold_codes
+from vkq._quantize.weight_format import CodedWeight
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class QuantizedFolder:
                 try:
                     layers[layer] = stored.read(tensors)
                 except KeyError as error:
-                    raise CommandError(f"{name}: the layer {layer} lacks {error}") from error
+                    raise ValueError(f"{name}: the layer {layer} lacks {error}") from error
                 tensors["weight"] = torch.zeros(1).expand(layers[layer].codes.shape)
             floats |= {f"{layer}.{part}".lstrip("."): each for part, each in tensors.items()}
         return QuantizedFolder(floats, layers, stored.quantizes_inputs)
@@ -62,7 +63,7 @@ class QuantizedFolder:
         for name, stored in self.layers.items():
             layer = modules.get(name)
             if not isinstance(layer, torch.nn.Linear | torch.nn.Embedding):
-                raise CommandError(f"{name} is quantized, and is no linear layer of the model")
+                raise ValueError(f"{name} is quantized, and is no linear layer of the model")
             # With "activation order", a group's columns lie anywhere. They are put side by side.
             order = stored.groups.argsort(stable=True)
             if not order.equal(torch.arange(len(order))):
@@ -82,7 +83,7 @@ def _all_tensors(name: str) -> dict[str, Tensor]:
         try:
             tensors |= load_file(cached_file(name, shard))
         except OSError as error:
-            raise CommandError(f"{name}: {shard} is missing or damaged") from error
+            raise ValueError(f"{name}: {shard} is missing or damaged") from error
     return tensors
 
 
@@ -96,4 +97,4 @@ def _with_equal_groups(stored: StoredLayer, order: Tensor) -> CodedWeight:
     owners = stored.groups[order][::size].long()
     zeros = None if stored.zeros is None else stored.zeros[:, owners].to(torch.int8).contiguous()
     codes, scales = stored.codes[:, order].contiguous(), stored.scales[:, owners].float()
-    return CodedWeight(WeightFormat(stored.bits, size), codes, scales.contiguous(), zeros)
+    return CodedWeight(IntegerFormat(stored.bits, size), codes, scales.contiguous(), zeros)

@@ -38,4 +38,4 @@ def replace_timm_resnet(config: Any) -> dict[str, Any]:
             names[rf"layer{stage + 1}\.(\d+)\.{old}\."] = (
                 rf"encoder.stages.{stage}.layers.\1.{new}."
             )
-    return {"config": config, "key_mapping": names}
+    return {"key_mapping": names}

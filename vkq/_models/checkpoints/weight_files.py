@@ -5,7 +5,6 @@ from pathlib import Path
 import torch
 from safetensors import safe_open
 
-from vkq._cli.output import CommandError
 from vkq._files.side_files import (
     WEIGHT_INDEXES,
     check_downloaded,
@@ -21,12 +20,12 @@ def shard_names(index: Path) -> list[str]:
     """Returns the names of the files that an index spreads the weights over."""
     shards = read_json(index).get("weight_map")
     if not (isinstance(shards, dict) and shards):
-        raise CommandError(f"{index}: has no weight_map")
+        raise ValueError(f"{index}: has no weight_map")
     return sorted(set(map(str, shards.values())))
 
 
-def check_weight_files(folder: Path | None) -> None:
-    """Raises a CommandError that names the first file of weights that cannot be read, if any."""
+def check_weight_files(folder: Path) -> None:
+    """Raises a ValueError that names the first file of weights that cannot be read, if any."""
     for entry in side_files_in(folder, _ENTRY_FILES)[:1]:
         names = shard_names(entry) if entry.suffix == ".json" else [entry.name]
         for name in names:
@@ -42,4 +41,4 @@ def _check(path: Path) -> None:
             torch.load(path, map_location="meta", weights_only=True)
     except Exception as error:  # unpickling can raise anything
         cause = str(error).partition("\n")[0]
-        raise CommandError(f"{path}: is cut short or damaged ({cause})") from error
+        raise ValueError(f"{path}: is cut short or damaged ({cause})") from error

@@ -1,22 +1,20 @@
 """Prepares images as a model's own processor does."""
 
 import random
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageOps
+from torch import Tensor
 
-from vkq._cli.output import CommandError
 from vkq._files.folders import files_in, files_of_kind
 from vkq._files.image import read_image
 from vkq._files.text_folders import read_texts
+from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.checkpoints.processors import load_image_processor
-
-Prepare: TypeAlias = Callable[[Image.Image], torch.Tensor]
 
 _TEXT_SUFFIXES = (".txt", ".md")
 
@@ -42,46 +40,61 @@ def images_and_text(paths: list[Path]) -> tuple[list[Path], str | None]:
     return image_files(images), read_texts(texts) if texts else None
 
 
-def preprocessor(name: str, config: Any, required: bool) -> tuple[Prepare, torch.Tensor]:
-    """The function, and an example of what it gives."""
+class ImageSource:
+    """Makes a model's inputs of images: an example, held-out ones, and those to calibrate on."""
 
-    def prepare(image: Image.Image) -> torch.Tensor:
-        pixels: torch.Tensor = processor(image, return_tensors="pt")["pixel_values"]
+    def __init__(self, checkpoint: Checkpoint, config: Any, files: list[Path]) -> None:
+        """`config` gives the size, if the model has no processor. `files` calibrate."""
+        self.processor: Any = load_image_processor(checkpoint.files)
+        self._files, self.is_stretched = files, False
+        if self.processor is not None:
+            self.example = self.prepare(Image.effect_noise((256, 256), 64).convert("RGB"))
+            self._fix_size()
+            return
+        if files:
+            raise ValueError(f"{checkpoint.name}: calibration needs its preprocessor_config.json")
+        side = getattr(config, "image_size", 224)
+        sides = [side, side] if isinstance(side, int) else side
+        self.example = torch.randn(1, getattr(config, "num_channels", 3), *sides)
+
+    def _fix_size(self) -> None:
+        """Some processors keep an image's proportions, and the program takes one shape."""
+        if self.example.dim() != 4:
+            return
+        self.is_stretched = self.prepare(Image.new("RGB", (384, 256))).shape != self.example.shape
+        if self.is_stretched:
+            height, width = self.example.shape[2:]
+            self.processor.size = type(self.processor.size)(height=height, width=width)
+            if hasattr(self.processor, "keep_aspect_ratio"):
+                self.processor.keep_aspect_ratio = False
+
+    def prepare(self, image: Image.Image) -> Tensor:
+        """Returns the model's input for one image."""
+        if self.processor is None:
+            height, width = self.example.shape[2:]
+            greys = np.array(image.convert("L").resize((width, height)), np.float32)
+            return (torch.from_numpy(greys) / 128 - 1).expand(self.example.shape).contiguous()
+        pixels: Tensor = self.processor(image, return_tensors="pt")["pixel_values"]
         # A processor that cuts an image into tiles gives them a dimension, and is asked for one.
         return (pixels[0] if pixels.dim() == 5 else pixels).float().contiguous()
 
-    processor: Any = load_image_processor(name)
-    if processor is None:
-        if required:
-            raise CommandError(f"{name}: calibration needs its preprocessor_config.json")
-        side = getattr(config, "image_size", 224)
-        sides = [side, side] if isinstance(side, int) else side
-        shape = 1, getattr(config, "num_channels", 3), *sides
-        return partial(_without_a_processor, shape), torch.randn(shape)
-    if hasattr(processor, "do_image_splitting"):
-        processor.do_image_splitting = False
-    return prepare, prepare(Image.effect_noise((256, 256), 64).convert("RGB"))
+    def synthetic(self, count: int) -> Tensor:
+        return torch.cat([self.prepare(each) for each in synthetic_images(count)])
 
-
-def _without_a_processor(shape: tuple[int, ...], image: Image.Image) -> torch.Tensor:
-    greys = np.array(image.convert("L").resize((shape[3], shape[2])), np.float32)
-    return (torch.from_numpy(greys) / 128 - 1).expand(shape).contiguous()
+    def calibration(self, most: int) -> list[Tensor]:
+        """Returns the central squares of the first files."""
+        images = map(read_image, self._files[:most])
+        return [self.prepare(ImageOps.fit(each, (min(each.size),) * 2)) for each in images]
 
 
 def synthetic_images(count: int) -> Iterator[Image.Image]:
-    """Overlapping discs, many small and few large: edges and flat areas, as photographs have."""
-    chance, side = random.Random(0), 256
+    """Draws overlapping discs, many small and few large, for edges and flat areas as in photos."""
+    generator, side = random.Random(0), 256
     for _ in range(count):
         image = Image.new("RGB", (side, side))
         draw = ImageDraw.Draw(image)
         for nth in range(1, 400):
-            x, y, radius = chance.randrange(side), chance.randrange(side), side / nth**0.7
-            colour = tuple(chance.randrange(256) for _ in range(3))
+            x, y, radius = generator.randrange(side), generator.randrange(side), side / nth**0.7
+            colour = tuple(generator.randrange(256) for _ in range(3))
             draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
         yield image
-
-
-def calibration_batches(files: list[Path], prepare: Prepare) -> Iterator[torch.Tensor]:
-    for image in map(read_image, files):
-        # Some processors keep the aspect ratio, and the program takes one shape.
-        yield prepare(ImageOps.fit(image, (min(image.size),) * 2))

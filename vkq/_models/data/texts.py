@@ -1,7 +1,6 @@
 """Batches of tokens to calibrate a model on, and others to judge it on."""
 
 import inspect
-from collections.abc import Callable
 from importlib import resources
 from math import ceil
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vkq._models.data.sampling import own_writing
+from vkq._progress import Progress
 
 Tokens: TypeAlias = dict[str, Tensor]  # a model's keyword arguments, all [windows, length]
 
@@ -22,9 +22,22 @@ _MOST_SOURCES = 96  # the model writes an answer to each
 _HELD_OUT_TOKENS = 1024
 
 
-def calibration_batch(
-    model: Any, tokenizer: Any, text: str | None, progress: Callable[[int, int], None] | None
+def calibration_tokens(
+    model: Any, tokenizer: Any, text: str | None = None, *, progress: Progress | None = None
 ) -> Tokens:
+    """Makes a batch on which `quantize` can calibrate a transformers text model.
+
+    Args:
+        text: With none, a language model writes its own, and an encoder gets one that ships with
+            vkq.
+        progress: Is called while the model writes, with the work done and its total.
+
+    Returns:
+        The model's keyword arguments.
+
+    Raises:
+        ValueError: The text has no tokens, or some that the model lacks.
+    """
     if not _writes_alone(model):
         text = _shipped("calibration.txt") if text is None else text
         return _windows(model, tokenizer, text, _MOST_TOKENS)
@@ -37,8 +50,8 @@ def calibration_batch(
 
 
 def source_batch(model: Any, tokenizer: Any, text: str | None) -> Tensor:
-    """For the encoder of an encoder-decoder model."""
-    return calibration_batch(model, tokenizer, text, None)["input_ids"][:_MOST_SOURCES]
+    """Returns tokens to calibrate the encoder of an encoder-decoder on."""
+    return calibration_tokens(model, tokenizer, text)["input_ids"][:_MOST_SOURCES]
 
 
 def _writes_alone(model: Any) -> bool:
@@ -47,6 +60,11 @@ def _writes_alone(model: Any) -> bool:
 
 def held_out_batch(model: Any, tokenizer: Any) -> Tokens:
     return _windows(model, tokenizer, _shipped("held_out.txt"), _HELD_OUT_TOKENS)
+
+
+def random_tokens(model: Any, batch: int, length: int) -> Tensor:
+    vocabulary = model.get_input_embeddings().num_embeddings
+    return torch.randint(vocabulary, (batch, length), generator=torch.Generator().manual_seed(0))
 
 
 def _shipped(name: str) -> str:
@@ -60,7 +78,7 @@ def _window_length(model: Any) -> int:
 
 
 def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
-    """Equally long, so that none is padded, and each with the tokenizer's special tokens."""
+    """Cuts the text into equal windows, so that none is padded. Each gets the special tokens."""
     if tokenizer is None:
         raise ValueError("text needs the model's tokenizer, and it has none")
     tokens = tokenizer(_excerpts(text), add_special_tokens=False, verbose=False)["input_ids"]
@@ -82,7 +100,7 @@ def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
 
 
 def _excerpts(text: str) -> str:
-    """From all over a long text."""
+    """Returns a short text whole, and pieces from all over a long one."""
     if len(text) <= _MOST_CHARACTERS:
         return text
     starts = range(0, len(text), len(text) // _EXCERPTS)
@@ -90,7 +108,7 @@ def _excerpts(text: str) -> str:
 
 
 def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """What the tokenizer puts before a text and after it, such as [CLS] and [SEP]."""
+    """Returns what the tokenizer puts before a text and after it, such as [CLS] and [SEP]."""
     encoded = tokenizer("a", return_special_tokens_mask=True)
     tokens, special = encoded["input_ids"], encoded["special_tokens_mask"]
     first = special.index(0) if 0 in special else len(special)

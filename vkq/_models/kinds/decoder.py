@@ -1,108 +1,99 @@
-"""Exports a language model, as (tokens, positions) to logits."""
+"""A language model, as (tokens, positions) to logits."""
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vkq import recipes
-from vkq._cli.output import CommandError, progress_bar, stage
+from vkq._files.text_folders import read_texts
 from vkq._models.adapters.decoder import Decoder
-from vkq._models.cache_check import UnsuitedModel, check_decoder
-from vkq._models.checkpoints.loading import is_quantized
-from vkq._models.checkpoints.tokenizer import load_tokenizer
-from vkq._models.data.texts import held_out_batch
-from vkq._models.distance import next_token_distance, warnings_about
-from vkq._models.quantizing import quantize
-from vkq._models.sizes import length_bound, random_tokens
-from vkq._models.traced import Exported, Method
+from vkq._models.cache_check import CACHE_ERRORS, UnsuitedModel, check_cache, narrowest_float_cache
+from vkq._models.checkpoints.loading import Checkpoint
+from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
+from vkq._models.distance import Distance, next_token_distance
+from vkq._models.kind import KINDS, Kind
+from vkq._models.metadata import decoder_metadata
+from vkq._models.options import DECODING, ExportOptions
+from vkq._models.sizes import length_bound
+from vkq._models.traced import Method
+from vkq._progress import stage
+from vkq._quantize.calibration import Batch
 
 NO_TOKENIZER = (
     "the model has no tokenizer beside it, so none was written. "
     "`vkq generate` and ExecuTorch's runner need one"
 )
-# How far a cache's rounding may move the logits from those of transformers' own call.
-CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
 
 
-def decoder_settings(model: Any, options: Namespace) -> tuple[int, int, str]:
-    """The context, the most tokens in a call, and which logits."""
-    context = length_bound(model, options.context, 2048, "--context")
-    max_tokens = options.max_tokens or min(128, context - 1)
-    if not 3 <= max_tokens < context:
-        raise CommandError(f"--max-tokens must be at least 3 and below the context of {context}")
-    return context, max_tokens, options.logits or "all"
+@KINDS.register("decoder")
+class DecoderKind(Kind):
+    noun = "a language model"
+    shaping_options = ("max_tokens", *DECODING)
+    priority = 1
 
+    @staticmethod
+    def matches(checkpoint: Checkpoint) -> bool:
+        model = checkpoint.model
+        return bool(model.can_generate() and model.main_input_name == "input_ids")
 
-def export_decoder(
-    model: Any,
-    options: Namespace,
-    text: str | None,
-    run_other_parts: Callable[[], object] | None = None,
-) -> Exported:
-    """`run_other_parts` calibrates what text does not reach, such as a vision tower."""
-    context, max_tokens, logits = decoder_settings(model, options)
-    tokenizer = load_tokenizer(options.model)
-    held_out, inputs = _held_out_tokens(model, tokenizer, context)
-    default_cache = check_decoder(model, context, max_tokens)
-    kv_cache = options.kv_cache or default_cache
-    # It reads a whole row in one call. It comes before the slow work, since it refuses some caches.
-    row = held_out.shape[1]
-    decoder = Decoder(model, context=row, max_tokens=row, kv_cache=kv_cache, logits="all")
-    expected = None
-    if not is_quantized(model):
-        with stage("running the float model"):
-            expected = [model(row[None], use_cache=False).logits[0] for row in held_out]
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
+        super().__init__(checkpoint, options)
+        model, self.tokenizer, self.text = self.model, checkpoint.tokenizer, self._read_text()
+        self.context = length_bound(model, options.context, 2048, "context")
+        self.max_tokens = options.max_tokens or min(128, self.context - 1)
+        if not 3 <= self.max_tokens < self.context:
+            limits = f"at least 3 and below the context of {self.context}"
+            raise ValueError(f"`max_tokens` must be {limits}")
+        tried = check_cache(model, self.context, self.max_tokens)
+        self.kv_cache = options.kv_cache or narrowest_float_cache(tried)
+        self.logits = options.logits or "all"
 
-    def calibration() -> Any:
-        with progress_bar("having the model write text to calibrate on") as progress:
-            batch = recipes.calibration_tokens(model, tokenizer, text, progress=progress)
-        return (lambda: (run_other_parts(), model(**batch))) if run_other_parts else batch
+        if self.tokenizer is None:
+            self.warnings.append(NO_TOKENIZER)
+            self._held_out = random_tokens(model, 4, min(self.context, 64))
+        else:
+            self._held_out = held_out_batch(model, self.tokenizer)["input_ids"][:, : self.context]
+        # It reads a whole row in one call, through the cache, whose rounding counts too.
+        row = self._held_out.shape[1]
+        self._measured = Decoder(model, row, row, self.kv_cache, logits="all")
 
-    warnings = quantize(model, options, calibration)
-    if tokenizer is None:
-        warnings.append(NO_TOKENIZER)
-    distance = None
-    if expected is not None:
-        with stage("measuring the distance from the float model"):
-            distance = next_token_distance(expected, _logits(decoder, held_out)) | inputs
-        warnings += warnings_about(distance, options)
-    del expected
+    def _read_text(self) -> str | None:
+        paths = self.options.calibration_paths
+        return read_texts(paths) if paths else None
 
-    with stage(f"exporting, for {max_tokens} tokens a call and a context of {context}"):
+    def held_out_results(self) -> list[Tensor]:
+        return [self.model(row[None], use_cache=False).logits[0] for row in self._held_out]
+
+    def calibration(self) -> Batch:
+        with stage("having the model write text to calibrate on") as progress:
+            return calibration_tokens(self.model, self.tokenizer, self.text, progress=progress)
+
+    def distance(self, float_results: list[Tensor]) -> Distance:
+        logits = (self._measured(row[None], torch.arange(len(row)))[0] for row in self._held_out)
+        tokens = "random tokens" if self.tokenizer is None else "tokens of held-out text"
+        inputs = f"{self._held_out.numel():,} {tokens}"
+        return next_token_distance(float_results, logits) | {"inputs": inputs}
+
+    def trace(self) -> dict[str, Method]:
+        model, settings = self.model, (self.context, self.max_tokens, self.kv_cache, self.logits)
         try:
-            program = Decoder(model, context, max_tokens, kv_cache, logits).trace()
+            program = Decoder(model, *settings).trace()
         except RuntimeError as error:
             raise UnsuitedModel(model, error) from error
-    tokens = random_tokens(model, 1, min(max_tokens, 16))
-    example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
-    first_kept = -1 if logits == "last" else 0
-    forward = Method(
-        program,
-        ((), example),
-        lambda: model(tokens, use_cache=False).logits[:, first_kept:],
-        CACHE_ERRORS[kv_cache],
-    )
-    return Exported(
-        {"forward": forward},
-        warnings,
-        distance,
-        constant_methods=recipes.decoder_metadata(model, tokenizer, context, max_tokens),
-        tokenizer=tokenizer,
-    )
+        tokens = random_tokens(model, 1, min(self.max_tokens, 16))
+        example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
+        first_kept = -1 if self.logits == "last" else 0
 
+        def own_logits() -> Any:
+            return model(tokens, use_cache=False).logits[:, first_kept:]
 
-def _held_out_tokens(model: Any, tokenizer: Any, context: int) -> tuple[Tensor, dict[str, str]]:
-    if tokenizer is None:
-        tokens, kind = random_tokens(model, 4, min(context, 64)), "random tokens"
-    else:
-        tokens = held_out_batch(model, tokenizer)["input_ids"][:, :context]
-        kind = "tokens of held-out text"
-    return tokens, {"inputs": f"{tokens.numel():,} {kind}"}
+        return {"forward": Method(program, ((), example), own_logits, CACHE_ERRORS[self.kv_cache])}
 
+    def task(self) -> str:
+        return "text-generation"
 
-def _logits(decoder: Decoder, rows: Tensor) -> Iterator[Tensor]:
-    """Through the KV cache, whose rounding counts too."""
-    return (decoder(row[None], torch.arange(len(row)))[0] for row in rows)
+    def metadata(self) -> dict[str, Any]:
+        return decoder_metadata(self.model, self.tokenizer, self.context, self.max_tokens)
+
+    def processors(self) -> list[Any]:
+        return [self.model.generation_config, self.tokenizer]

@@ -1,26 +1,20 @@
-"""Exports a model such as CLIP or SigLIP, with a method for each tower."""
+"""A model such as CLIP or SigLIP, with a method for each of its two towers."""
 
-from argparse import Namespace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.export import Dim
 
-from vkq._cli.output import stage
-from vkq._models.checkpoints.loading import is_quantized
-from vkq._models.checkpoints.tokenizer import load_tokenizer
-from vkq._models.data.images import (
-    calibration_batches,
-    images_and_text,
-    preprocessor,
-    synthetic_images,
-)
-from vkq._models.data.texts import calibration_batch, held_out_batch
-from vkq._models.distance import cosine_distance, warnings_about
-from vkq._models.quantizing import quantize
-from vkq._models.sizes import batch_size, length_bound, random_tokens
-from vkq._models.traced import Exported, Method
+from vkq._models.checkpoints.loading import Checkpoint
+from vkq._models.data.images import ImageSource, images_and_text
+from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
+from vkq._models.distance import Distance, cosine_distance
+from vkq._models.kind import KINDS, Kind
+from vkq._models.options import ExportOptions
+from vkq._models.sizes import batch_size, length_bound
+from vkq._models.traced import Method
+from vkq._quantize.calibration import Batch
 
 _HELD_OUT, _MOST_IMAGES = 4, 32
 
@@ -43,53 +37,71 @@ class _VisionTower(_Tower):
         return features
 
 
-def export_towers(model: Any, options: Namespace) -> Exported:
-    files, text = images_and_text(options.calibration or [])
-    tokenizer = load_tokenizer(options.model)
-    text_tower, vision_tower = _TextTower(model), _VisionTower(model)
-    max_tokens = length_bound(model.text_model, options.max_tokens, 128, "--max-tokens")
-    prepare, _ = preprocessor(options.model, model.config.vision_config, required=bool(files))
-    pixels = torch.cat([prepare(each) for each in synthetic_images(_HELD_OUT)])
-    if tokenizer is None:
-        tokens = random_tokens(model.text_model, _HELD_OUT, min(max_tokens, 16))
-    else:
-        tokens = held_out_batch(model, tokenizer)["input_ids"][:, :max_tokens]
-    texts = tokens, torch.ones_like(tokens)
+@KINDS.register("dual_encoder")
+class DualEncoderKind(Kind):
+    noun = "a dual encoder"
+    shaping_options = ("max_tokens", "max_batch")
+    priority = 2
 
-    def run_both() -> None:
-        if images := list(calibration_batches(files[:_MOST_IMAGES], prepare)):
-            vision_tower(torch.cat(images))
-        if tokenizer is not None or text is not None:
-            batch = calibration_batch(model, tokenizer, text, None)["input_ids"]
-            text_tower(batch, torch.ones_like(batch))
+    @staticmethod
+    def matches(checkpoint: Checkpoint) -> bool:
+        model, towers = checkpoint.model, ("get_text_features", "get_image_features")
+        return not model.can_generate() and all(hasattr(model, each) for each in towers)
 
-    expected = None if is_quantized(model) else (text_tower(*texts), vision_tower(pixels))
-    warnings, distance = quantize(model, options, lambda: run_both), None
-    if expected is not None:
-        distance = cosine_distance(expected[0], text_tower(*texts))
-        distance["image_cosine"] = cosine_distance(expected[1], vision_tower(pixels))["cosine"]
-        distance["inputs"] = f"{len(tokens)} held-out texts"
-        warnings += warnings_about(distance, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
+        super().__init__(checkpoint, options)
+        model, self._tokenizer = self.model, checkpoint.tokenizer
+        files, self._text = images_and_text(options.calibration_paths)
+        self._images = ImageSource(checkpoint, model.config.vision_config, files)
+        self._text_tower, self._vision_tower = _TextTower(model), _VisionTower(model)
+        self._max_tokens = length_bound(model.text_model, options.max_tokens, 128, "max_tokens")
+        if self._tokenizer is None:
+            tokens = random_tokens(model.text_model, _HELD_OUT, min(self._max_tokens, 16))
+        else:
+            tokens = held_out_batch(model, self._tokenizer)["input_ids"][:, : self._max_tokens]
+        self._texts = tokens, torch.ones_like(tokens)
+        self._pixels = self._images.synthetic(_HELD_OUT)
 
-    batch, sizes = batch_size(options)
-    lengths = sizes | ({1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {})
-    calls = {
-        "text_encoder": (text_tower, tuple(each[:batch] for each in texts), (lengths, lengths)),
-        "vision_encoder": (vision_tower, (pixels[:batch],), (sizes,)),
-    }
-    with stage(f"exporting, for {max_tokens} tokens and images of {list(pixels.shape[1:])}"):
-        methods = {
+    def held_out_results(self) -> tuple[Tensor, Tensor]:
+        return self._text_tower(*self._texts), self._vision_tower(self._pixels)
+
+    def calibration(self) -> Batch:
+        def run_both() -> None:
+            if images := self._images.calibration(_MOST_IMAGES):
+                self._vision_tower(torch.cat(images))
+            if self._tokenizer is not None or self._text is not None:
+                tokens = calibration_tokens(self.model, self._tokenizer, self._text)["input_ids"]
+                self._text_tower(tokens, torch.ones_like(tokens))
+
+        return run_both
+
+    def distance(self, float_results: tuple[Tensor, Tensor]) -> Distance:
+        of_texts, of_images = map(cosine_distance, float_results, self.held_out_results())
+        inputs = f"{len(self._texts[0])} held-out texts"
+        return {"cosine": of_texts, "image_cosine": of_images, "inputs": inputs}
+
+    def trace(self) -> dict[str, Method]:
+        batch, sizes = batch_size(self.options.max_batch)
+        lengths = sizes | ({1: Dim("tokens", max=self._max_tokens)} if self._max_tokens > 2 else {})
+        texts = tuple(each[:batch] for each in self._texts)
+        calls = {
+            "text_encoder": (self._text_tower, texts, (lengths, lengths)),
+            "vision_encoder": (self._vision_tower, (self._pixels[:batch],), (sizes,)),
+        }
+        return {
             name: Method(torch.export.export(tower, args, dynamic_shapes=shapes), (args, {}))
             for name, (tower, args, shapes) in calls.items()
         }
-    return Exported(methods, warnings, distance, _scoring(model), tokenizer)
 
+    def task(self) -> str:
+        return "zero-shot-image-classification"
 
-def _scoring(model: Any) -> dict[str, float]:
-    """A pair's logit is the cosine of its two vectors times the scale, plus the bias."""
-    scale, bias = getattr(model, "logit_scale", None), getattr(model, "logit_bias", 0.0)
-    return (
-        {}
-        if scale is None
-        else {"get_logit_scale": float(scale.exp()), "get_logit_bias": float(bias)}
-    )
+    def metadata(self) -> dict[str, Any]:
+        """A pair's logit is the cosine of its two vectors times the scale, plus the bias."""
+        if (scale := getattr(self.model, "logit_scale", None)) is None:
+            return {}
+        bias = getattr(self.model, "logit_bias", 0.0)
+        return {"get_logit_scale": float(scale.exp()), "get_logit_bias": float(bias)}
+
+    def processors(self) -> list[Any]:
+        return [self._images.processor, self._tokenizer]

@@ -1,7 +1,6 @@
-"""Exports a text encoder, as (input_ids, attention_mask) to a list of its results."""
+"""A text encoder such as BERT, as (input_ids, attention_mask) to a list of its results."""
 
 import inspect
-from argparse import Namespace
 from typing import Any
 
 import torch
@@ -9,20 +8,28 @@ from torch import Tensor
 from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
-from vkq import recipes
-from vkq._cli.output import CommandError, Result, stage
+from vkq._files.text_folders import read_texts
+from vkq._format import POOLING
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
-from vkq._models.checkpoints.loading import is_quantized
-from vkq._models.checkpoints.tokenizer import load_tokenizer
-from vkq._models.data.texts import held_out_batch
-from vkq._models.distance import cosine_distance, warnings_about
-from vkq._models.quantizing import quantize
-from vkq._models.sizes import batch_size, length_bound, random_tokens
-from vkq._models.traced import Exported, Method
+from vkq._models.checkpoints.loading import Checkpoint
+from vkq._models.checkpoints.sentence_transformers import embedding_steps
+from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
+from vkq._models.distance import Distance, cosine_distance
+from vkq._models.kind import KINDS, Kind, describe_call, task_by_head
+from vkq._models.options import ExportOptions
+from vkq._models.sizes import batch_size, length_bound
+from vkq._models.traced import Method
+from vkq._quantize.calibration import Batch
 
+_HEADS = {
+    "text-classification": "SEQUENCE_CLASSIFICATION",
+    "token-classification": "TOKEN_CLASSIFICATION",
+    "fill-mask": "MASKED_LM",
+    "question-answering": "QUESTION_ANSWERING",
+}
 _NO_TOKENIZER = (
     "the model has no tokenizer beside it, so every token counts as part of the first text. "
-    "For pairs of texts, add the tokenizer's files, or pass --token-type-ids"
+    "For pairs of texts, add the tokenizer's files, or pass `token_type_ids=True`"
 )
 
 
@@ -44,71 +51,76 @@ class _Encoder(torch.nn.Module):
         return tree_leaves(self.model(**inputs))
 
 
-def export_encoder(model: Any, options: Namespace, text: str | None) -> Exported:
-    max_tokens = length_bound(model, options.max_tokens, 128, "--max-tokens")
-    batch, sizes = batch_size(options)
-    sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
-    tokenizer = load_tokenizer(options.model)
-    encoded = _encoded_example(model, tokenizer, batch, max_tokens)
-    inputs = {name: encoded[name] for name in ("input_ids", "attention_mask")}
+@KINDS.register("text_encoder")
+class TextEncoderKind(Kind):
+    noun = "a text encoder"
+    shaping_options = ("max_tokens", "max_batch", "token_type_ids")
 
-    separator, warnings = None, []
-    if options.token_type_ids:
-        if not _takes_token_types(model):
-            raise CommandError(f"--token-type-ids does not apply: {options.model} takes none")
-        inputs["token_type_ids"] = encoded.get("token_type_ids", encoded["input_ids"] * 0)
-    elif _tells_texts_apart(model):
-        if tokenizer is None:
-            warnings.append(_NO_TOKENIZER)
-        else:
-            separator = separator_of(tokenizer)
+    @staticmethod
+    def matches(checkpoint: Checkpoint) -> bool:
+        return bool(checkpoint.model.main_input_name == "input_ids")
 
-    model.config.use_cache = False
-    distance, more_warnings = _quantize(model, tokenizer, options, text)
-    with stage(f"exporting, for up to {max_tokens} tokens"):
-        shapes = dict.fromkeys(inputs, sizes)
-        program = torch.export.export(_Encoder(model, separator), (), inputs, dynamic_shapes=shapes)
-    forward = Method(program, ((), inputs), lambda: model(**encoded))
-    return Exported({"forward": forward}, warnings + more_warnings, distance)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
+        super().__init__(checkpoint, options)
+        model, self._tokenizer = self.model, checkpoint.tokenizer
+        model.config.use_cache = False
+        self._text = read_texts(options.calibration_paths) if options.calibration else None
+        self._steps = embedding_steps(checkpoint.files.folder)
+        max_tokens = length_bound(model, options.max_tokens, 128, "max_tokens")
+        batch, self._sizes = batch_size(options.max_batch)
+        self._sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
 
+        takes_token_types = "token_type_ids" in inspect.signature(model.forward).parameters
+        tells_texts_apart = takes_token_types and getattr(model.config, "type_vocab_size", 2) > 1
+        self._pair = self._encoded_pair(batch, max_tokens, tells_texts_apart)
+        self._inputs = {name: self._pair[name] for name in ("input_ids", "attention_mask")}
+        self._separator = None
+        if options.token_type_ids:
+            if not takes_token_types:
+                raise ValueError(f"`token_type_ids` does not apply: {checkpoint.name} takes none")
+            zeros = torch.zeros_like(self._pair["input_ids"])
+            self._inputs["token_type_ids"] = self._pair.get("token_type_ids", zeros)
+        elif tells_texts_apart and self._tokenizer is None:
+            self.warnings.append(_NO_TOKENIZER)
+        elif tells_texts_apart:
+            self._separator = separator_of(self._tokenizer)
 
-def _quantize(
-    model: Any, tokenizer: Any, options: Namespace, text: str | None
-) -> tuple[Result | None, list[str]]:
-    """Returns the distance from the float model, and warnings."""
-    if is_quantized(model):
-        return None, []
-    if tokenizer is None:
-        length = length_bound(model, None, 16, "")
-        held_out, kind = {"input_ids": random_tokens(model, 16, length)}, "rows of random tokens"
-    else:
-        held_out, kind = held_out_batch(model, tokenizer), "held-out passages"
+    def _encoded_pair(self, batch: int, max_tokens: int, has_types: bool) -> dict[str, Tensor]:
+        """Returns the example: a question and its answer, as far as they fit."""
+        if self._tokenizer is None:
+            tokens = random_tokens(self.model, batch, min(max_tokens, 16))
+            return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        encoded = self._tokenizer(QUESTION, ANSWER, return_attention_mask=True)
+        if not has_types:
+            encoded.pop("token_type_ids", None)
+        return {name: torch.tensor([row[:max_tokens]] * batch) for name, row in encoded.items()}
 
-    def calibration() -> Any:
-        has_text = tokenizer is not None or text is not None
-        return recipes.calibration_tokens(model, tokenizer, text) if has_text else None
+    def held_out_results(self) -> Any:
+        if self._tokenizer is None:
+            length = length_bound(self.model, None, 16, "max_tokens")
+            return tree_leaves(self.model(input_ids=random_tokens(self.model, 16, length)))[0]
+        return tree_leaves(self.model(**held_out_batch(self.model, self._tokenizer)))[0]
 
-    expected = tree_leaves(model(**held_out))[0]
-    warnings = quantize(model, options, calibration)
-    distance = cosine_distance(expected, tree_leaves(model(**held_out))[0])
-    distance["inputs"] = f"{len(expected)} {kind}"
-    return distance, warnings + warnings_about(distance, options)
+    def calibration(self) -> Batch | None:
+        has_text = self._tokenizer is not None or self._text is not None
+        return calibration_tokens(self.model, self._tokenizer, self._text) if has_text else None
 
+    def distance(self, float_results: Tensor) -> Distance:
+        rows = "rows of random tokens" if self._tokenizer is None else "held-out passages"
+        cosine = cosine_distance(float_results, self.held_out_results())
+        return {"cosine": cosine, "inputs": f"{len(float_results)} {rows}"}
 
-def _takes_token_types(model: Any) -> bool:
-    return "token_type_ids" in inspect.signature(model.forward).parameters
+    def trace(self) -> dict[str, Method]:
+        encoder, inputs = _Encoder(self.model, self._separator), self._inputs
+        shapes = dict.fromkeys(inputs, self._sizes)
+        program = torch.export.export(encoder, (), inputs, dynamic_shapes=shapes)
+        return {"forward": Method(program, ((), inputs), lambda: self.model(**self._pair))}
 
+    def task(self) -> str:
+        return task_by_head(self.model, _HEADS, "feature-extraction")
 
-def _tells_texts_apart(model: Any) -> bool:
-    return _takes_token_types(model) and getattr(model.config, "type_vocab_size", 2) > 1
+    def metadata(self) -> dict[str, Any]:
+        return describe_call(list(self._inputs), self.model(**self._pair)) | {POOLING: self._steps}
 
-
-def _encoded_example(model: Any, tokenizer: Any, batch: int, max_tokens: int) -> dict[str, Tensor]:
-    """A pair of texts, as far as it fits."""
-    if tokenizer is None:
-        tokens = random_tokens(model, batch, min(max_tokens, 16))
-        return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-    encoded = tokenizer(QUESTION, ANSWER, return_attention_mask=True)
-    if not _tells_texts_apart(model):
-        encoded.pop("token_type_ids", None)
-    return {name: torch.tensor([row[:max_tokens]] * batch) for name, row in encoded.items()}
+    def processors(self) -> list[Any]:
+        return [self._tokenizer]

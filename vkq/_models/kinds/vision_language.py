@@ -1,82 +1,84 @@
-"""Exports a vision-language model: MultimodalRunner's methods, and `forward` for text alone."""
+"""A vision-language model: MultimodalRunner's three methods, and `forward` for text alone."""
 
-from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from vkq import recipes
-from vkq._cli.output import stage
-from vkq._models.adapters.multimodal import VisionEncoder
-from vkq._models.cache_check import check_decoder
-from vkq._models.checkpoints.processors import load_processor
-from vkq._models.data.images import (
-    calibration_batches,
-    images_and_text,
-    preprocessor,
-    synthetic_images,
-)
-from vkq._models.distance import cosine_distance, warnings_about
-from vkq._models.kinds.decoder import decoder_settings, export_decoder
-from vkq._models.traced import Exported, Method
+from vkq._models.adapters.multimodal import EmbeddingsDecoder, VisionEncoder
+from vkq._models.checkpoints.loading import Checkpoint
+from vkq._models.checkpoints.processors import load_image_processor, load_processor
+from vkq._models.data.images import ImageSource, images_and_text
+from vkq._models.distance import Distance, cosine_distance
+from vkq._models.kind import KINDS
+from vkq._models.kinds.decoder import DecoderKind
+from vkq._models.options import ExportOptions
+from vkq._models.traced import Method
+from vkq._quantize.calibration import Batch
 
 _MOST_IMAGES = 8
 
 
-def export_vision_language(model: Any, options: Namespace) -> Exported:
-    files, text = images_and_text(options.calibration or [])
-    tower = VisionEncoder(model)
-    pixels = expected = None
-    # Some towers need the layout of each image beside its pixels, which the runner does not give.
-    with suppress(TypeError, ValueError, RuntimeError, IndexError, AttributeError):
-        prepare, _ = preprocessor(options.model, model.config.vision_config, required=bool(files))
-        pixels = prepare(next(synthetic_images(1)))
-        expected = tower(pixels)
-    if pixels is None or expected is None:
-        exported = export_decoder(model, options, text)
-        exported.warnings.append(
-            "the vision tower does not run on an image alone, so only text is exported"
-        )
-        return exported
+@KINDS.register("vision_language")
+class VisionLanguageKind(DecoderKind):
+    priority = 2
 
-    processor = load_processor(options.model)
-    # The runner gives the decoder all of an image's embeddings in one call.
-    image_tokens = expected.shape[1]
-    context, max_tokens, logits = decoder_settings(model, options)
-    max_tokens = max(max_tokens, image_tokens)
-    kv_cache = options.kv_cache or check_decoder(model, context, max_tokens)
-    options = Namespace(**vars(options) | {"max_tokens": max_tokens, "kv_cache": kv_cache})
-    images = list(calibration_batches(files[:_MOST_IMAGES], prepare))
-    exported = export_decoder(model, options, text, _running(tower, images))
-    if exported.distance:
-        found = cosine_distance(expected[0], tower(pixels)[0])
-        exported.distance["image_cosine"] = found["cosine"]
-        exported.warnings.extend(
-            w for w in warnings_about(found, options) if w not in exported.warnings
-        )
+    @staticmethod
+    def matches(checkpoint: Checkpoint) -> bool:
+        """Not if the tower needs more than pixels, which is all that the runner gives it."""
+        model = checkpoint.model
+        if not (DecoderKind.matches(checkpoint) and hasattr(model, "get_image_features")):
+            return False
+        load_image_processor(checkpoint.files)  # a damaged file is an error, not another kind
+        try:
+            VisionEncoder(model)(ImageSource(checkpoint, model.config.vision_config, []).example)
+        except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
+            return False
+        return True
 
-    with stage(f"exporting, for images of {list(pixels.shape[1:])} as {image_tokens} tokens"):
-        programs = recipes.export_multimodal(
-            model, pixels, context, max_tokens, kv_cache=kv_cache, logits=logits
-        )
-    forward = exported.methods["forward"]
-    assert forward.example is not None
-    tokens, positions = forward.example[1].values()
-    embeddings = model.get_input_embeddings()(tokens)
-    methods = {
-        "vision_encoder": Method(programs["vision_encoder"], ((pixels,), {})),
-        "token_embedding": Method(programs["token_embedding"], ((tokens,), {})),
-        "text_decoder": replace(
-            forward, program=programs["text_decoder"], example=((embeddings, positions), {})
-        ),
-    }
-    exported.companions.append(processor)
-    return replace(exported, methods=exported.methods | methods)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
+        super().__init__(checkpoint, options)
+        self._images = ImageSource(checkpoint, self.model.config.vision_config, self._image_files)
+        self._processor = load_processor(checkpoint.files)
+        self._tower, self._pixels = VisionEncoder(self.model), self._images.synthetic(1)
+        self._float_embeddings = self._tower(self._pixels)[0]
+        # The runner gives the decoder all of an image's embeddings in one call.
+        self.max_tokens = max(self.max_tokens, len(self._float_embeddings))
+        if self.max_tokens >= self.context:
+            raise ValueError(f"`context` must be above an image's {self.max_tokens} tokens")
 
+    def _read_text(self) -> str | None:
+        self._image_files, text = images_and_text(self.options.calibration_paths)
+        return text
 
-def _running(tower: VisionEncoder, images: list[Tensor]) -> Callable[[], object] | None:
-    return (lambda: tower(torch.cat(images))) if images else None
+    def calibration(self) -> Batch:
+        images, tokens = self._images.calibration(_MOST_IMAGES), super().calibration()
+        if not images:
+            return tokens
+        assert isinstance(tokens, dict)
+        return lambda: (self._tower(torch.cat(images)), self.model(**tokens))
+
+    def distance(self, float_results: list[Tensor]) -> Distance:
+        cosine = cosine_distance(self._float_embeddings, self._tower(self._pixels)[0])
+        return super().distance(float_results) | {"image_cosine": cosine}
+
+    def trace(self) -> dict[str, Method]:
+        forward = super().trace()["forward"]
+        settings = self.context, self.max_tokens, self.kv_cache, self.logits
+        programs = EmbeddingsDecoder(self.model, *settings).trace_all(self._pixels)
+        assert forward.example is not None
+        tokens, positions = forward.example[1].values()
+        call = (self.model.get_input_embeddings()(tokens), positions), dict[str, Any]()
+        return {
+            "forward": forward,
+            "vision_encoder": Method(programs["vision_encoder"], ((self._pixels,), {})),
+            "token_embedding": Method(programs["token_embedding"], ((tokens,), {})),
+            "text_decoder": replace(forward, program=programs["text_decoder"], example=call),
+        }
+
+    def task(self) -> str:
+        return "image-text-to-text"
+
+    def processors(self) -> list[Any]:
+        return [self._processor, *super().processors()]

@@ -1,0 +1,26 @@
+"""The errors that are vkq's own. Any other is one of Python's, such as ValueError.
+
+A message names an option in backticks, as Python spells it: `max_tokens` or `scheme="8w"`. The
+command shows that as its flag.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+
+class DeviceError(RuntimeError):
+    """The runtime has refused a load or a call. The message is its cause."""
+
+
+class ContextFull(ValueError):
+    """A prompt does not fit in what the model was exported for."""
+
+
+@contextlib.contextmanager
+def needs_models_extra() -> Iterator[None]:
+    """Says what to install if an optional package, such as transformers, is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = "install vkq with its extra, as in pip install '.[models]'"
+        raise ImportError(f"a Hugging Face model needs {error.name}: {advice}") from error

@@ -1,0 +1,222 @@
+"""Models that transformers' `generate` drives, and whose `forward` runs a .pte's decoder.
+
+The KV cache lies on the device, so transformers keeps none, and passes all the tokens at each step.
+A `PrefixCache` finds those that are new. That also serves beams and batches, row after row.
+"""
+
+import copy
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationMixin, WhisperConfig
+from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
+from transformers.models.whisper.generation_whisper import WhisperGenerationMixin
+
+from vkq._inference.companions import Companions
+from vkq._inference.device_models import DeviceModel
+from vkq._inference.prefix_cache import Decode, PrefixCache
+from vkq._inference.program import LoadedProgram
+
+
+class DecoderModel(DeviceModel, GenerationMixin):
+    def __init__(self, program: LoadedProgram, companions: Companions) -> None:
+        super().__init__(program, companions)
+        self.prefix = PrefixCache(program)
+        self.generation_config = self._generation_config()
+
+    def _generation_config(self) -> Any:
+        """Returns the model's own, but greedy, and with every token that may end a turn."""
+        config = copy.deepcopy(self.companions.generation_config)
+        own = config.eos_token_id
+        ends = [*(own if isinstance(own, list) else [own]), self.companions.tokenizer.eos_token_id]
+        ends += self.program.constants.get("get_eos_ids", [])
+        self.end_tokens = [each for each in dict.fromkeys(ends) if each is not None]
+        only_end = self.end_tokens[0] if len(self.end_tokens) == 1 else None
+        config.eos_token_id = (self.end_tokens or None) if only_end is None else only_end
+        config.do_sample, config.num_beams = False, config.num_beams or 1
+        config.use_cache, config.cache_implementation = False, None
+        config.max_length = None  # the file's context is the limit
+        return config
+
+    def room_after(self, prompt_length: int) -> int:
+        """Returns the most tokens that can follow. The last one is never fed."""
+        return self.prefix.context - prompt_length + 1
+
+    def forget(self) -> None:
+        self.prefix.forget()
+
+    def prepare_inputs_for_generation(
+        self, input_ids: Tensor, is_first_iteration: bool = False, **kwargs: Any
+    ) -> dict[str, Any]:
+        if is_first_iteration:
+            self.prefix.begin_answer(input_ids[0].tolist())
+        name = "decoder_input_ids" if self.config.is_encoder_decoder else "input_ids"
+        return kwargs | {name: input_ids}
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        logits_to_keep: int = 0,
+        **_: Any,
+    ) -> Any:
+        rows = _unpadded(input_ids, attention_mask)
+        return _output([self._logits(row, self._decode, logits_to_keep) for row in rows])
+
+    def _logits(self, row: Tensor, decode: Decode, count: int) -> Tensor:
+        """Returns those of the row's last `count` tokens, or of all for 0."""
+        tokens = row.tolist()
+        ends = range(len(tokens) - (count or len(tokens)) + 1, len(tokens) + 1)
+        return torch.stack([self.prefix.next_logits(tokens[:end], decode) for end in ends])
+
+    def _decode(self, tokens: Tensor, positions: Tensor) -> Any:
+        # ExecuTorch's own LLM exporter takes the first token's position, rather than every token's.
+        (position_count,) = self.program.input_sizes("forward")[-1]
+        return self.program.call("forward", tokens, positions[:position_count])[0]
+
+
+class VisionLanguageModel(DecoderModel):
+    """An image's embeddings take the places of the prompt's image tokens, in their order."""
+
+    _pixels: Tensor | None = None  # those that the cache was filled with
+
+    def forward(  # type: ignore[override]
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        pixel_attention_mask: Tensor | None = None,
+        logits_to_keep: int = 0,
+        **_: Any,
+    ) -> Any:
+        logits = []
+        for index, row in enumerate(_unpadded(input_ids, attention_mask)):
+            if pixel_values is None:
+                self._look_at(None)
+            else:
+                self._look_at(pixel_values.flatten(0, -4).chunk(len(input_ids))[index])
+            logits.append(self._logits(row, self._decoding(row), logits_to_keep))
+        return _output(logits)
+
+    def _look_at(self, pixels: Tensor | None) -> None:
+        if not _are_equal(pixels, self._pixels):
+            self.prefix.forget_tokens()
+            if pixels is not None:
+                self._image = self.run("vision_encoder", pixels.float())[0].flatten(0, 1)
+            self._pixels = pixels
+
+    def _decoding(self, row: Tensor) -> Decode:
+        if self._pixels is None and "forward" in self.program.methods:
+            return self._decode
+        image = self._image if self._pixels is not None else torch.empty(0)
+        image_token = self.companions.processor.image_token_id if len(image) else -1
+        places = (row == image_token).nonzero()[:, 0]
+        if len(places) < len(image):
+            raise ValueError(f"the prompt has {len(places)} image tokens, and needs {len(image)}")
+
+        def decode(tokens: Tensor, positions: Tensor) -> Any:
+            (embeddings,) = self.program.call("token_embedding", tokens)
+            offsets = places[: len(image)] - positions[0]
+            if (inside := (offsets >= 0) & (offsets < len(positions))).any():
+                embeddings[0, offsets[inside]] = image[inside]
+            return self.program.call("text_decoder", embeddings, positions)[0]
+
+        return decode
+
+
+class _DeferredEncoder(torch.nn.Module):
+    """The device holds one encoded source. So this hands each source on, to be encoded in turn."""
+
+    def __init__(self, input_name: str) -> None:
+        super().__init__()
+        self._input_name = input_name
+
+    def forward(self, **inputs: Any) -> Any:
+        return BaseModelOutput(last_hidden_state=inputs[self._input_name])
+
+
+class EncoderDecoderModel(DecoderModel):
+    _source: Tensor | None = None  # the one that was encoded last
+
+    def _generation_config(self) -> Any:
+        self.config.is_encoder_decoder = True
+        config = super()._generation_config()
+        recorded = self.program.constant("decoder_start_token_id", config.decoder_start_token_id)
+        config.decoder_start_token_id = recorded or 0
+        if max_length := self.companions.generation_config.max_length:
+            config.max_new_tokens = config.max_new_tokens or min(max_length - 1, self.room_after(1))
+        return config
+
+    def forget(self) -> None:
+        super().forget()
+        self._source = None
+
+    def get_encoder(self) -> torch.nn.Module:
+        return _DeferredEncoder(self.main_input_name)
+
+    def forward(  # type: ignore[override]
+        self,
+        decoder_input_ids: Tensor,
+        encoder_outputs: Any = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        logits_to_keep: int = 0,
+        **inputs: Any,
+    ) -> Any:
+        sources = inputs[self.main_input_name] if encoder_outputs is None else encoder_outputs[0]
+        mask = None if sources.is_floating_point() else attention_mask
+        logits = []
+        for source, row in zip(_unpadded(sources, mask), decoder_input_ids, strict=True):
+            if not _are_equal(source, self._source):
+                self._source = None
+                self.prefix.forget_tokens()
+                (self._encoded,), self._source = self.run("encoder", source[None]), source.clone()
+            logits.append(self._logits(row, self._decode, logits_to_keep))
+        return _output(logits)
+
+    def _decode(self, tokens: Tensor, positions: Tensor) -> Any:
+        return self.program.call("text_decoder", tokens, self._encoded, positions)[0]
+
+
+class WhisperModel(WhisperGenerationMixin, EncoderDecoderModel):
+    """transformers adds the language, the task, timestamps and recordings of any length."""
+
+    _MOST_PROMPT_TOKENS = 4  # the start, the language, the task, and that there are no timestamps
+    _STRIDES = (1, 2)  # of the encoder's two convolutions
+
+    def __init__(self, program: LoadedProgram, companions: Companions) -> None:
+        super().__init__(program, companions)
+        frames = program.input_sizes("encoder")[0][-1]
+        self.config = companions.config or WhisperConfig(
+            max_source_positions=frames // self._STRIDES[1], vocab_size=len(companions.tokenizer)
+        )
+        self.config.max_target_positions = self.prefix.context
+        # transformers reads the strides from the layers themselves.
+        conv1, conv2 = (SimpleNamespace(stride=[each]) for each in self._STRIDES)
+        self.model = SimpleNamespace(encoder=SimpleNamespace(conv1=conv1, conv2=conv2))
+
+    def room_after(self, prompt_length: int) -> int:
+        return self.prefix.context - self._MOST_PROMPT_TOKENS
+
+    def generate(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("return_token_timestamps"):
+            raise ValueError("timestamps of words need attention weights, which a .pte lacks")
+        return super().generate(*args, **kwargs)
+
+
+def _unpadded(rows: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
+    for index, row in enumerate(rows):
+        yield row if mask is None else row[mask[index].bool()]
+
+
+def _are_equal(first: Tensor | None, second: Tensor | None) -> bool:
+    return first is second if first is None or second is None else torch.equal(first, second)
+
+
+def _output(logits_by_row: list[Tensor]) -> Any:
+    return CausalLMOutput(logits=torch.stack(logits_by_row).float())

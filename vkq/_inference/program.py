@@ -1,0 +1,117 @@
+"""A .pte that is loaded in this process: its methods, their state, and what it says of itself."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from executorch.runtime import Runtime
+
+from vkq._errors import DeviceError
+from vkq._files.companions import weights_of
+from vkq._files.folders import check_readable
+from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
+from vkq._format.program import ProgramFile, calls_of
+from vkq._inference.arguments import as_declared
+from vkq.backend.native import fresh_state, last_error
+
+_T = TypeVar("_T")
+
+
+class LoadedProgram:
+    """Loads each method at its first use. Two of these share no state."""
+
+    def __init__(self, path: Path, data: Path | None = None) -> None:
+        for each in filter(None, [path, data]):
+            check_readable(each)
+        file = ProgramFile(path)
+        self.path, self.constants = path, file.constant_methods
+        self.methods = {m["name"]: m for m in file.methods if m["name"] not in self.constants}
+        self.absolute_path, self._version = path.absolute(), _version_of(path)
+        self._data = (weights := weights_of(path, data)) and weights.absolute()
+        self._program, self._awaits_reset = self._open(), False
+
+    def _open(self) -> Any:
+        if _version_of(self.absolute_path) != self._version:
+            raise ValueError(f"{self.path}: has changed since it was loaded, so load it again")
+        runtime = Runtime.get()
+        return _checked(lambda: runtime.load_program(self.absolute_path, data_path=self._data))
+
+    def constant(self, name: str, default: Any = None) -> Any:
+        """Returns the first value of a constant method."""
+        return self.constants.get(name, [default])[0]
+
+    @property
+    def kind(self) -> str | None:
+        return self.constant(KIND) or self._unrecorded()[0]
+
+    @property
+    def task(self) -> str | None:
+        return self.constant(TASK) or self._unrecorded()[1]
+
+    @property
+    def main_input(self) -> str:
+        """transformers' name for the first input, such as "input_ids"."""
+        unrecorded = "input_features" if "get_max_samples" in self.constants else "input_ids"
+        return str(self.constant(INPUT_NAMES, unrecorded))
+
+    def _unrecorded(self) -> tuple[str | None, str | None]:
+        """Returns the kind and the task of a file that has only the metadata of a runner."""
+        if "get_max_samples" in self.constants:
+            kind = "encoder_decoder" if "encoder" in self.methods else "audio"
+            return kind, "automatic-speech-recognition"
+        if "get_max_seq_len" not in self.constants:
+            return None, None
+        if "encoder" in self.methods:
+            return "encoder_decoder", "text2text-generation"
+        if "vision_encoder" in self.methods:
+            return "vision_language", "image-text-to-text"
+        return "decoder", "text-generation"
+
+    def input_sizes(self, name: str) -> list[list[int]]:
+        """Returns the largest shape of each of a method's inputs."""
+        return [each["val"].get("sizes") for each in self._inputs_of(name)]
+
+    def _inputs_of(self, name: str) -> list[dict[str, Any]]:
+        if name not in self.methods:
+            raise ValueError(f"{self.path}: has no method {name!r}, only {', '.join(self.methods)}")
+        method = self.methods[name]
+        return [method["values"][index] for index in method["inputs"]]
+
+    def load(self, name: str) -> Any:
+        return _checked(lambda: self._program.load_method(name))
+
+    def call(self, name: str, *inputs: Any) -> Sequence[Any]:
+        """Runs a method, and returns its results as a flat list."""
+        arguments = as_declared(name, self._inputs_of(name), inputs)
+        method = self.load(name)
+        with fresh_state() if self._awaits_reset else contextlib.nullcontext():
+            results: Sequence[Any] = _checked(lambda: method.execute(arguments))
+        self._awaits_reset = False
+        return results
+
+    def reset(self) -> None:
+        """Gives every buffer its exported value."""
+        if self._is_one_delegate():
+            self._awaits_reset = True  # which spares loading the weights again
+        else:
+            self._program = self._open()
+
+    def _is_one_delegate(self) -> bool:
+        methods = list(self.methods.values())
+        backends = [each["id"] for method in methods for each in method["delegates"]]
+        is_ours = len(methods) == 1 and backends == [BACKEND_ID]
+        return is_ours and not calls_of(methods[0], "KernelCall")
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def _checked(call: Callable[[], _T]) -> _T:
+    """ExecuTorch's exception has only a number, so this adds the cause."""
+    try:
+        return call()
+    except RuntimeError as error:
+        raise DeviceError(last_error() or str(error)) from error

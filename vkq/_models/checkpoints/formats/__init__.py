@@ -1,0 +1,1 @@
+"""The formats of checkpoints that are quantized already, one to a file."""

@@ -1,0 +1,93 @@
+"""What the driver needs to know of a kind of model. Each kind is one file of kinds/."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from torch.utils._pytree import tree_leaves
+from transformers.models.auto import modeling_auto
+
+from vkq._format import INPUT_NAMES, OUTPUT_NAMES
+from vkq._format.schemes import DEFAULT_SCHEME
+from vkq._models.checkpoints.loading import Checkpoint
+from vkq._models.distance import Distance
+from vkq._models.options import ExportOptions
+from vkq._models.quantizing import quantize_as_asked
+from vkq._models.traced import Method
+from vkq._quantize.calibration import Batch
+from vkq._registry import Registry
+
+
+class Kind(ABC):
+    """One export of a model. The driver calls these methods in the order that they stand in.
+
+    `__init__` refuses what cannot be exported, since it runs before the slow work.
+    """
+
+    noun: ClassVar[str]  # for messages, such as "a text encoder"
+    shaping_options: ClassVar[tuple[str, ...]]  # those of options.SHAPING that apply to it
+    takes_static_int8: ClassVar[bool] = False
+    priority: ClassVar[int] = 0  # of the kinds that match a model, the highest takes it
+
+    @staticmethod
+    @abstractmethod
+    def matches(checkpoint: Checkpoint) -> bool:
+        """Returns whether the model is of this kind."""
+
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
+        self.checkpoint, self.model, self.options = checkpoint, checkpoint.model, options
+        self.scheme = options.scheme or DEFAULT_SCHEME
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def held_out_results(self) -> Any:
+        """Runs the model on inputs that do not calibrate it."""
+
+    @abstractmethod
+    def calibration(self) -> Batch | None:
+        """Returns the batch to calibrate on, if there is one."""
+
+    def quantize(self) -> None:
+        self.warnings += quantize_as_asked(self.model, self.scheme, self.options, self.calibration)
+
+    @abstractmethod
+    def distance(self, float_results: Any) -> Distance:
+        """Measures the quantized model against the float model's `held_out_results`."""
+
+    @abstractmethod
+    def trace(self) -> dict[str, Method]:
+        """Returns the file's methods."""
+
+    @abstractmethod
+    def task(self) -> str:
+        """Returns transformers' name for what the model does, such as "fill-mask"."""
+
+    @abstractmethod
+    def metadata(self) -> dict[str, Any]:
+        """Returns the file's constant methods."""
+
+    @abstractmethod
+    def processors(self) -> list[Any]:
+        """Returns what turns a user's input into the model's. Each is saved, unless it is None."""
+
+
+KINDS = Registry[type[Kind]]("vkq._models.kinds")
+
+
+def task_by_head(model: Any, heads: dict[str, str], without_a_head: str) -> str:
+    """Returns the task whose auto class has the model's class.
+
+    Args:
+        heads: For each task, the middle of a name such as MODEL_FOR_MASKED_LM_MAPPING_NAMES.
+        without_a_head: The task of a base model.
+    """
+    for task, head in heads.items():
+        for names in getattr(modeling_auto, f"MODEL_FOR_{head}_MAPPING_NAMES").values():
+            if type(model).__name__ in ([names] if isinstance(names, str) else names):
+                return task
+    return without_a_head if model.base_model is model else "unknown"
+
+
+def describe_call(input_names: list[str], outputs: Any) -> dict[str, list[str]]:
+    """Returns the constant methods that name the inputs and the flat results of `forward`."""
+    output_names = [name for name, value in outputs.items() for _ in tree_leaves(value)]
+    return {INPUT_NAMES: input_names, OUTPUT_NAMES: output_names}

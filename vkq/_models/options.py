@@ -1,0 +1,100 @@
+"""What a caller can ask of an export. This imports no PyTorch, so a mistake is refused at once."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from vkq._files.folders import check_exists
+from vkq._format.schemes import (
+    DEFAULT_SCHEME,
+    KV_CACHES,
+    LOGITS,
+    SCHEMES,
+    check_choice,
+    check_sizes,
+)
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+ALL_SCHEMES = (*SCHEMES, "int8", "float")
+QUANTIZING = ("calibration", "no_calibration", "embedding_bits", "group_size", "skip")
+DECODING = ("context", "kv_cache", "logits")
+# Each kind of model takes some of these.
+SHAPING = ("max_tokens", "max_batch", "max_seconds", "token_type_ids", *DECODING)
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The keywords of `export_pretrained`, which describes them."""
+
+    scheme: str | None = None
+    calibration: PathLike | Iterable[PathLike] | None = None
+    no_calibration: bool = False
+    embedding_bits: int | None = None
+    group_size: int | None = None
+    skip: str | Iterable[str] | None = None
+    max_tokens: int | None = None
+    max_batch: int | None = None
+    max_seconds: int | None = None
+    context: int | None = None
+    kv_cache: str | None = None
+    logits: str | None = None
+    token_type_ids: bool = False
+    precision: str = "fp32"
+    gpus: str | Iterable[str] | None = None
+    external_weights: bool = False
+    own_kernels: bool = False
+    etrecord: PathLike | None = None
+    output: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("calibration", "skip", "gpus"):  # an iterator can be read only once
+            if not isinstance(given := getattr(self, name), str | os.PathLike | None):
+                object.__setattr__(self, name, list(given))
+        for name in ("group_size", "max_tokens", "max_batch", "max_seconds", "context"):
+            check_positive(name, getattr(self, name))
+        for name, known in [("scheme", ALL_SCHEMES), ("kv_cache", KV_CACHES), ("logits", LOGITS)]:
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), known)
+        for path in self.calibration_paths:
+            check_exists(path)
+        self._check_quantizing()
+
+    def _check_quantizing(self) -> None:
+        scheme = self.scheme or DEFAULT_SCHEME
+        if self.calibration and self.no_calibration:
+            raise ValueError("`calibration` and `no_calibration` exclude each other")
+        if scheme == "int8" and not self.calibration:
+            raise ValueError('`scheme="int8"` needs images as `calibration`')
+        if scheme in SCHEMES:
+            check_sizes(SCHEMES[scheme], self.embedding_bits, self.group_size)
+        else:
+            unused = [each for each in QUANTIZING if (scheme, each) != ("int8", "calibration")]
+            self.refuse(unused, f'`scheme="{scheme}"`')
+
+    def refuse(self, names: Iterable[str], subject: str) -> None:
+        """Raises ValueError if one of these options was given."""
+        for name in names:
+            if getattr(self, name):
+                raise ValueError(f"`{name}` does not apply to {subject}")
+
+    @property
+    def calibration_paths(self) -> list[Path]:
+        given = self.calibration or []
+        return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
+
+    @property
+    def skip_patterns(self) -> list[str]:
+        return [self.skip] if isinstance(self.skip, str) else list(self.skip or [])
+
+    @property
+    def gpu_names(self) -> Iterable[str] | None:
+        return self.gpus.replace(",", " ").split() if isinstance(self.gpus, str) else self.gpus
+
+
+def check_positive(name: str, value: object) -> None:
+    """Raises ValueError for anything but None or a positive whole number."""
+    if value is not None and (type(value) is not int or value < 1):
+        raise ValueError(f"`{name}` must be a positive whole number, not {value!r}")

@@ -1,0 +1,1 @@
+"""The formats of a quantized weight, one to a file."""
