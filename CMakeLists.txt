@@ -12,7 +12,16 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 add_subdirectory(runtime)
-# Kernels travel in the .pte, so only the Python package needs them.
+# Only the Python package writes plans, and kernels travel in the .pte.
 if(SKBUILD)
   add_subdirectory(shaders)
+
+  set(schema ${PROJECT_SOURCE_DIR}/backend/serialization/plan.fbs)
+  set(writer ${PROJECT_BINARY_DIR}/python/plan_generated.py)
+  add_custom_command(
+    OUTPUT ${writer}
+    COMMAND ${VKQ_FLATC} --python --gen-onefile -o ${PROJECT_BINARY_DIR}/python ${schema}
+    DEPENDS ${schema} ${VKQ_FLATC})
+  add_custom_target(vkq-plan-writer ALL DEPENDS ${writer})
+  install(FILES ${writer} DESTINATION vkq/backend/serialization)
 endif()

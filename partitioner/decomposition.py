@@ -7,6 +7,7 @@ import torch
 from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 
+from vkq._errors import unsupported_release
 from vkq.partitioner.assertions import keep_assertions
 from vkq.partitioner.bounds import check_bounds, hold_bounds
 from vkq.partitioner.buffer_updates import follow_resets, separate_updates_from_results
@@ -17,6 +18,7 @@ from vkq.partitioner.strided_views import flatten_strided_operands
 
 # It is in ExecuTorch's table and yet stays in the graph, so it would always ask for a second trace.
 NEVER_DECOMPOSED = (torch.ops.aten.sym_size.int,)
+_DECOMPOSED = "vkq_decomposed"
 
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
@@ -43,10 +45,17 @@ def decompose_when_functionalized(program: ExportedProgram) -> None:
     program.run_decompositions = partial(_run_decompositions, program)
 
 
+def check_was_decomposed(functionalized: ExportedProgram) -> None:
+    """Fails if ExecuTorch has gone another way, which would skip the checks in `decomposed`."""
+    if not functionalized.graph_module.meta.get(_DECOMPOSED):
+        raise unsupported_release("executorch", "it no longer functionalizes a program first")
+
+
 def _run_decompositions(program: ExportedProgram, table: Any = None, **options: Any) -> Any:
     if table == {}:
         result = decomposed(program)
         follow_resets(result)
         admit_past_the_verifier(result)
+        result.graph_module.meta[_DECOMPOSED] = True
         return result
     return ExportedProgram.run_decompositions(program, table, **options)

@@ -7,8 +7,10 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from vkq._errors import unsupported_release
 from vkq.partitioner.assertions import give_assertions_messages
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
+from vkq.partitioner.result_types import return_plain_tuples
 from vkq.partitioner.training_mode import refuse_training_mode
 from vkq.partitioner.wide_numbers import spell_out_wide_numbers
 
@@ -21,6 +23,9 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     # ExecuTorch deletes what it hands to a delegate from these, and they are still the caller's.
     program._state_dict = {name: _unwrappable(each) for name, each in program.state_dict.items()}
     program._constants = dict(program.constants)
+    if program.state_dict is not program._state_dict or program.constants is not program._constants:
+        raise unsupported_release("torch", "ExportedProgram keeps its tensors elsewhere")
+    return_plain_tuples(program)
     give_assertions_messages(program)
     spell_out_buffer_copies(program)
     spell_out_wide_numbers(program)

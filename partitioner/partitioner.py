@@ -16,17 +16,20 @@ from vkq.backend.frontend.registry import is_assertion, is_known, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.preprocess import VkqBackend
 from vkq.backend.target.settings import DEFAULT_SETTINGS, Settings
-from vkq.partitioner.affine_shapes import remember_affine_shapes
+from vkq.partitioner.affine_shapes import AffineShapes
 from vkq.partitioner.bounds import hold_bounds
 from vkq.partitioner.caches import stop_caching_shapes
 from vkq.partitioner.cpu_kernels import widen_arguments_for_the_cpu
-from vkq.partitioner.decomposition import NEVER_DECOMPOSED, decompose_when_functionalized
+from vkq.partitioner.decomposition import (
+    NEVER_DECOMPOSED,
+    check_was_decomposed,
+    decompose_when_functionalized,
+)
 from vkq.partitioner.dry_run import Trials
 from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.grouping import assign_partitions, is_tuple_part
 from vkq.partitioner.missing_kernels import require_kernels
 from vkq.partitioner.refusal import Refusal
-from vkq.partitioner.result_types import name_pytorchs_tuples
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
@@ -59,7 +62,6 @@ class VkqPartitioner(Partitioner):
         own_kernels: bool = False,
     ) -> None:
         super().__init__()
-        name_pytorchs_tuples()
         specs = [] if external_weights is None else [_weights_spec(external_weights)]
         specs += _settings_specs(Settings.parse(precision, gpus))
         specs += [CompileSpec(SHARE_BY_NAME, b"")] if share_buffers else []
@@ -67,6 +69,7 @@ class VkqPartitioner(Partitioner):
         self.refusals: list[Refusal] = []
         self.share_buffers, self.own_kernels = share_buffers, own_kernels
         self._buffers = Buffers(share_buffers)
+        self._affine_shapes = AffineShapes()
         self._is_decomposing = self._awaits_note = False
 
     def note_buffers(self, functionalized: ExportedProgram) -> None:
@@ -81,17 +84,20 @@ class VkqPartitioner(Partitioner):
         keep_whole(program)
         widen_arguments_for_the_cpu(program)
         decompose_when_functionalized(program)
-        remember_affine_shapes(program)
+        self._affine_shapes.remember_for(program)
         return program
 
     def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], None]:
         """ExecuTorch asks of each method once it is functionalized, and once it is lowered."""
         if not self._is_decomposing:
+            if self._buffers.is_complete:
+                self._affine_shapes.release()
             if self._buffers.is_complete and not self.own_kernels:
                 require_kernels(ep.graph_module, self.refusals)
             return [], None  # or it would fail on any that is left on the CPU
         if self._awaits_note:
             self._awaits_note = False
+            check_was_decomposed(ep)
             self.note_buffers(ep)
         return list(NEVER_DECOMPOSED), None
 

@@ -22,6 +22,7 @@ _CONDA_PACKAGES = [
     "libvulkan-loader",
     "mesa-lavapipe>=26",
     "shaderc",
+    "spirv-headers",
     "spirv-tools",
     "vulkan-validation-layers",
 ]

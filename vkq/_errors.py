@@ -6,6 +6,7 @@ command shows that as its flag.
 
 import contextlib
 from collections.abc import Iterator
+from importlib import metadata
 
 
 class DeviceError(RuntimeError):
@@ -14,6 +15,14 @@ class DeviceError(RuntimeError):
 
 class ContextFull(ValueError):
     """A prompt does not fit in what the model was exported for."""
+
+
+def unsupported_release(package: str, change: str) -> RuntimeError:
+    """Returns the error for a package whose private workings are not those that vkq relies on."""
+    version = metadata.version(package)
+    return RuntimeError(
+        f"vkq does not work with {package} {version}: {change}. Install an earlier one"
+    )
 
 
 @contextlib.contextmanager

@@ -12,7 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import Linear, Module, Parameter
 
+from vkq._errors import unsupported_release
 from vkq._ops.experts import expert_linear
+
+# What transformers' `use_experts_implementation` gives a class of experts.
+_MARKS = ("is_transposed", "has_gate", "has_post_expert_norm", "_apply_gate")
 
 
 class ExpertLinear(Linear):
@@ -30,12 +34,14 @@ class ExpertLinear(Linear):
 
 
 def holds_bare_experts(module: Module) -> bool:
-    """Of the classes that transformers' `use_experts_implementation` has marked."""
-    return hasattr(module, "is_transposed") and "down_proj" in module._parameters
+    is_marked = any(hasattr(module, name) for name in _MARKS)
+    return is_marked and "down_proj" in module._parameters
 
 
 def with_expert_layers(experts: Any) -> Module:
-    """A copy, which shares the weights unless they are transposed."""
+    """Returns a copy with linear layers, which shares the weights unless they are transposed."""
+    if missing := [name for name in _MARKS if not hasattr(experts, name)]:
+        raise unsupported_release("transformers", f"its experts have no {missing[0]}")
     routed: Any = copy.copy(experts)
     routed.__class__ = _routed_class(experts.__class__)
     routed._parameters, routed._modules = dict(experts._parameters), dict(experts._modules)
@@ -68,6 +74,6 @@ def _forward(self: Any, x: Tensor, chosen: Tensor, shares: Tensor) -> Tensor:
     else:
         hidden = self.act_fn(self.up_proj(rows, experts))
     results = self.down_proj(hidden, experts)
-    if getattr(self, "has_post_expert_norm", False):
+    if self.has_post_expert_norm:
         results = self._apply_post_expert_norm(results, experts)
     return torch.sum(results.unflatten(0, (-1, slots)) * shares[..., None], 1).to(x.dtype)

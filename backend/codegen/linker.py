@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from vkq.backend.codegen import spirv
 from vkq.backend.codegen.reflection import Kernel, kernel_code, load_kernel
-from vkq.backend.codegen.spirv import Decoration, Instruction, Op
+from vkq.backend.codegen.spirv import Instruction
+from vkq.backend.codegen.spirv_numbers import Decoration, Op
 from vkq.backend.ir.sizes import Size
 from vkq.backend.ir.terms import Call, Literal, Term, nodes
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from vkq.backend.codegen.dispatch import Dispatch
-from vkq.backend.codegen.spirv import SHADER_CAPABILITY
+from vkq.backend.codegen.spirv_numbers import Capability
 from vkq.backend.ir.graph import Aliases, Check, Graph, Port, State, check_capacity
 from vkq.backend.ir.operation import Origin
 from vkq.backend.ir.sizes import Size
@@ -58,7 +58,7 @@ class Choice:
             self == Choice(self.dispatches)
             and self.shared_bytes <= MAX_SHARED_BYTES
             and all(each.workgroup <= MAX_WORKGROUP for each in self.dispatches)
-            and all(each.kernel.capabilities == {SHADER_CAPABILITY} for each in self.dispatches)
+            and all(each.kernel.capabilities == {Capability.SHADER} for each in self.dispatches)
         )
 
     def written(self) -> Iterator[Storage]:

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from vkq.backend.codegen import spirv
-from vkq.backend.codegen.spirv import Decoration, Op, StorageClass
+from vkq.backend.codegen.spirv_numbers import Decoration, Op, StorageClass
 from vkq.backend.native import built_file
 
 WORKGROUP_SIZE_ID = 0  # the specialization constant that thread.glsl declares

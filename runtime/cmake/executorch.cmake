@@ -1,10 +1,5 @@
 # Finds ExecuTorch. Sets vkq_executorch, and vkq_runner_libraries and vkq_etdump for vkq-run.
 
-if(VKQ_EXECUTORCH_SOURCE_DIR)
-  message(FATAL_ERROR "vkq does not build ExecuTorch. Build and install it by its own instructions, "
-                      "and give its prefix in CMAKE_PREFIX_PATH instead of VKQ_EXECUTORCH_SOURCE_DIR")
-endif()
-
 # Unless a parent project has it, it comes from CMAKE_PREFIX_PATH, or else from Python's wheel.
 if(NOT TARGET executorch_core)
   find_package(executorch CONFIG QUIET NO_CMAKE_FIND_ROOT_PATH)

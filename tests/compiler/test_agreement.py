@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tools.spirv_numbers import generated_files
 from vkq.backend.codegen import linker
 from vkq.backend.emission.families.pointwise import Access, AfterFault, Indexing
 from vkq.backend.ir.formats import Kind
@@ -70,6 +71,11 @@ def test_tiles_fit_the_shaders_arrays(tuning):
 def schema_enum(name):
     schema = (ROOT / "backend/serialization/plan.fbs").read_text()
     return re.search(rf"enum {name} [^{{]*{{ (.*) }}", schema)[1].split(", ")
+
+
+def test_the_numbers_of_spirv_are_those_of_khronos():
+    for path, content in generated_files().items():
+        assert path.read_text() == content, "run python -m tools.spirv_numbers"
 
 
 def test_the_schema():

@@ -8,7 +8,7 @@ import torch
 
 from support.hand_built import copy, plan_of
 from vkq.backend.codegen.reflection import load_kernel
-from vkq.backend.codegen.spirv import SHADER_CAPABILITY
+from vkq.backend.codegen.spirv_numbers import Capability
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.values import empty
@@ -61,7 +61,7 @@ def test_kernels_are_spirv_1_3_and_need_only_the_features_that_they_name():
     for kernel in map(load_kernel, names):
         assert kernel.code[4:8] == bytes([0, 3, 1, 0])
         named = (CAPABILITIES.get(word, set()) for word in kernel.name.split("_"))
-        assert kernel.capabilities <= {SHADER_CAPABILITY}.union(*named), kernel.name
+        assert kernel.capabilities <= {Capability.SHADER}.union(*named), kernel.name
 
 
 def test_access_is_reflected_from_the_spirv():

@@ -1,15 +1,17 @@
 """The usual route spares ExecuTorch some tracing, and changes nothing else."""
 
+import gc
 from unittest.mock import patch
 
 import torch
+from executorch.exir import to_edge_transform_and_lower
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.proxy_tensor import make_fx
 from torchao.quantization import quant_primitives
 
-from support.programs import load, lower
+from support.programs import Function, export, load, lower
 from support.reference import assert_close, assert_same
-from vkq import recipes
+from vkq import VkqPartitioner, recipes
 
 ROWS = ({0: Dim("rows", max=8)},)
 
@@ -46,3 +48,16 @@ def test_torchaos_operators_still_decompose_for_others():
     assert "torchao" not in traced.code
     assert_same(traced(x), expected)
     assert_same(model(x), expected)
+
+
+def test_a_lowering_leaves_pytorchs_and_torchaos_tables_as_they_were():
+    def registered():
+        kernels = torch._C._dispatch_dump("torchao::quantize_affine")
+        return kernels, dict(torch.utils._pytree.SUPPORTED_SERIALIZED_TYPES)
+
+    gc.collect()
+    before, partitioner, x = registered(), VkqPartitioner(), torch.randn(3, 32)
+    program = export(torch.nn.Sequential(layers(1), Function(lambda y: y.topk(2))), [x])
+    to_edge_transform_and_lower(program, partitioner=[partitioner]).to_executorch()
+    assert registered() == before
+    assert program.module()(x).indices.shape == (3, 2)

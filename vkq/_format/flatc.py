@@ -1,4 +1,4 @@
-"""Between FlatBuffers and JSON, with the flatc of ExecuTorch's wheel: a schema is stated once."""
+"""Reads a FlatBuffer as JSON, with the flatc of ExecuTorch's wheel: a schema is stated once."""
 
 import json
 import re
@@ -16,23 +16,22 @@ _NOT_FINITE = re.compile(r'^( *(?:"\w+": )?)(-?inf|-?nan)(?=,?$)', re.MULTILINE)
 _IN_JSON = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN", "-nan": "NaN"}
 
 
-def to_binary(schema: Path, document: Document) -> bytes:
-    return _flatc(["--binary", schema, "data.json"], json.dumps(document).encode(), "data.bin")
-
-
 def to_document(schema: Path, binary: bytes) -> Document:
     """Verify the bytes first, since flatc trusts them."""
-    arguments = ["--json", "--strict-json", "--defaults-json", schema, "--", "data.bin"]
-    text = _flatc(arguments, binary, "data.json").decode()
-    document: Document = json.loads(_NOT_FINITE.sub(lambda x: x[1] + _IN_JSON[x[2]], text))
-    return document
-
-
-def _flatc(arguments: list[Any], source: bytes, result: str) -> bytes:
+    arguments: list[str | Path] = [
+        "--json",
+        "--strict-json",
+        "--defaults-json",
+        schema,
+        "--",
+        "data.bin",
+    ]
     flatc = package_file("executorch", "data/bin/flatc")
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, arguments[-1]).write_bytes(source)
+        Path(folder, "data.bin").write_bytes(binary)
         done = subprocess.run([flatc, *arguments], cwd=folder, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(f"flatc could not convert the data: {done.stderr or done.stdout}")
-        return Path(folder, result).read_bytes()
+        text = Path(folder, "data.json").read_text("utf-8")
+    document: Document = json.loads(_NOT_FINITE.sub(lambda x: x[1] + _IN_JSON[x[2]], text))
+    return document

@@ -12,9 +12,9 @@ struct Control {
   uint32_t execution_mode;
 };
 
-constexpr Control kSignedZeroInfNanPreserve{4466, 4461};
-constexpr Control kRoundingModeRte{4467, 4462};
-constexpr uint32_t kFloat16Capability = 9;
+constexpr Control kSignedZeroInfNanPreserve{kCapabilitySignedZeroInfNanPreserve,
+                                            kExecutionModeSignedZeroInfNanPreserve};
+constexpr Control kRoundingModeRte{kCapabilityRoundingModeRTE, kExecutionModeRoundingModeRTE};
 
 Words words_of(std::string_view text) {
   Words words((text.size() / 4) + 1);  // with a zero byte at the end
@@ -39,7 +39,7 @@ void declare(Module& module, FloatControls controls) {
   }
   const uint32_t main = (*entry)[1];
   const bool has_halves = std::any_of(all.begin(), all.end(), [](const Instruction& each) {
-    return each.opcode == kCapability && each[0] == kFloat16Capability;
+    return each.opcode == kCapability && each[0] == kCapabilityFloat16;
   });
   const auto add = [&](Control control) {
     insert_after_last(all, kCapability, {kCapability, {control.capability}});

@@ -5,12 +5,6 @@
 namespace vkq::spirv {
 namespace {
 
-constexpr uint32_t kStorageBufferClass = 12;
-constexpr uint32_t kBlockDecoration = 2;
-constexpr uint32_t kBindingDecoration = 33;
-constexpr uint32_t kDescriptorSetDecoration = 34;
-constexpr uint32_t kOffsetDecoration = 35;
-constexpr uint32_t kDontUnroll = 2;
 // More than one, even if a compiler peels the first turns off the loop.
 constexpr uint32_t kCheckedTurns = 4;
 
@@ -30,9 +24,9 @@ class LoopCheck {
     compute(kFunctionCall, kernel[0], {kernel[1]});
     const uint32_t was_cut = compute(kAccessChain, pointer_to(uint_), {buffer, constant(0)});
     const uint32_t wanted =
-        compute(kAdd, uint_, {compute(kLoad, uint_, {was_cut}), constant(kCheckedTurns)});
+        compute(kIAdd, uint_, {compute(kLoad, uint_, {was_cut}), constant(kCheckedTurns)});
     const uint32_t turns = count_up_to(wanted, entry);
-    set_if(compute(kNotEqual, bool_, {turns, wanted}), was_cut);
+    set_if(compute(kINotEqual, bool_, {turns, wanted}), was_cut);
     emit(kReturn, {});
     emit(kFunctionEnd, {});
     return main;
@@ -75,7 +69,9 @@ class LoopCheck {
     return new_type(opcode, operands);
   }
 
-  uint32_t pointer_to(uint32_t type) { return new_type(kTypePointer, {kStorageBufferClass, type}); }
+  uint32_t pointer_to(uint32_t type) {
+    return new_type(kTypePointer, {kStorageClassStorageBuffer, type});
+  }
 
   uint32_t constant(uint32_t value) {
     const uint32_t id = new_id();
@@ -86,11 +82,11 @@ class LoopCheck {
   uint32_t declare_buffer(uint32_t binding) {
     const uint32_t block = new_type(kTypeStruct, {uint_});
     const uint32_t buffer = new_id();
-    insert_before(kFunction, {kVariable, {pointer_to(block), buffer, kStorageBufferClass}});
-    insert_before(kDecorate, {kDecorate, {block, kBlockDecoration}});
-    insert_before(kDecorate, {kMemberDecorate, {block, 0, kOffsetDecoration, 0}});
-    insert_before(kDecorate, {kDecorate, {buffer, kDescriptorSetDecoration, 0}});
-    insert_before(kDecorate, {kDecorate, {buffer, kBindingDecoration, binding}});
+    insert_before(kFunction, {kVariable, {pointer_to(block), buffer, kStorageClassStorageBuffer}});
+    insert_before(kDecorate, {kDecorate, {block, kDecorationBlock}});
+    insert_before(kDecorate, {kMemberDecorate, {block, 0, kDecorationOffset, 0}});
+    insert_before(kDecorate, {kDecorate, {buffer, kDecorationDescriptorSet, 0}});
+    insert_before(kDecorate, {kDecorate, {buffer, kDecorationBinding, binding}});
     return buffer;
   }
 
@@ -103,11 +99,11 @@ class LoopCheck {
     emit(kBranch, {header});
     emit(kLabel, {header});
     const uint32_t turns = compute(kPhi, uint_, {constant(0), before, next, body});
-    const uint32_t goes_on = compute(kLess, bool_, {turns, wanted});
-    emit(kLoopMerge, {after, body, kDontUnroll});
+    const uint32_t goes_on = compute(kULessThan, bool_, {turns, wanted});
+    emit(kLoopMerge, {after, body, kLoopControlDontUnroll});
     emit(kBranchConditional, {goes_on, body, after});
     emit(kLabel, {body});
-    emit(kAdd, {uint_, next, turns, constant(1)});
+    emit(kIAdd, {uint_, next, turns, constant(1)});
     emit(kBranch, {header});
     emit(kLabel, {after});
     return turns;

@@ -96,16 +96,15 @@ std::vector<Instruction> without_dead_calls(Module& module, const Ids& live) {
 
 // `precise` decorates single instructions, some of which went with their functions.
 void drop_stray_decorations(std::vector<Instruction>& instructions) {
-  constexpr uint32_t kNoContraction = 42;
   Ids results;
   for (const Instruction& each : instructions) {
-    if (each.opcode == kExtInst ||
-        (each.opcode >= kSignedNegate && each.opcode <= kSignedMulExtended)) {
+    if (each.opcode == kExtInst || (each.opcode >= kSNegate && each.opcode <= kSMulExtended)) {
       results.insert(each[1]);
     }
   }
   const auto is_stray = [&](const Instruction& each) {
-    return each.opcode == kDecorate && each[1] == kNoContraction && results.count(each[0]) == 0;
+    return each.opcode == kDecorate && each[1] == kDecorationNoContraction &&
+           results.count(each[0]) == 0;
   };
   instructions.erase(std::remove_if(instructions.begin(), instructions.end(), is_stray),
                      instructions.end());

@@ -7,23 +7,21 @@
 namespace vkq::spirv {
 namespace {
 
-constexpr uint32_t kSpecIdDecoration = 1;
-
 // Unsigned operations on scalars, with booleans as 0 and 1.
 std::optional<uint32_t> compute(uint32_t opcode, Words operands) {
   operands.resize(3);
   const uint32_t a = operands[0];
   const uint32_t b = operands[1];
   switch (opcode) {
-    case kAdd:
+    case kIAdd:
       return a + b;
-    case kSubtract:
+    case kISub:
       return a - b;
-    case kMultiply:
+    case kIMul:
       return a * b;
-    case kDivide:
+    case kUDiv:
       return b == 0 ? 0 : a / b;
-    case kModulo:
+    case kUMod:
       return b == 0 ? 0 : a % b;
     case kLogicalOr:
     case kBitwiseOr:
@@ -33,25 +31,25 @@ std::optional<uint32_t> compute(uint32_t opcode, Words operands) {
       return a & b;
     case kLogicalNot:
       return a == 0;
-    case kBitwiseNot:
+    case kNot:
       return ~a;
     case kSelect:
       return a != 0 ? b : operands[2];
-    case kEqual:
+    case kIEqual:
       return a == b;
-    case kNotEqual:
+    case kINotEqual:
       return a != b;
-    case kGreater:
+    case kUGreaterThan:
       return a > b;
-    case kGreaterEqual:
+    case kUGreaterThanEqual:
       return a >= b;
-    case kLess:
+    case kULessThan:
       return a < b;
-    case kLessEqual:
+    case kULessThanEqual:
       return a <= b;
-    case kShiftRight:
+    case kShiftRightLogical:
       return b < 32 ? a >> b : 0;
-    case kShiftLeft:
+    case kShiftLeftLogical:
       return b < 32 ? a << b : 0;
     default:
       return std::nullopt;
@@ -67,7 +65,7 @@ class Specializer {
     if (opcode == kTypeBool && !operands.empty()) {
       boolean_types_.insert(operands[0]);
     }
-    if (opcode == kDecorate && operands.size() == 3 && operands[1] == kSpecIdDecoration) {
+    if (opcode == kDecorate && operands.size() == 3 && operands[1] == kDecorationSpecId) {
       if (operands[2] < values_.size()) {
         scalars_[operands[0]] = values_[operands[2]];
       }

@@ -33,7 +33,8 @@ class Decoder(torch.nn.Module):
         return self._logits(cache_position, input_ids=input_ids)
 
     def _logits(self, positions: Tensor, **inputs: Any) -> Tensor:
-        with self.caches.for_call(positions) as cache, with_whole_scans(self.model):
+        has_scans = self.caches.recurrent is not None and self.caches.recurrent.has_scans
+        with self.caches.for_call(positions) as cache, with_whole_scans(self.model, has_scans):
             outputs = self.model(**inputs, **with_cache(self.model, cache), **self._options)
         result: Tensor = outputs.logits if "logits" in outputs else outputs.last_hidden_state
         return result

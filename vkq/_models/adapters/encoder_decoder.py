@@ -32,6 +32,11 @@ def _cache_after_a_token(model: Any, encoded: BaseModelOutput) -> Any:
     return cache_in(outputs)
 
 
+class _FilledLayer(CacheLayer):
+    def update(self, *_: object, **__: object) -> tuple[Tensor, ...]:
+        raise ValueError("the model computes its cross-attention's keys anew for each token")
+
+
 class _CrossCache(torch.nn.Module):
     def __init__(self, filled_layers: list[Any], length: int, dtype: torch.dtype) -> None:
         super().__init__()
@@ -55,7 +60,7 @@ class _CrossCache(torch.nn.Module):
         # With a position past 0, transformers takes the layers for filled.
         filled: Any = Places(1, torch.empty(0))  # type: ignore[arg-type]
         pairs = ((first_rows(f"keys_{i}"), first_rows(f"values_{i}")) for i in range(self._count))
-        return Cache(layers=[CacheLayer(*pair, filled, is_sliding=False) for pair in pairs])
+        return Cache(layers=[_FilledLayer(*pair, filled, is_sliding=False) for pair in pairs])
 
 
 class _LastEncoded(torch.nn.Module):

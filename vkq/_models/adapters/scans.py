@@ -4,8 +4,9 @@ Every family that uses a scan has its own copy of the function, under the same n
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -18,14 +19,22 @@ from vkq._ops.recurrence import recurrence
 
 
 @contextmanager
-def with_whole_scans(model: Module) -> Iterator[None]:
+def with_whole_scans(model: Module, has_scans: bool) -> Iterator[None]:
+    """With `has_scans`, it raises ValueError if the model has called no scan of these names."""
     sources = {sys.modules[type(each).__module__] for each in model.modules()}
+    called: set[str] = set()
+
+    def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
+        called.add(name)
+        return _STAND_INS[name](*args, **kwargs)
+
     with ExitStack() as undo:
-        for source in sources:
-            for name, function in _STAND_INS.items():
-                if source.__name__.startswith("transformers.") and hasattr(source, name):
-                    undo.enter_context(patch.object(source, name, function))
+        for source in (each for each in sources if each.__name__.startswith("transformers.")):
+            for name in _STAND_INS.keys() & vars(source).keys():
+                undo.enter_context(patch.object(source, name, partial(call, name)))
         yield
+    if has_scans and not called - {"causal_conv1d_forward"}:
+        raise ValueError(f"{type(model).__name__} has a recurrent layer of a form that vkq lacks")
 
 
 def _causal_convolution(
@@ -106,7 +115,7 @@ def _unit_length(x: Tensor) -> Tensor:
     return unit
 
 
-_STAND_INS = {
+_STAND_INS: dict[str, Callable[..., Any]] = {
     "causal_conv1d_forward": _causal_convolution,
     "mamba_scan_forward": _mamba,
     "mamba2_chunk_scan": _mamba2,

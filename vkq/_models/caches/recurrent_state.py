@@ -60,6 +60,11 @@ class RecurrentState(torch.nn.Module):
                         empty = torch.zeros(state.shape, dtype=state.dtype)
                         self.register_buffer(f"{kind}_{i}_{number}", empty, persistent=False)
 
+    @property
+    def has_scans(self) -> bool:
+        """Whether any layer keeps more than a convolution's inputs."""
+        return any(kind == "recurrent_states" for _, kind, _ in self._slots)
+
     def layer(self, index: int, kind: Any, start: Tensor, attending: CacheLayer | None) -> Any:
         count = kind.number_of_states
         layer = _HybridLayer(count, attending) if attending else RecurrentLayer(count, start)
