@@ -1,10 +1,9 @@
-"""The shortest path from a model to a .pte that runs on Vulkan."""
+"""From a module of your own to a .pte that runs on Vulkan, by ExecuTorch's own steps."""
 
 from pathlib import Path
 
 import torch
 from executorch.exir import to_edge_transform_and_lower
-from executorch.runtime import Runtime
 
 import vkq
 
@@ -22,6 +21,6 @@ if __name__ == "__main__":
     program = torch.export.export(RoundTrip(), args)
     pte = to_edge_transform_and_lower(program, partitioner=[vkq.VkqPartitioner()]).to_executorch()
     Path("quickstart.pte").write_bytes(pte.buffer)
-    (result,) = Runtime.get().load_program(pte.buffer).load_method("forward").execute(args)
+    result = vkq.load("quickstart.pte")(*args)
     torch.testing.assert_close(result, RoundTrip()(*args), rtol=0, atol=0)
     print(result, "from", vkq.selected_device())

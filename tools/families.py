@@ -1,7 +1,4 @@
-"""The model families that the tests run, each as a tiny random model.
-
-python -m tools.families rewrites the manual's table of them.
-"""
+"""The model families that the tests run, each as a tiny random model."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -9,10 +6,6 @@ from typing import Any
 
 import torch
 import transformers
-
-from tools.workspace import ROOT
-
-PAGE = ROOT / "docs" / "models.md"
 
 
 @dataclass(frozen=True)
@@ -171,7 +164,7 @@ KINDS = {
             "HuggingFaceTB/SmolVLM-256M-Instruct",
         ),
     ],
-    "Two towers": [
+    "Dual encoder": [
         Family(
             "CLIP",
             "CLIPModel",
@@ -223,7 +216,7 @@ KINDS = {
             | {"encoder_hidden_dim": 64, "decoder_in_channels": [64, 64]},
         ),
     ],
-    "Sound model": [
+    "Audio model": [
         Family(
             "wav2vec2",
             "Wav2Vec2ForCTC",
@@ -240,20 +233,3 @@ KINDS = {
     ],
 }
 FAMILIES = {family.name: family for families in KINDS.values() for family in families}
-
-
-def family_table() -> str:
-    rows = ["| Kind | Family | Also run with these real weights |\n", "|---|---|---|\n"]
-    for kind, families in KINDS.items():
-        for family in families:
-            checkpoint = f"`{family.checkpoint}`" if family.checkpoint else "-"
-            rows.append(f"| {kind} | {family.name} | {checkpoint} |\n")
-    return "".join(rows)
-
-
-if __name__ == "__main__":
-    paragraphs = PAGE.read_text().split("\n\n")
-    table = family_table().rstrip()
-    PAGE.write_text(
-        "\n\n".join(table if p.startswith("| Kind | Family") else p for p in paragraphs)
-    )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from tools.workspace import ROOT
 from vkq.backend.frontend.registry import all_decompositions, all_lowerings
 
-PAGE = ROOT / "docs" / "supported-operators.md"
+PAGE = ROOT / "docs" / "reference" / "supported-operators.md"
 
 _INTRODUCTION = """# Supported operators
 

@@ -1,13 +1,15 @@
 """Runs PyTorch's own samples of its operators through vkq: ./dev suite opinfo.
 
-An operator's first three float32 samples become one program. It fails only if that is exported,
-and then does not load or gives another answer than eager.
+An operator's first three float32 samples become one program. That must run whole and give
+eager's answer, unless opinfo_outcomes.json records another outcome for the operator.
 """
 
 import gc
+import json
 from collections import defaultdict
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -26,6 +28,7 @@ gc.set_threshold(200_000)  # export makes many small objects
 # PyTorch would list its C++ operators again in each decomposition.
 export_utils._materialize_cpp_cia_ops = cache(export_utils._materialize_cpp_cia_ops)
 
+_OUTCOMES = json.loads(Path(__file__).with_name("opinfo_outcomes.json").read_text())
 _SAMPLES = 3
 _LEFT_OUT = (
     *("linalg.", "special.", "masked.", "signal.", "sparse.", "to_sparse"),
@@ -102,13 +105,16 @@ def test_operator(operator: Any, record_property: Any) -> None:
     is_hopeless = operator.name in _NOT_FOR_EXECUTORCH
     outcome = "not exported by ExecuTorch" if is_hopeless else _outcome_of(_Samples(operator))
     record_property(operator.full_name, outcome)
+    listed = (each for each, names in _OUTCOMES.items() if operator.full_name in names)
+    assert outcome == next(listed, "run whole")
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     names = defaultdict(list)
-    for report in terminalreporter.stats.get("passed", []):
+    stats = terminalreporter.stats
+    for report in [*stats.get("passed", []), *stats.get("failed", [])]:
         for name, outcome in report.user_properties:
-            names[outcome].append(name.removeprefix("nn.functional."))
+            names[outcome].append(name)
     for outcome, operators in sorted(names.items()):
         listed = "" if outcome == "run whole" else f": {', '.join(sorted(operators))}"
         terminalreporter.line(f"{len(operators):4} {outcome}{listed}")

@@ -17,18 +17,35 @@ _generated: Any = import_module("vkq.backend.serialization.plan_generated")  # t
 _IDENTIFIER = b"VKQ1"
 # The generated functions do not say what a field holds, so these do, by the field's name.
 _TABLES = {
-    "inputs": "Argument", "outputs": "Argument", "tensor": "Tensor", "checks": "Check",
-    "constants": "Blob", "code": "Blob", "initial": "Blob", "contents": "Content",
-    "kernels": "Kernel", "states": "State", "steps": "Step", "choices": "Choice",
+    "inputs": "Argument",
+    "outputs": "Argument",
+    "tensor": "Tensor",
+    "checks": "Check",
+    "constants": "Blob",
+    "code": "Blob",
+    "initial": "Blob",
+    "contents": "Content",
+    "kernels": "Kernel",
+    "states": "State",
+    "steps": "Step",
+    "choices": "Choice",
     "dispatches": "Dispatch",
 }
 _STRUCTS = {
-    "expressions": "Expression", "slots": "Slot", "bindings": "Binding",
-    "results": "Result", "matrix": "MatrixShape",
+    "expressions": "Expression",
+    "slots": "Slot",
+    "bindings": "Binding",
+    "results": "Result",
+    "matrix": "MatrixShape",
 }
 _ENUMS = {
-    "opcode": "Opcode", "conversion": "Conversion", "kind": "BindingKind", "memory": "Memory",
-    "device_class": "DeviceClass", "operands": "MatrixType", "elements": "Elements",
+    "opcode": "Opcode",
+    "conversion": "Conversion",
+    "kind": "BindingKind",
+    "memory": "Memory",
+    "device_class": "DeviceClass",
+    "operands": "MatrixType",
+    "elements": "Elements",
 }
 _NUMBER_LISTS = {"dim_order": "Uint8", "arenas": "Uint64"}  # any other is of Uint32
 

@@ -8,9 +8,10 @@ from torch.utils._pytree import tree_leaves
 import vkq
 from support.reference import relative_error
 from support.transformers import in_pieces
-from tools.families import FAMILIES, PAGE, family_table
-from vkq._cli.arguments import parse_arguments
-from vkq._models.sources import load_source
+from tools.families import FAMILIES
+from tools.family_table import PAGE, family_table
+from vkq._models.options import ExportOptions
+from vkq._models.sources import trace_source
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -18,9 +19,8 @@ from vkq._models.sources import load_source
 def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_path):
     model = FAMILIES[name].tiny()
     model.save_pretrained(tmp_path)
-    flags = "--kv-cache fp32 --context 32" if model.can_generate() else ""
-    options = parse_arguments(f"export {tmp_path} --scheme 4w --no-calibration {flags}".split())
-    exported = load_source(options)
+    decoding = {"kv_cache": "fp32", "context": 32} if model.can_generate() else {}
+    exported = trace_source(str(tmp_path), ExportOptions("4w", no_calibration=True, **decoding))
     left_out = [warning for warning in exported.warnings if "leaves out" in warning]
     assert all("denoising" in each for each in left_out)  # which only RT-DETR's training uses
     pte = vkq.export(exported.programs, gpus=["software"])
@@ -30,8 +30,7 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
     program, results = Runtime.get().load_program(pte.buffer), {}
     for method_name, method in exported.methods.items():
         run, (args, kwargs) = program.load_method(method_name).execute, method.example
-        own = method.original_results or (lambda m=method, a=args: m.program.module()(*a))
-        expected, given = tree_leaves(own()), [*args, *kwargs.values()]
+        expected, given = tree_leaves(method.original_results()), [*args, *kwargs.values()]
         if method_name == "text_decoder" and "encoder" in results:
             given[1] = results["encoder"][0]
         results[method_name] = run(given)
@@ -43,4 +42,4 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
 
 
 def test_the_manual_lists_them():
-    assert family_table() in PAGE.read_text(), "run python -m tools.families"
+    assert family_table() in PAGE.read_text(), "run python -m tools.family_table"

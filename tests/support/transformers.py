@@ -65,3 +65,26 @@ def text_decoder(**settings):
 def in_pieces(run, tokens, lengths):
     positions = torch.arange(tokens.shape[1]).split(lengths)
     return torch.cat([run(tokens[:, each], each)[0] for each in positions], 1)
+
+
+@torch.no_grad()
+def writing_letters(model):
+    """Makes its likeliest tokens letters, so that each token is a whole character of its text."""
+    vocabulary = byte_tokenizer().vocab
+    letters = [i for token, i in vocabulary.items() if token.isascii() and token.isalpha()]
+    model.get_output_embeddings().weight[letters] *= 10
+    return model
+
+
+def own_tokens(prompt, count, **settings):
+    """Returns what transformers itself generates, with the checkpoint in ./model."""
+    model = transformers.AutoModelForCausalLM.from_pretrained("model")
+    inputs = byte_tokenizer()(prompt, return_tensors="pt")
+    tokens = model.generate(**inputs, max_new_tokens=count, **{"do_sample": False} | settings)
+    return tokens[0, inputs.input_ids.shape[1] :].tolist()
+
+
+def word_tokenizer():
+    """A tokenizer of BERT's kind, with a few words."""
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] how many people live in berlin has about million"
+    return transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words.split())})

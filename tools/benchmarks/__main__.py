@@ -18,6 +18,7 @@ from tools.benchmarks import (
     export_time,
     families,
     formats,
+    generation,
     half_precision,
     linear,
     memory,
@@ -53,6 +54,7 @@ SUITES = {
     "families": families.answers,
     "experts": selection.experts,
     "topk": selection.topk,
+    "generate": generation.overhead,
     "checks": checks.overhead,
     "export": export_time.exports,
 }
@@ -66,12 +68,6 @@ def main() -> int:
         type=Path,
         metavar="LIBRARY",
         help="a shared library that registers ExecuTorch's in-tree VulkanBackend",
-    )
-    parser.add_argument(
-        "--baseline",
-        type=Path,
-        metavar="PYTHON",
-        help="the Python of an environment with an earlier vkq, for the suites checks and export",
     )
     parser.add_argument(
         "--llama-bench",
@@ -91,9 +87,8 @@ def main() -> int:
         parser.error(f"no suite is named {', '.join(sorted(unknown))}")
     if options.calls < 1:
         parser.error("--calls must be at least 1")
-    for flag, path in [("--baseline", options.baseline), ("--llama-bench", options.llama_bench)]:
-        if path and not path.is_file():
-            parser.error(f"{flag}: {path} is not a file")
+    if options.llama_bench and not options.llama_bench.is_file():
+        parser.error(f"--llama-bench: {options.llama_bench} is not a file")
     try:
         if options.in_tree:
             ctypes.CDLL(str(options.in_tree.resolve()))
@@ -106,7 +101,7 @@ def main() -> int:
     # After copying a result, PyTorch's idle threads spin on the cores that a software driver needs.
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    run = Run(options.calls, options.in_tree, options.reuse, options.baseline, options.llama_bench)
+    run = Run(options.calls, options.in_tree, options.reuse, options.llama_bench)
     with torch.no_grad():
         for name in options.suites or SUITES:
             SUITES[name](run)

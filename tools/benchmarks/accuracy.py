@@ -14,7 +14,7 @@ from tools.benchmarks import llama_cpp_peer, smollm
 from tools.benchmarks.command import exported
 from tools.benchmarks.measure import Run
 from tools.benchmarks.peers import load
-from vkq._models.checkpoints.loading import load_model
+from vkq._models.checkpoints.loading import load_checkpoint
 from vkq._models.distance import cosine_distance, next_token_distance
 
 # From the proceedings of the Library of Congress's Workshop on Electronic Texts (1992), edited by
@@ -65,7 +65,7 @@ def language_model(run: Run) -> None:
         if run.llama_bench:
             tools = run.llama_bench.parent
             for name, path in llama_cpp_peer.quantized_files(tools, text, _GGUF_TYPES):
-                logits = _in_eager(load_model(str(path)), windows)
+                logits = _in_eager(load_checkpoint(str(path)).model, windows)
                 row(f"llama.cpp {name}", path.stat().st_size, logits)
 
 
@@ -96,7 +96,7 @@ def encoder(run: Run) -> None:
         pte = exported(run, f"minilm export {' '.join(flags)}", name, *flags)
         method = load(pte)
         actual = torch.cat([method(*call)[0].mean(1) for call in calls])
-        cosine = cosine_distance(expected, actual)["cosine"]
+        cosine = cosine_distance(expected, actual)
         if not flags and cosine < 0.98:
             run.missed.append("MiniLM's cosine")
         command = " ".join(["vkq export", *flags])

@@ -19,6 +19,7 @@ from tools.benchmarks.measure import Run
 class Finished:
     result: Any
     seconds: float
+    processor_seconds: float
     peak_bytes: int  # resident, with the pages of the files that it has mapped
 
 
@@ -31,7 +32,8 @@ def vkq_command(*arguments: str | Path) -> Finished:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise RuntimeError(f"vkq {arguments[0]} failed")
-    return Finished(json.loads(output), time.perf_counter() - start, 1024 * usage.ru_maxrss)
+    seconds, processor_seconds = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return Finished(json.loads(output), seconds, processor_seconds, 1024 * usage.ru_maxrss)
 
 
 def exported(run: Run, name: str, model: str, *flags: str | Path) -> bytes:

@@ -1,44 +1,19 @@
-"""How long an export takes, beside an earlier release of vkq."""
+"""How long `vkq export` takes with no flag."""
 
-import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
+from examples import semantic_search
+from tools.benchmarks import smollm
+from tools.benchmarks.command import vkq_command
 from tools.benchmarks.measure import Run
-
-_JOB = Path(__file__).with_name("export_job.py")
-_ROUTES = {"export": "Tracing and vkq.export", "lower": "to_edge_transform_and_lower"}
-
-# Model, route, and the least speed-up over commit 012e561.
-_ROWS = [
-    ("SmolLM2", "export", 4.0),
-    ("SmolLM2", "lower", 1.5),
-    ("MiniLM", "export", 0),
-    ("MiniLM", "lower", 1.5),
-    ("ResNet-50", "export", 0),
-    ("ResNet-50", "lower", 1.5),
-]
 
 
 def exports(run: Run) -> None:
-    run.table("Export, processor seconds", "Model", "Work", "vkq", "baseline", "Speed-up", "Target")
-    for model, route, least in _ROWS:
-        times = {"vkq": _seconds(Path(sys.executable), model, route)}
-        if run.baseline:
-            times["baseline"] = _seconds(run.baseline, model, route)
-        run.row(
-            model,
-            _ROUTES[route],
-            times["vkq"],
-            times.get("baseline"),
-            run.speedup(f"{model}'s {_ROUTES[route]}", times, least, over="baseline"),
-            f"{least}x" if least else None,
-        )
-
-
-def _seconds(python: Path, model: str, route: str) -> float:
-    # A new process has cold caches. Isolated mode keeps this checkout out of the baseline's path.
-    job = subprocess.run([python, "-I", _JOB, model, route], capture_output=True, text=True)
-    if job.returncode:
-        raise RuntimeError(f"{python} failed to export {model}:\n{job.stderr}")
-    return float(job.stdout.split()[-1])
+    run.table("`vkq export`", "Model", "Seconds", "Processor seconds", "Peak, GB")
+    for model in (smollm.MODEL, semantic_search.MODEL):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = run.reuse or Path(scratch)
+            folder.mkdir(parents=True, exist_ok=True)
+            done = vkq_command("export", model, "-o", folder / f"{Path(model).name}.pte")
+        run.row(Path(model).name, done.seconds, done.processor_seconds, done.peak_bytes / 1e9)

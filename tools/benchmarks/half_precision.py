@@ -8,11 +8,12 @@ import torch
 from transformers import AutoModel, AutoModelForImageClassification, AutoTokenizer
 
 import vkq
-from examples import classify_vit, photos, semantic_search
-from tools.benchmarks import smollm
+from examples import semantic_search
+from tools.benchmarks import photos, smollm
 from tools.benchmarks.accuracy import TEXT
 from tools.benchmarks.measure import Run
 from tools.benchmarks.peers import load
+from tools.families import FAMILIES
 from vkq.recipes import export_decoder, quantize
 
 # Any device can take a Mali's kernels, and the second has no 16-bit feature.
@@ -64,7 +65,7 @@ def _minilm() -> Iterator[Row]:
 
 def _vit() -> Iterator[Row]:
     model = quantize(
-        AutoModelForImageClassification.from_pretrained(classify_vit.MODEL).eval(), "4w"
+        AutoModelForImageClassification.from_pretrained(FAMILIES["ViT"].checkpoint).eval(), "4w"
     )
     images = torch.cat(
         [photos.pixels(each, [0.5] * 3, [0.5] * 3) for each in photos.calibration_photos()]

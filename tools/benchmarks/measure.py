@@ -36,7 +36,6 @@ class Run:
     calls: int
     in_tree: Path | None
     reuse: Path | None = None
-    baseline: Path | None = None  # a Python that has an earlier vkq
     llama_bench: Path | None = None
     missed: list[str] = field(default_factory=list)
 

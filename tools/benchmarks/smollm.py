@@ -6,10 +6,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from examples.chat import MODEL
-
-__all__ = ["CONTEXT", "MODEL", "PIECE", "fill_cache", "pretrained", "tokenizer"]
-
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 2048
 PIECE = 128  # tokens in one call
 

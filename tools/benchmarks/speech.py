@@ -17,10 +17,10 @@ from tools.benchmarks.measure import Run, Timer, alternate, wall_clock
 from tools.benchmarks.peers import load, load_methods, lower
 from tools.families import FAMILIES
 from vkq import recipes
+from vkq._files.audio import read_audio
 from vkq._format.schemes import SPEECH_SCHEME
 from vkq._models.adapters.encoder_decoder import TextDecoder, _LastEncoded
-from vkq._models.checkpoints.processors import load_feature_extractor
-from vkq._models.data.audio import features_of, read_sound
+from vkq._models.data.audio import features_of
 
 WHISPER, WAV2VEC2 = FAMILIES["Whisper"].checkpoint, FAMILIES["wav2vec2"].checkpoint
 # LibriVox's readings of Sense and Sensibility, which are in the public domain.
@@ -41,7 +41,7 @@ def transcripts(run: Run) -> None:
         greedy = {"generate_kwargs": {"num_beams": 1}} if name == WHISPER else {}
         with default_export(run, name) as path:
             for recording in _recordings():
-                expected = recognize(read_sound(recording, _RATE), **greedy)["text"].strip()
+                expected = recognize(read_audio(recording, _RATE), **greedy)["text"].strip()
                 actual = vkq_command("generate", path, recording).result["text"]
                 run.row(name, expected, actual, str(_words(expected) == _words(actual)))
 
@@ -65,7 +65,8 @@ def whisper(run: Run) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER).eval()
     # XNNPACK has no lookup in a quantized table.
     peer_model = recipes.quantize(deepcopy(model), SPEECH_SCHEME, embeddings=False)
-    features = features_of(load_feature_extractor(WHISPER), read_sound(_recordings()[0], _RATE))
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(WHISPER)
+    features = features_of(extractor, read_audio(_recordings()[0], _RATE))
     programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
     # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long. It is
     # spared the comparison with the last encoded source, which would refuse it.

@@ -41,6 +41,7 @@ def answer(
         if language is not None:
             raise ValueError("`language` does not apply to a model that takes no audio")
         inputs = inputs_for(host, prompt, system, raw, image)
+        host.prefix.is_in_a_chat = isinstance(prompt, list) and len(prompt) > 2
         return generate_reply(host, inputs, settings, on_text)
 
 

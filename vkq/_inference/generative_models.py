@@ -52,7 +52,7 @@ class DecoderModel(DeviceModel, GenerationMixin):
         self, input_ids: Tensor, is_first_iteration: bool = False, **kwargs: Any
     ) -> dict[str, Any]:
         if is_first_iteration:
-            self.prefix.begin_answer(input_ids[0].tolist())
+            self.prefix.begin_answer(input_ids.shape[1])
         name = "decoder_input_ids" if self.config.is_encoder_decoder else "input_ids"
         return kwargs | {name: input_ids}
 
@@ -105,7 +105,7 @@ class VisionLanguageModel(DecoderModel):
 
     def _look_at(self, pixels: Tensor | None) -> None:
         if not _are_equal(pixels, self._pixels):
-            self.prefix.forget_tokens()
+            self.prefix.forget()
             if pixels is not None:
                 self._image = self.run("vision_encoder", pixels.float())[0].flatten(0, 1)
             self._pixels = pixels
@@ -114,7 +114,7 @@ class VisionLanguageModel(DecoderModel):
         if self._pixels is None and "forward" in self.program.methods:
             return self._decode
         image = self._image if self._pixels is not None else torch.empty(0)
-        image_token = self.companions.processor.image_token_id if len(image) else -1
+        image_token = getattr(self.companions.processor, "image_token_id", -1)
         places = (row == image_token).nonzero()[:, 0]
         if len(places) < len(image):
             raise ValueError(f"the prompt has {len(places)} image tokens, and needs {len(image)}")
@@ -174,7 +174,7 @@ class EncoderDecoderModel(DecoderModel):
         for source, row in zip(_unpadded(sources, mask), decoder_input_ids, strict=True):
             if not _are_equal(source, self._source):
                 self._source = None
-                self.prefix.forget_tokens()
+                self.prefix.forget()
                 (self._encoded,), self._source = self.run("encoder", source[None]), source.clone()
             logits.append(self._logits(row, self._decode, logits_to_keep))
         return _output(logits)

@@ -33,26 +33,23 @@ class PrefixCache:
         if program.constant("is_recurrent"):
             self._most_rewind = 0
         self.usage = Usage()
+        self.is_in_a_chat = False  # whether the next prompt has earlier turns
+        self._prompt_length = 0
         self.forget()
 
     def forget(self) -> None:
-        self._prompt: list[int] = []
-        self.forget_tokens()
-
-    def forget_tokens(self) -> None:
-        """Says that the cache is of no use for what follows, as after another image."""
         self._held: list[int] = []
         self._furthest = 0
 
-    def begin_answer(self, prompt: list[int]) -> None:
+    def begin_answer(self, prompt_length: int) -> None:
         """Keeps the cache only for the next turn of a chat.
 
-        A prompt's kernels round differently from a single token's. So a prompt that is asked twice
-        is read whole both times, and gets the same answer.
+        A prompt's kernels round differently from a single token's. So any other prompt is read
+        whole, and its answer does not depend on what was asked before.
         """
-        if len(prompt) <= len(self._prompt) or prompt[: len(self._prompt)] != self._prompt:
+        if not self.is_in_a_chat or prompt_length <= self._prompt_length:
             self.forget()
-        self._prompt = prompt
+        self._prompt_length, self.is_in_a_chat = prompt_length, False
 
     def check_fits(self, count: int) -> None:
         if count > self.context:

@@ -1,6 +1,5 @@
 """A lowered model, with its report and the files that it saves."""
 
-import io
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -59,7 +58,7 @@ class Exported:
         self.report = Report(
             kind=traced.constant_methods.get(KIND),
             task=traced.constant_methods.get(TASK),
-            bytes=self._size(),
+            bytes=len(self._pte._pte_data) + len(self._weights or b""),  # `buffer` would copy
             distance=traced.distance,
             methods=list(traced.methods),
             delegates=sum(len(plan.delegates) for plan in plans),
@@ -70,13 +69,6 @@ class Exported:
             tokenizer=None,
             previous_tokenizer=None,
         )
-
-    def _size(self) -> int:
-        counter = _ByteCounter()
-        for each in (self._pte, self._weights):
-            if each is not None:
-                each.write_to_file(counter)
-        return counter.count
 
     def save(self, path: PathLike | None = None) -> Path:
         """Writes the .pte, and beside it the folder NAME.tokenizer and any NAME.ptd.
@@ -113,14 +105,6 @@ class Exported:
     def __repr__(self) -> str:
         size, distance = self.report["bytes"] / 1e6, self.report["distance"]
         return f"Exported({self._source!r}, {size:.1f} MB, distance={distance})"
-
-
-class _ByteCounter(io.RawIOBase):
-    count = 0
-
-    def write(self, data: Any) -> int:
-        self.count += len(data)
-        return len(data)
 
 
 def partitioner_for(options: ExportOptions, weights_name: str) -> VkqPartitioner:

@@ -1,6 +1,5 @@
 """Loads a model's tokenizer."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +49,9 @@ def _load(files: SideFiles, gguf: Path | None) -> Any:
 
 def _check_chat_template(tokenizer: Any, files: list[Path]) -> None:
     """Refuses a template that does not parse. One that parses may well reject this message."""
-    with contextlib.suppress(jinja2.TemplateError, TypeError, ValueError):
-        try:
-            tokenizer.apply_chat_template([{"role": "user", "content": "Hi"}], tokenize=False)
-        except jinja2.TemplateSyntaxError as error:
-            raise unreadable(files, "a chat template", f"line {error.lineno}: {error}") from error
+    try:
+        tokenizer.apply_chat_template([{"role": "user", "content": "Hi"}], tokenize=False)
+    except jinja2.TemplateSyntaxError as error:
+        raise unreadable(files, "a chat template", f"line {error.lineno}: {error}") from error
+    except (jinja2.TemplateError, TypeError, ValueError):
+        return

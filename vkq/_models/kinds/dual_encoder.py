@@ -84,13 +84,16 @@ class DualEncoderKind(Kind):
         batch, sizes = batch_size(self.options.max_batch)
         lengths = sizes | ({1: Dim("tokens", max=self._max_tokens)} if self._max_tokens > 2 else {})
         texts = tuple(each[:batch] for each in self._texts)
-        calls = {
-            "text_encoder": (self._text_tower, texts, (lengths, lengths)),
-            "vision_encoder": (self._vision_tower, (self._pixels[:batch],), (sizes,)),
-        }
+        pixels, model = self._pixels[:batch], self.model
+        text = torch.export.export(self._text_tower, texts, dynamic_shapes=(lengths, lengths))
+        vision = torch.export.export(self._vision_tower, (pixels,), dynamic_shapes=(sizes,))
         return {
-            name: Method(torch.export.export(tower, args, dynamic_shapes=shapes), (args, {}))
-            for name, (tower, args, shapes) in calls.items()
+            "text_encoder": Method(
+                text, (texts, {}), lambda: model.get_text_features(*texts).pooler_output
+            ),
+            "vision_encoder": Method(
+                vision, ((pixels,), {}), lambda: model.get_image_features(pixels).pooler_output
+            ),
         }
 
     def task(self) -> str:

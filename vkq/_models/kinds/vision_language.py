@@ -14,7 +14,7 @@ from vkq._models.distance import Distance, cosine_distance
 from vkq._models.kind import KINDS
 from vkq._models.kinds.decoder import DecoderKind
 from vkq._models.options import ExportOptions
-from vkq._models.traced import Method
+from vkq._models.traced import Call, Method
 from vkq._quantize.calibration import Batch
 
 _MOST_IMAGES = 8
@@ -69,13 +69,24 @@ class VisionLanguageKind(DecoderKind):
         programs = EmbeddingsDecoder(self.model, *settings).trace_all(self._pixels)
         assert forward.example is not None
         tokens, positions = forward.example[1].values()
-        call = (self.model.get_input_embeddings()(tokens), positions), dict[str, Any]()
+        embeddings, pixels = self.model.get_input_embeddings()(tokens), self._pixels
+        call: Call = (embeddings, positions), {}
         return {
             "forward": forward,
-            "vision_encoder": Method(programs["vision_encoder"], ((self._pixels,), {})),
-            "token_embedding": Method(programs["token_embedding"], ((tokens,), {})),
+            "vision_encoder": Method(
+                programs["vision_encoder"], ((pixels,), {}), self._own_features
+            ),
+            "token_embedding": Method(
+                programs["token_embedding"], ((tokens,), {}), lambda: embeddings
+            ),
             "text_decoder": replace(forward, program=programs["text_decoder"], example=call),
         }
+
+    def _own_features(self) -> Any:
+        """Returns the image's embeddings as the model's own function gives them."""
+        has_tiles = hasattr(self.model.base_model, "connector")
+        features = self.model.get_image_features(self._pixels[None] if has_tiles else self._pixels)
+        return features.pooler_output[0][None]
 
     def task(self) -> str:
         return "image-text-to-text"

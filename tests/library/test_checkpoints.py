@@ -17,7 +17,7 @@ from support.programs import load
 from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
 from tools.gguf_writer import as_type, write_llama
-from vkq._models.checkpoints.loading import load_model
+from vkq._models.checkpoints.loading import load_checkpoint
 
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
 PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))
@@ -103,7 +103,8 @@ def test_a_folder_decodes_as_its_library_does(case, tmp_path):
     settings = {"quant_method": case.rstrip("238"), "group_size": 32}
     expected = save_with_a_packed_layer(tmp_path / "m", case, settings)
     weights = (
-        m.model.layers[0].mlp.down_proj.weight for m in (load_model(f"{tmp_path}/m"), expected)
+        m.model.layers[0].mlp.down_proj.weight
+        for m in (load_checkpoint(f"{tmp_path}/m").model, expected)
     )
     assert torch.equal(*weights)
 
@@ -112,7 +113,7 @@ def test_settings_that_only_the_quantizers_own_file_has(tmp_path):
     expected = save_with_a_packed_layer(tmp_path / "m", "gptq8", None)
     (tmp_path / "m" / "quantize_config.json").write_text('{"group_size": 32}', "utf-8-sig")
     (tmp_path / "m" / "generation_config.json").write_text('{"eos_token_id": [1, 7]}')
-    model = load_model(f"{tmp_path}/m")
+    model = load_checkpoint(f"{tmp_path}/m").model
     assert torch.equal(*(m.model.layers[0].mlp.down_proj.weight for m in (model, expected)))
     assert model.generation_config.eos_token_id == [1, 7]
 

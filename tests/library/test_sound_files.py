@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from vkq._models.data.audio import read_sound
+from vkq._files.audio import read_audio
 
 RATE = 16000
 
@@ -28,7 +28,7 @@ def encoded(kind, subtype=None, rate=RATE, channels=1, pitch=440):
 def heard(tmp_path):
     def read(data, name="sound"):
         (tmp_path / name).write_bytes(data)
-        return read_sound(tmp_path / name, RATE)
+        return read_audio(tmp_path / name, RATE)
 
     return read
 
@@ -92,7 +92,7 @@ def test_a_header_that_gives_no_length(kind, fields, filler, heard):
 def test_memory_holds_only_the_result(tmp_path):
     soundfile.write(tmp_path / "long.wav", np.zeros((60 * 48000, 2), np.int16), 48000)
     tracemalloc.start()
-    samples = read_sound(tmp_path / "long.wav", RATE)
+    samples = read_audio(tmp_path / "long.wav", RATE)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(samples) == 60 * RATE

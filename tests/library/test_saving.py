@@ -172,7 +172,7 @@ def test_a_rename_that_fails_undoes_the_earlier_ones(failing, folder, monkeypatc
     before = contents_of(folder)
     monkeypatch.setattr(Path, "replace", flaky)
     paths = [Path("m.pte"), Path("m.ptd"), Path("new/folder/file")]
-    with pytest.raises(ValueError, match="cannot be written: Operation not permitted"):
+    with pytest.raises(OSError, match="cannot be written: Operation not permitted"):
         replace_together(dict.fromkeys(paths, lambda file: file.write(b"new")), [Path("x.npy")])
     assert contents_of(folder) == before
 

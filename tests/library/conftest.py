@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import vkq
+from support.transformers import byte_tokenizer, text_decoder, writing_letters
 from vkq._cli.main import main
 
 
@@ -26,3 +27,15 @@ def command(monkeypatch, capfd):
 
     vkq.devices()  # opens the validation layer's log before its name changes
     return run
+
+
+@pytest.fixture(scope="session")
+def language_model(tmp_path_factory):
+    """A folder with a checkpoint in model/, whose settings ask to sample, and its m.pte."""
+    path, model = tmp_path_factory.mktemp("language"), writing_letters(text_decoder())
+    model.generation_config.update(do_sample=True, temperature=3.0)
+    model.save_pretrained(path / "model")
+    byte_tokenizer().save_pretrained(path / "model")
+    shape = {"max_tokens": 8, "context": 48, "logits": "last", "kv_cache": "fp32"}
+    vkq.export_pretrained(path / "model", scheme="float", **shape).save(path / "m.pte")
+    return path

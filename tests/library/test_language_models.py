@@ -12,56 +12,36 @@ from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
 import vkq
 from support.programs import load, run_command
 from support.reference import relative_error
-from support.transformers import byte_tokenizer, text_decoder
-from vkq._cli.main import main
+from support.transformers import byte_tokenizer, own_tokens, text_decoder
 from vkq._files.text_folders import read_texts
 
 TEXT = "Café prices rose in the north.\nThe rest of the market held still.\n" * 8
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("language")
-    torch.manual_seed(0)
-    text_decoder().save_pretrained(path / "model")
-    byte_tokenizer().save_pretrained(path / "model")
-    flags = "--scheme 8w --max-tokens 8 --context 48 --logits last --kv-cache int8"
-    assert main(f"export {path}/model -o {path}/m.pte {flags}".split()) == 0
-    return path
-
-
 @pytest.fixture(autouse=True)
-def _in_that_folder(folder, monkeypatch):
-    monkeypatch.chdir(folder)
+def folder(language_model, monkeypatch):
+    monkeypatch.chdir(language_model)
+    return language_model
 
 
-def greedy(folder, prompt, count):
-    run, tokens, done = load((folder / "m.pte").read_bytes()), byte_tokenizer()(prompt).input_ids, 0
-    for _ in range(count):
-        for positions in torch.arange(done, len(tokens)).split(8):
-            (logits,) = run(torch.tensor([tokens])[:, positions], positions)
-        done = len(tokens)
-        tokens.append(int(logits.argmax()))
-    return tokens[-count:]
-
-
-def test_executorchs_runner_generates(folder):
+def test_executorchs_runner_generates():
     pieces, prompt = [], "the first of three"
     runner = TextLLMRunner("m.pte", "m.tokenizer/tokenizer.json")
     config = GenerationConfig(echo=False, max_new_tokens=6, temperature=0.0)
-    runner.generate(prompt, config, stats_callback=pieces.append)
-    assert (pieces[0].num_prompt_tokens, pieces[0].num_generated_tokens + 1) == (16, 6)
+    runner.generate(prompt, config, token_callback=pieces.append)
+    assert "".join(pieces) == byte_tokenizer().decode(own_tokens(prompt, 6))
 
 
-def test_generate_uses_the_chat_template_and_streams(command, folder):
+def test_generate_uses_the_chat_template_and_streams(command):
     found = command("generate m.pte hello_there -n 7 --json")
-    assert found["tokens"] == greedy(folder, "<s>hello_there:", 7)
+    assert found["tokens"] == own_tokens("<s>hello_there:", 7)
     assert (found["stop"], found["prompt_tokens"]) == ("limit", 12)
     assert min(found["prompt_tokens_per_second"], found["decode_tokens_per_second"]) > 0
-    assert command("generate m.pte hello -n 5 --raw --json")["tokens"] == greedy(folder, "hello", 5)
-    done = run_command(sys.executable, "-m", "vkq", "generate", "m.pte", "hello_there", "-n7")
+    assert command("generate m.pte hello -n 5 --raw --json")["tokens"] == own_tokens("hello", 5)
+    done = run_command("vkq", "generate", "m.pte", "hello_there", "-n7")
     assert done.stdout == found["text"] + "\n"
     assert "decode: 7 tokens" in done.stderr
+    assert command("run m.pte hello_there").startswith(found["text"])
 
 
 def test_sampling_follows_its_seed(command):
@@ -77,6 +57,7 @@ def test_a_chat_feeds_only_what_is_new_and_survives_a_full_context(command, monk
     monkeypatch.setattr(sys, "stdin", io.StringIO(f"a first message\n\nnext\n{'x' * 40}\nagain\n"))
     first, second, long, last = command("generate m.pte -n 2 --json")["turns"]
     assert second["prompt_tokens"] < first["prompt_tokens"]
+    assert second["tokens"] == own_tokens(f"<s>a first message<s>{first['text']}<s>next:", 2)
     assert long["tokens"] == command(f"generate m.pte {'x' * 40} -n 2 --json")["tokens"]
     assert last["tokens"] == command("generate m.pte -n 2 --json again")["tokens"]
 
@@ -86,7 +67,7 @@ def test_a_prompt_on_standard_input_as_windows_saves_it(encoding, command, folde
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("un café\r\n".encode(encoding))))
     (turn,) = command("generate m.pte -n 3 --json")["turns"]
     assert turn["prompt_tokens"] == len(byte_tokenizer()("<s>un café:").input_ids)
-    assert turn["tokens"] == greedy(folder, "<s>un café:", 3)
+    assert turn["tokens"] == own_tokens("<s>un café:", 3)
 
 
 def test_a_full_context_is_a_clear_message(command):
@@ -97,6 +78,7 @@ def test_a_full_context_is_a_clear_message(command):
 
 def test_inspect_shows_the_runners_metadata(command):
     found = command("inspect m.pte --json")
+    assert (found["kind"], found["task"]) == ("decoder", "text-generation")
     assert found["methods"][0]["outputs"] == ["float32[1, 1, 259]"]
     wanted = {"get_max_seq_len": [8], "get_max_context_len": [48], "get_eos_ids": [1]}
     assert wanted.items() <= found["constant_methods"].items()
@@ -135,6 +117,7 @@ def test_text_as_people_save_it(encoding, tmp_path):
         ("export model --scheme float --embedding-bits 8", "does not apply to --scheme float"),
         ("generate m.pte hello --tokenizer .", "holds no tokenizer"),
         ("generate m.pte hello --tokenizer model/model.safetensors", "name a tokenizer's folder"),
+        ("run m.pte hello --draw out.png", "--draw is for object-detection"),
         ("generate m.pte hello --temperature -1", "0 or more"),
     ],
 )
@@ -175,7 +158,9 @@ def test_inspect_reads_numbers_that_are_not_finite(command, folder):
     assert found == {"low": [-torch.inf], "name": ["inf"]}
 
 
-@pytest.mark.parametrize("line", ["--version", "inspect m.pte", "export m.pt2", "generate n.pte"])
+@pytest.mark.parametrize(
+    "line", ["--help", "devices", "inspect m.pte", "export m.pt2", "generate n.pte"]
+)
 def test_a_quick_answer_does_not_import_pytorch(line):
     done = run_command(sys.executable, "-X", "importtime", "-m", "vkq", *line.split())
     assert done.returncode == 0 or "no such file" in done.stderr

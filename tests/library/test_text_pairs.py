@@ -6,30 +6,23 @@ import transformers
 
 from support.programs import load
 from support.reference import relative_error
-from support.transformers import SMALL
+from support.transformers import SMALL, word_tokenizer
 from vkq._models.adapters.token_types import separator_of
-from vkq._models.kinds import text_encoder as encoders
-
-SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-WORDS = [*SPECIAL, "how", "many", "people", "live", "in", "berlin", "has", "about", "million"]
+from vkq._models.kinds import text_encoder
 
 
 @pytest.fixture
 def ranker(tmp_path):
     config = transformers.BertConfig(
-        vocab_size=len(WORDS),
+        vocab_size=len(word_tokenizer()),
         num_labels=3,
         initializer_range=0.2,
         **SMALL | {"num_hidden_layers": 1},
     )
     model = transformers.BertForSequenceClassification(config).eval().requires_grad_(False)
     model.save_pretrained(tmp_path)
-    tokenizer().save_pretrained(tmp_path)
+    word_tokenizer().save_pretrained(tmp_path)
     return model
-
-
-def tokenizer():
-    return transformers.BertTokenizer(vocab={word: i for i, word in enumerate(WORDS)})
 
 
 def exported(command, folder, flags=""):
@@ -42,7 +35,7 @@ def test_segments_follow_from_the_separators(command, ranker, tmp_path):
     run, warnings = exported(command, tmp_path, "--max-batch 2")
     texts = ["how many", "how many people"], ["berlin has", "about million live in berlin"]
     for given in (texts, texts[:1]):
-        encoded = tokenizer()(*given, padding=True, return_tensors="pt")
+        encoded = word_tokenizer()(*given, padding=True, return_tensors="pt")
         (logits,) = run(encoded.input_ids, encoded.attention_mask)
         assert relative_error(logits, ranker(**encoded).logits) < 1e-4
     assert warnings == []
@@ -57,14 +50,16 @@ def test_segments_as_a_third_input(command, ranker, tmp_path):
 def test_verify_compares_with_transformers_own_call(command, ranker, tmp_path, monkeypatch):
     line = f"verify {tmp_path} --scheme float --max-tokens 32 --json"
     assert command(line)["ok"]
-    monkeypatch.setattr(encoders, "separator_of", lambda tokenizer: None)
+    monkeypatch.setattr(text_encoder, "separator_of", lambda tokenizer: None)
     assert command(line, status=1)["mismatch"]["operator"] == "the export"
 
 
 def test_verify_of_a_model_with_one_token_type(command, ranker, tmp_path):
     ranker.config.type_vocab_size = 1
     type(ranker)(ranker.config).save_pretrained(tmp_path)
-    assert command(f"verify {tmp_path} --scheme float --max-tokens 32 --to 1e-3 --json")["ok"]
+    assert command(f"verify {tmp_path} --scheme float --max-tokens 32 --tolerance 1e-3 --json")[
+        "ok"
+    ]
 
 
 def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):
@@ -76,5 +71,5 @@ def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):
 
 def test_a_tokenizer_with_other_segments_is_refused():
     funnel = transformers.FunnelTokenizer(model_input_names=["input_ids", "token_type_ids"])
-    with pytest.raises(ValueError, match="--token-type-ids"):
+    with pytest.raises(ValueError, match="token_type_ids=True"):
         separator_of(funnel)  # it gives its first token a segment of its own

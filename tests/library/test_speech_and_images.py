@@ -6,8 +6,10 @@ import soundfile
 import torch
 import transformers
 from executorch.extension.llm import runner
+from PIL import Image
 
-from support.transformers import byte_tokenizer
+import vkq
+from support.transformers import byte_tokenizer, writing_letters
 from tools.families import FAMILIES
 from vkq._models.data.audio import clips_of, features_of, synthetic_speech
 
@@ -26,14 +28,10 @@ def saved(family, **changes):
     return model
 
 
-@torch.no_grad()
-def greedy(model, count, **source):
-    tokens = [0]
-    for _ in range(count):
-        logits = model(**source, decoder_input_ids=torch.tensor([tokens])).logits[0, -1]
-        logits[model.generation_config.suppress_tokens or []] = -torch.inf
-        tokens.append(int(logits.argmax()))
-    return tokens[1:]
+def own_tokens(model, count, **source):
+    """Returns what transformers itself generates, after the start token."""
+    settings = {"force_unique_generate_call": True} if "input_features" in source else {}
+    return model.generate(**source, max_new_tokens=count, **settings)[0, 1:].tolist()
 
 
 def test_a_long_recording_is_cut_at_its_pauses_and_loses_nothing():
@@ -53,7 +51,19 @@ def test_whisper_transcribes_each_clip(command):
     found = command("generate m.pte a.wav -n 4 --json")
     extractor = transformers.WhisperFeatureExtractor(chunk_length=1)
     for clip, written in zip(clips_of(samples, 16000, 16000), found["clips"], strict=True):
-        assert written["tokens"] == greedy(model, 4, input_features=features_of(extractor, clip))
+        assert written["tokens"] == own_tokens(
+            model, 4, input_features=features_of(extractor, clip)
+        )
+    loaded = vkq.load("m.pte")
+    assert loaded.generate(samples, max_new_tokens=4) == found["text"]
+    assert "".join(loaded.stream("a.wav", max_new_tokens=4)) == found["text"]
+    soundfile.write("b.wav", samples[:9000], 16000, "FLOAT")
+    own = {"tokenizer": byte_tokenizer(), "feature_extractor": extractor}
+    ours = vkq.pipeline("m.pte", max_new_tokens=4)
+    theirs = transformers.pipeline(ours.task, model, num_beams=1, max_new_tokens=4, **own)
+    for each in (ours, theirs):  # that is a method of Whisper's own tokenizer
+        each.tokenizer._decode_asr = lambda outputs, **_: (str(outputs[0]["tokens"]), {})
+    assert ours("b.wav") == theirs(samples[:9000])
     assert "give it one sound file" in command("generate m.pte", status=2)
     assert "--language must be" in command("generate m.pte a.wav --language xx", status=2)
 
@@ -67,6 +77,11 @@ def test_wav2vec2_transcribes_frame_by_frame(command):
     logits = model(features_of(transformers.Wav2Vec2FeatureExtractor(), samples)).logits
     expected = byte_tokenizer().decode(logits[0].argmax(-1))
     assert command("generate m.pte a.wav --json")["text"] == expected.strip()
+    assert command("run m.pte a.wav") == expected.strip() + "\n"
+    extractor = transformers.Wav2Vec2FeatureExtractor()
+    own = {"tokenizer": byte_tokenizer(), "feature_extractor": extractor}
+    theirs = transformers.pipeline("automatic-speech-recognition", model, **own)
+    assert vkq.pipeline("m.pte")("a.wav") == theirs(samples)
     assert "--top-k does not apply" in command("generate m.pte a.wav --top-k 3", status=2)
 
 
@@ -75,7 +90,12 @@ def test_t5_answers_a_prompt(command):
     command(f"export model -o m.pte {EXACT} --max-tokens 16")
     source = byte_tokenizer()("translate", return_tensors="pt").input_ids
     found = command("generate m.pte translate -n 5 --json")
-    assert found["tokens"] == greedy(model, 5, input_ids=source)
+    assert found["tokens"] == own_tokens(model, 5, input_ids=source)
+    beams = model.generate(source, max_new_tokens=12, num_beams=3)[0]
+    expected = byte_tokenizer().decode(beams, skip_special_tokens=True)
+    assert vkq.load("m.pte").generate("translate", max_new_tokens=12, num_beams=3) == expected
+    with pytest.raises(ValueError, match="no pipeline for its task"):
+        vkq.pipeline("m.pte")
     assert "16" in command(f"generate m.pte {'x' * 40}", status=2)
 
 
@@ -89,10 +109,8 @@ def test_a_part_that_no_method_uses_is_named(command):
 
 @torch.no_grad()
 def test_executorchs_multimodal_runner_reads_an_image(command):
-    model, tokenizer = saved("SmolVLM"), byte_tokenizer()
     # The runner hands Python each token as text, so the model must write whole characters.
-    letters = [i for token, i in tokenizer.vocab.items() if token.isascii() and token.isalpha()]
-    model.lm_head.weight[letters] *= 10
+    model, tokenizer = writing_letters(saved("SmolVLM")), byte_tokenizer()
     model.save_pretrained("model")
     command(f"export model -o m.pte {EXACT}")
     multimodal = runner.MultimodalRunner("m.pte", "m.tokenizer/tokenizer.json")
@@ -111,3 +129,36 @@ def test_executorchs_multimodal_runner_reads_an_image(command):
     processor = transformers.LlavaProcessor(images, tokenizer, chat_template=template)
     processor.save_pretrained("llava")
     assert command("generate m.pte hi -n 1 --tokenizer llava --json")["prompt_tokens"] == 3
+
+
+@torch.no_grad()
+def test_a_vision_language_model_answers_for_each_image():
+    text = FAMILIES["Llama"].settings | {"model_type": "llama"}
+    vision = FAMILIES["ViT"].settings | {"model_type": "clip_vision_model"}
+    config = transformers.LlavaConfig(text_config=text, vision_config=vision, image_token_id=259)
+    model = writing_letters(transformers.LlavaForConditionalGeneration(config).eval())
+    model.model.multi_modal_projector.linear_2.weight.mul_(30)  # so that the image matters
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens("<image>", special_tokens=True)
+    images = transformers.CLIPImageProcessor(size=32, crop_size=32)
+    template = "{% for c in messages[0].content %}{{ c.text or '<image>' }}{% endfor %}"
+    processor = transformers.LlavaProcessor(
+        images, tokenizer, 8, "default", template, num_additional_image_tokens=1
+    )
+    for each in (model, processor):
+        each.save_pretrained("model")
+    vkq.export_pretrained(
+        "model", scheme="float", gpus="software", kv_cache="fp32", context=32
+    ).save()
+
+    def own_text(prompt, image):
+        inputs = processor(image, prompt, return_tensors="pt")
+        return tokenizer.decode(model.generate(**inputs, max_new_tokens=5)[0, -5:])
+
+    loaded, photos = vkq.load("model.pte"), [Image.new("RGB", (40, 32), c) for c in ("red", "blue")]
+    expected = [own_text("<image>what", each) for each in photos]
+    assert expected[0] != expected[1]
+    assert [loaded.generate("what", image=each, max_new_tokens=5) for each in photos] == expected
+    assert loaded.generate("what", max_new_tokens=5) == own_text("what", None)
+    (found,) = vkq.pipeline("model.pte")(photos[0], text="<image>what", max_new_tokens=5)
+    assert found["generated_text"].endswith(expected[0])

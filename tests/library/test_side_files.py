@@ -1,21 +1,35 @@
 """A file beside a model's weights is read, or refused by name. Defaults never stand in for it."""
 
-import importlib
 import json
 import shutil
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
 
 from support.files import contents_of
+from support.programs import run_command
 from support.transformers import byte_tokenizer, text_decoder
-from vkq._models.checkpoints.loading import load_model
-from vkq._models.checkpoints.processors import load_feature_extractor
-from vkq._models.checkpoints.tokenizer import load_tokenizer
-from vkq._models.data.images import preprocessor
+from vkq._files.side_files import SideFiles
+from vkq._models.checkpoints import finding, processors
+from vkq._models.checkpoints.loading import load_checkpoint
+from vkq._models.checkpoints.tokenizer import load_tokenizer as tokenizer_in
+
+
+def load_model(name):
+    return load_checkpoint(name).model
+
+
+def load_tokenizer(name):
+    return tokenizer_in(SideFiles(Path(name)))
+
+
+def load_feature_extractor(name):
+    return processors.load_feature_extractor(SideFiles(Path(name)))
+
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 DAMAGES = {
@@ -78,8 +92,7 @@ def test_a_preprocessors_settings_as_windows_saves_them(encoding, folder):
 
     settings = {"image_processor_type": "ViTImageProcessor", "size": {"height": 64, "width": 64}}
     (folder / "preprocessor_config.json").write_text(json.dumps(settings), encoding)
-    _, example = preprocessor("model", transformers.ViTConfig(), required=False)
-    assert example.shape == (1, 3, 64, 64)
+    assert processors.load_image_processor(SideFiles(folder)).size.height == 64
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
@@ -143,28 +156,31 @@ def test_the_damaged_one_of_several_shards_is_named(original):
         load_model("sharded")
 
 
-@pytest.fixture
-def main_without_other_formats(monkeypatch):
-    """Imports the command again, as if these packages were not installed."""
+def test_a_side_file_that_fails_to_download_is_not_taken_for_an_absent_one(monkeypatch):
+    def drop_the_connection(*_, **__):
+        raise ConnectionResetError("reset by the peer")
 
-    def take_own_modules():
-        return {
-            name: sys.modules.pop(name)
-            for name in [*sys.modules]
-            if name.startswith(("vkq._cli", "vkq._models", "vkq._files"))
-        }
-
-    for package in ["gguf", "av", "compressed_tensors"]:
-        monkeypatch.setitem(sys.modules, package, None)
-    imported = take_own_modules()
-    yield importlib.import_module("vkq._cli.main").main
-    take_own_modules()
-    sys.modules.update(imported)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: "config.json")
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", drop_the_connection)
+    with pytest.raises(OSError, match=r"could not be downloaded \(reset by the peer.*some/model"):
+        finding.find_folder("some/model")
 
 
-def test_a_model_needs_no_package_of_another_format(main_without_other_formats, capfd):
-    flags = ["--scheme=float", "--gpus=software", "--context=8"]
-    assert main_without_other_formats(["export", "model", *flags]) == 0
-    Path("m.gguf").touch()
-    assert main_without_other_formats(["export", "m.gguf"]) == 2
-    assert "needs gguf" in capfd.readouterr().err
+def test_each_optional_package_is_needed_only_by_its_own_kind_of_file():
+    script = """if True:
+        import pathlib, sys
+        sys.modules.update(dict.fromkeys(["gguf", "av", "compressed_tensors", "transformers"]))
+        import torch, vkq, vkq.recipes
+        from vkq._cli.main import main
+        vkq.export(torch.nn.Tanh(), (torch.zeros(2),), gpus=["software"]).save("own.pte")
+        assert vkq.load("own.pte")(torch.zeros(2)).tolist() == [0, 0]
+        assert main(["export", "model"]) == 2
+        del sys.modules["transformers"]
+        assert main(["export", "model", "--scheme=float", "--gpus=software", "--context=8"]) == 0
+        pathlib.Path("m.gguf").touch()
+        assert main(["export", "m.gguf"]) == 2
+    """
+    done = run_command(sys.executable, "-c", script)
+    assert done.returncode == 0, done.stderr
+    assert "needs transformers: install vkq with its extra" in done.stderr
+    assert "needs gguf" in done.stderr
