@@ -6,10 +6,13 @@ import pytest
 import torch
 from executorch.runtime import Runtime
 
+import vkq
 from support.reference import assert_same
+from vkq._models.data.audio import synthetic_speech
 from vkq.backend.serialization.container import FORMAT_VERSION
 
 PROGRAMS = sorted(Path(__file__).parent.glob("*.pte"))
+EXPORTS = Path(__file__).with_name("exports")
 
 
 def test_every_format_version_has_a_program():
@@ -24,3 +27,14 @@ def test_it_gives_the_recorded_answers(path, tuning):
     for *named, args, expected in torch.load(path.with_suffix(".pt")):
         method = program.load_method(named[0] if named else "forward")
         assert_same(method.execute(args), expected)
+
+
+def test_what_an_earlier_release_exported_still_generates():
+    """`vkq export --scheme float` of commit a4e03c5 wrote these tiny models, which record no task.
+
+    The texts are what transformers generated with the checkpoints.
+    """
+    decoder, whisper = (vkq.load(EXPORTS / f"v2_{name}.pte") for name in ("decoder", "whisper"))
+    assert (decoder.task, whisper.task) == ("text-generation", "automatic-speech-recognition")
+    assert decoder.generate("hello", max_new_tokens=8) == "ObnJqqqq"
+    assert whisper.generate(synthetic_speech(9000, 16000), max_new_tokens=8) == "SjMKoJKn"
