@@ -6,7 +6,6 @@ command shows that as its flag.
 
 import contextlib
 from collections.abc import Iterator
-from importlib import metadata
 
 
 class DeviceError(RuntimeError):
@@ -19,6 +18,8 @@ class ContextFull(ValueError):
 
 def unsupported_release(package: str, change: str) -> RuntimeError:
     """Returns the error for a package whose private workings are not those that vkq relies on."""
+    from importlib import metadata  # slow to import, and the command needs this file at once
+
     version = metadata.version(package)
     return RuntimeError(
         f"vkq does not work with {package} {version}: {change}. Install an earlier one"

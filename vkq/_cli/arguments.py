@@ -4,7 +4,6 @@ import argparse
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +15,14 @@ from vkq._models.options import ALL_SCHEMES, ExportOptions
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # which is slow to import
+
+        print(f"vkq {metadata.version('vkq')}")
+        parser.exit()
 
 
 def _positive(text: str) -> int:
@@ -36,7 +43,7 @@ def _number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], fl
 def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = _Parser(prog="vkq", description="Exports, runs, examines and times models for Vulkan.")
     _add_common(parser, default=False)
-    parser.add_argument("--version", action="version", version=f"vkq {metadata.version('vkq')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

@@ -11,7 +11,8 @@ from vkq._format.program import ProgramFile, calls_of, dtype_of
 
 _ONE_TOKEN = "one token"
 _UNDESCRIBED = {"role": "constant", "format": "not recorded", "elements": 0}
-_LAUNCH_DETAILS = ("specialization", "bindings", "push", "parameters", "groups")
+# Most of a plan says how its kernels are launched, which is of no use here.
+_LAST_FIELDS = {"Dispatch": "kernel", "Choice": "dispatches", "Step": "only_if"}
 
 
 def describe_program(path: Path) -> Result:
@@ -52,7 +53,7 @@ def _delegate(file: ProgramFile, delegate: Result) -> Result:
     blob = file.delegate_data(delegate)
     if delegate["id"] != BACKEND_ID:
         return {"backend": delegate["id"], "bytes": len(blob)}
-    plan = decode(blob, without=_LAUNCH_DETAILS)
+    plan = decode(blob, _LAST_FIELDS)
     specs = {spec["key"]: bytes(spec["value"]).decode() for spec in delegate["compile_specs"]}
     tag = specs.get(EXTERNAL_WEIGHTS)
     states = plan.get("states", [])

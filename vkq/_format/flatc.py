@@ -11,9 +11,8 @@ from vkq._format.installed import package_file
 
 Document: TypeAlias = dict[str, Any]
 
-# flatc writes one value on each line, and spells these two as C does.
-_NOT_FINITE = re.compile(r'^( *(?:"\w+": )?)(-?inf|-?nan)(?=,?$)', re.MULTILINE)
-_IN_JSON = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN", "-nan": "NaN"}
+# flatc spells these as C does. It writes one value on each line, so a string cannot end like them.
+_IN_JSON = {"inf": "Infinity", "-nan": "NaN", "nan": "NaN"}
 
 
 def to_document(schema: Path, binary: bytes) -> Document:
@@ -33,5 +32,7 @@ def to_document(schema: Path, binary: bytes) -> Document:
         if done.returncode != 0:
             raise RuntimeError(f"flatc could not convert the data: {done.stderr or done.stdout}")
         text = Path(folder, "data.json").read_text("utf-8")
-    document: Document = json.loads(_NOT_FINITE.sub(lambda x: x[1] + _IN_JSON[x[2]], text))
+    for spelling, in_json in _IN_JSON.items():
+        text = re.sub(rf"{spelling}(?=,?\n)", in_json, text)
+    document: Document = json.loads(text)
     return document

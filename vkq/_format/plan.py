@@ -3,7 +3,7 @@
 import ctypes
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 
 from vkq._format import HEADER
@@ -20,12 +20,16 @@ def check_plan(blob: bytes) -> None:
         raise ValueError(library.vkq_last_error().decode(errors="replace"))
 
 
-def decode(blob: bytes, without: Collection[str] = ()) -> Document:
-    """Leaving out long lists, by their names in the schema, saves most of the time."""
+def decode(blob: bytes, last_fields: Mapping[str, str] | None = None) -> Document:
+    """Returns the plan's fields.
+
+    Args:
+        last_fields: For some of the schema's tables, the last field to read, which saves time.
+    """
     check_plan(blob)
     text = SCHEMA.read_text()
-    for name in without:  # flatc passes over a deprecated field
-        text = re.sub(rf"(\b{name}: \S+) \(required\)", r"\1 (deprecated)", text)
+    for table, field in (last_fields or {}).items():
+        text = re.sub(rf"(table {table} {{[^}}]*?\b{field}: .*\n)[^}}]*", r"\1", text)
     with tempfile.TemporaryDirectory() as folder:
         schema = Path(folder, SCHEMA.name)
         schema.write_text(text)
