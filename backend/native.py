@@ -17,7 +17,7 @@ def built_file(name: str) -> Path:
 
 
 def last_error() -> str | None:
-    """Why this thread's latest vkq load or call failed, or None if it succeeded."""
+    """Returns why this thread's latest vkq load or call failed, or None if it succeeded."""
     return library.vkq_last_error().decode(errors="replace") or None
 
 
@@ -28,21 +28,20 @@ def _checked(text: bytes | None) -> str:
 
 
 def devices() -> list[str]:
-    """The usable Vulkan devices, in the order that an index in VKQ_DEVICE counts."""
+    """Returns the usable Vulkan devices, in the order that an index in VKQ_DEVICE counts."""
     return [line.split(": ", 1)[1] for line in _checked(library.vkq_devices()).splitlines()]
 
 
 def selected_device() -> str:
-    """The device and driver that the next loaded method will run on."""
+    """Returns the device and driver that the next loaded method will run on."""
     return _checked(library.vkq_selected_device())
 
 
 @contextmanager
 def fresh_state() -> Iterator[None]:
-    """Within it, each state that this thread's calls use starts from its exported value, once.
+    """Resets the state of methods that ExecuTorch's own runtime has loaded.
 
-    with vkq.fresh_state():
-        method.execute(inputs)  # as after a new load
+    Within it, each state that this thread's calls use starts from its exported value, once.
     """
     library.vkq_begin_fresh_state()
     try:
@@ -52,7 +51,7 @@ def fresh_state() -> Iterator[None]:
 
 
 def kernel_for_driver(code: bytes, specialization: Sequence[int]) -> bytes:
-    """The SPIR-V that the runtime gives a driver for one pipeline."""
+    """Returns the SPIR-V that the runtime gives a driver for one pipeline."""
     words, count = ctypes.c_size_t(len(code) // 4), ctypes.c_size_t(len(specialization))
     constants = (ctypes.c_uint32 * len(specialization))(*specialization)
     prepare = library.vkq_private_kernel_for_driver

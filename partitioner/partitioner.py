@@ -42,14 +42,22 @@ _log = logging.getLogger("vkq")
 class VkqPartitioner(Partitioner):
     """Delegates every node that vkq can run. `refusals` explains the rest, across all its uses.
 
-    With `external_weights="name"`, the delegates' weights go to name.ptd instead of the .pte.
-    `precision="fp16"` keeps activations in fp16. `gpus=["adreno", "mali"]` leaves out the kernels
-    that only other families of GPUs use; those still run the file, on its plain kernels.
     A tensor that one method writes and another holds is one buffer on the device, for each load of
-    the program. With `share_buffers`, so are separate tensors that have the same name.
+    the program.
 
-    Lowering fails if a node is left to a CPU kernel that ExecuTorch lacks or
-    gets wrong, unless `own_kernels` says that the application registers its own.
+    Args:
+        external_weights: A name. The delegates' weights then go to NAME.ptd instead of the .pte.
+        precision: "fp16" keeps activations in fp16.
+        gpus: Such as ["adreno", "mali"]. It leaves out the kernels that only other families of GPUs
+            use. Those still run the file, on its plain kernels.
+        share_buffers: Also shares separate tensors that have the same name.
+        own_kernels: Says that the application registers its own CPU kernels. Otherwise lowering
+            fails if a node is left to one that ExecuTorch lacks or gets wrong.
+
+    Example:
+        >>> from executorch.exir import to_edge_transform_and_lower
+        >>> program = torch.export.export(torch.nn.Tanh(), (torch.zeros(3),))
+        >>> edge = to_edge_transform_and_lower(program, partitioner=[vkq.VkqPartitioner()])
     """
 
     def __init__(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Refusal:
-    """A node that stays on the CPU."""
+    """A node that stays on the CPU, with the reason and the line of the model."""
 
     node: str
     operator: str

@@ -62,6 +62,7 @@ class QuantizedEmbedding(_RowwiseTable):
     def from_float(
         cls, module: torch.nn.Embedding, bits: int = 8, optimized_qparams: bool = False
     ) -> "QuantizedEmbedding":
+        """Quantizes a torch.nn.Embedding. `optimized_qparams` searches for each row's range."""
         _check_type(module, torch.nn.Embedding)
         quantized = cls(module.num_embeddings, module.embedding_dim, bits)
         quantized._quantize(module, optimized_qparams)
@@ -96,6 +97,7 @@ class QuantizedEmbeddingBag(_RowwiseTable):
     def from_float(
         cls, module: torch.nn.EmbeddingBag, bits: int = 8, optimized_qparams: bool = False
     ) -> "QuantizedEmbeddingBag":
+        """Quantizes a torch.nn.EmbeddingBag. `optimized_qparams` searches for each row's range."""
         _check_type(module, torch.nn.EmbeddingBag)
         settings = module.mode, module.include_last_offset, module.padding_idx
         quantized = cls(module.num_embeddings, module.embedding_dim, bits, *settings)

@@ -1,4 +1,4 @@
-"""What the runtime executes: steps, each with its choices of dispatches. See docs/format.md."""
+"""What the runtime executes: steps and their choices. See docs/internals/format.md."""
 
 from __future__ import annotations
 

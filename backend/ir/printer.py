@@ -1,4 +1,4 @@
-"""A graph as text. docs/architecture.md explains the notation.
+"""A graph as text. docs/internals/architecture.md explains the notation.
 
 input %x: float32[2, 8]
 %0: float32[2, 8] = Pointwise(term=maximum(%x[2, 8], 0.0))  # relu

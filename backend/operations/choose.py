@@ -18,7 +18,7 @@ from vkq.backend.operations.blocks import Blocks
 
 
 class Formula(IntEnum):
-    """docs/operators.md has each."""
+    """docs/reference/operators.md has each."""
 
     PARTIAL = 0  # no scale yet: the range of a part of the block
     ASYMMETRIC = 1

@@ -1,4 +1,4 @@
-// From a range that includes zero to a scale and a zero point. docs/operators.md has the formulas.
+// From a range that includes zero to a scale and a zero point. docs/reference/operators.md has the formulas.
 
 const uint PARTIAL = 0;
 const uint ASYMMETRIC = 1;

@@ -1,1 +1,1 @@
-"""Speed and size, beside the peers. docs/performance.md has the method and the figures."""
+"""Speed and size, beside the peers. docs/reference/performance.md has the figures."""

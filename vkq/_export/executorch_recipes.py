@@ -28,7 +28,7 @@ _PARTITIONER_KEYWORDS = ("external_weights", "precision", "gpus")
 
 
 class VkqRecipeType(RecipeType):
-    """Each value is "vkq_" and a scheme of `vkq export`."""
+    """The recipes for `executorch.export`. Each value is "vkq_" and a scheme of `vkq export`."""
 
     FLOAT = "vkq_float"
     STATIC_INT8 = "vkq_int8"

@@ -18,7 +18,10 @@ _PLAIN_CODEBOOK = "torchao.prototype.quantization.codebook."
 
 
 def make_exportable(model: Module) -> Module:
-    """The model with equivalents that export. The original is unchanged, and shares its tensors."""
+    """Returns the model with equivalents for the quantized modules that torch.export cannot trace.
+
+    The original is unchanged, and shares its tensors. `vkq.export` calls this.
+    """
     return _convert(model, {})
 
 

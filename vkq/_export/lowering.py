@@ -31,12 +31,24 @@ def export(
     gpus: Iterable[str] | None = None,
     share_buffers: bool = False,
 ) -> ExecutorchProgramManager:
-    """Exports and lowers a model. The result has the .pte as `.buffer`, and `.save(path)`.
+    """Exports and lowers a module. The keywords that are not listed are those of `VkqPartitioner`.
 
-    For several methods, `model`, `args` and `dynamic_shapes` are dictionaries by method.
-    `constant_methods` names further ones that only return a value.
+    Args:
+        model: A module or an ExportedProgram. For several methods, this, `args` and
+            `dynamic_shapes` are dictionaries by method.
+        args: An example of the module's arguments, as a tuple.
+        dynamic_shapes: As for `torch.export.export`. Each dimension needs a bound.
+        constant_methods: Further methods that only return a value.
 
-    The other keywords are those of `VkqPartitioner`.
+    Returns:
+        ExecuTorch's program, with the .pte as `buffer`, and with `save(path)`.
+
+    Raises:
+        ValueError: The module is in training mode, or ExecuTorch cannot hold it.
+        RuntimeError: A node is left to a CPU kernel that is missing or wrong.
+
+    Example:
+        >>> vkq.export(torch.nn.Linear(4, 2), (torch.zeros(1, 4),)).save("own.pte")
     """
     if isinstance(model, Mapping):
         programs = _traced_methods(model, args or {}, dynamic_shapes or {})

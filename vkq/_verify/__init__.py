@@ -33,7 +33,20 @@ def verify(
 ) -> Verification:
     """Lowers the program, runs one call, and names the first node that the device gets wrong.
 
-    The tolerance is for each node. By default it is 1e-4, or 2e-2 with `precision="fp16"`.
+    Args:
+        args: The call's arguments, as a tuple.
+        tolerance: For each node. By default it is 1e-4, or 2e-2 with `precision="fp16"`.
+
+    Returns:
+        A result that is true if the device agrees with eager, and that prints its finding.
+
+    Raises:
+        ValueError: An input has another dtype than the exported one.
+        RuntimeError: The program does not run.
+
+    Example:
+        >>> x = torch.randn(3)
+        >>> assert vkq.verify(torch.export.export(torch.nn.Tanh(), (x,)), (x,))
     """
     if not isinstance(program, ExportedProgram):
         raise TypeError("verify takes an ExportedProgram: call torch.export.export first")

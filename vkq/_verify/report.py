@@ -13,7 +13,7 @@ from vkq.partitioner.source_lines import source_line
 
 @dataclass(frozen=True)
 class Mismatch:
-    """A node whose result on the device is not eager's."""
+    """A node whose result on the device is not eager's. It prints as a report."""
 
     node: str
     operator: str
@@ -46,7 +46,7 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Verification:
-    """True if the device agrees with eager."""
+    """What `verify` returns. It is true if the device agrees with eager, or has a `mismatch`."""
 
     mismatch: Mismatch | None
     compared: int  # results that were read from the device

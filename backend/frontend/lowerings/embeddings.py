@@ -1,4 +1,4 @@
-"""Embedding tables and bags. docs/embeddings.md has the layouts."""
+"""Embedding tables and bags. docs/reference/layers.md has the layouts."""
 
 from dataclasses import replace
 from functools import partial

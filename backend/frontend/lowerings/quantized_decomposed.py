@@ -1,4 +1,4 @@
-"""quantized_decomposed's conversions. docs/operators.md has the formulas."""
+"""quantized_decomposed's conversions. docs/reference/operators.md has the formulas."""
 
 import torch
 

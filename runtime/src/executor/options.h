@@ -1,4 +1,4 @@
-// Runtime options. docs/runtime.md lists them.
+// Runtime options. docs/reference/runtime.md lists them.
 #pragma once
 
 #include <cstdint>

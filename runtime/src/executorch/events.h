@@ -1,4 +1,5 @@
-// Hands a profiled call's times to ExecuTorch's event tracer. docs/tools.md describes the events.
+// Hands a profiled call's times to ExecuTorch's event tracer. docs/guides/checking-and-tuning.md
+// describes the events.
 #pragma once
 
 #include <executorch/runtime/core/event_tracer.h>

@@ -1,4 +1,4 @@
-// What a plan may hold, so that checking any plan is quick. docs/format.md states these.
+// What a plan may hold, so that checking any plan is quick. docs/internals/format.md states these.
 // Released files must keep loading: a limit may rise, and never fall.
 #pragma once
 
