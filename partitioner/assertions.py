@@ -43,7 +43,7 @@ def _replace_by_check(assertion: Node, weights: set[str]) -> None:
     candidates = _tensors_read_after(assertion, weights)
     if not candidates:
         return  # no result depends on the data
-    carrier = min(candidates, key=lambda node: optimization_hint(node.meta["val"].numel(), 2))
+    carrier = min(candidates, key=_example_size)
     holds = assertion.args[0]
     message = str(assertion.args[1]).replace("{}", "{ }")  # which would stand for a value
     with assertion.graph.inserting_before(assertion):
@@ -69,5 +69,10 @@ def _tensors_read_after(assertion: Node, weights: set[str]) -> list[Node]:
         for node in from_inputs
         if isinstance(node.meta.get("val"), torch.Tensor)
         and not node.meta["val"].is_complex()
+        and _example_size(node) > 0  # a check has no thread for an empty tensor
         and any(reader > assertion for reader in node.users)
     ]
+
+
+def _example_size(node: Node) -> int:
+    return optimization_hint(node.meta["val"].numel(), fallback=2)

@@ -56,6 +56,7 @@ class VkqPartitioner(Partitioner):
 
     Example:
         >>> from executorch.exir import to_edge_transform_and_lower
+        >>>
         >>> program = torch.export.export(torch.nn.Tanh(), (torch.zeros(3),))
         >>> edge = to_edge_transform_and_lower(program, partitioner=[vkq.VkqPartitioner()])
     """

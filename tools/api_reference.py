@@ -74,7 +74,7 @@ def _text(item: Any) -> str:
     for title, indented in zip(sections[::2], sections[1::2], strict=True):
         body = textwrap.dedent(indented).strip()
         if title == "Example":
-            code = re.sub(r"(?m)^(>>>|[.]{3}) ", "", body)
+            code = re.sub(r"(?m)^(>>>|[.]{3}) ?", "", body)
             parts.append(f"```python\n{code}\n```")
         elif title == "Returns":
             parts.append(f"**Returns:** {' '.join(body.split())}")

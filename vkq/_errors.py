@@ -16,6 +16,16 @@ class ContextFull(ValueError):
     """A prompt does not fit in what the model was exported for."""
 
 
+def check_length(tokens: int, most: int, option: str) -> None:
+    """Raises ContextFull for more tokens than that option of the export has allowed."""
+    if tokens > most:
+        limit = "the context is full at" if option == "context" else "the file takes"
+        raise ContextFull(
+            f"the text has {tokens:,} tokens, and {limit} {most:,}. "
+            f"Shorten it, or export with a larger `{option}`"
+        )
+
+
 def unsupported_release(package: str, change: str) -> RuntimeError:
     """Returns the error for a package whose private workings are not those that vkq relies on."""
     from importlib import metadata  # slow to import, and the command needs this file at once

@@ -43,3 +43,13 @@ def test_a_failed_assertion_leaves_the_state(route):
     assert_same(run(torch.ones(2)), [torch.full([2], 4.0)])
     with pytest.raises(RuntimeError, match="an assertion has failed"):
         run(torch.full([2], torch.inf))
+
+
+def test_an_assertion_beside_an_empty_tensor():
+    def model(x, empty):
+        torch._assert_async((x > 0).all(), "must be positive")
+        return torch.cat([x, empty])
+
+    x, empty = torch.ones(2), torch.ones(0)
+    with pytest.raises(RuntimeError, match="must be positive"):
+        load(lower_folded(model, [x, empty]))(-x, empty)

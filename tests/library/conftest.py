@@ -2,6 +2,7 @@ import json
 import sys
 
 import pytest
+import torch
 
 import vkq
 from support.transformers import byte_tokenizer, text_decoder, writing_letters
@@ -32,6 +33,7 @@ def command(monkeypatch, capfd):
 @pytest.fixture(scope="session")
 def language_model(tmp_path_factory):
     """A folder with a checkpoint in model/, whose settings ask to sample, and its m.pte."""
+    torch.manual_seed(0)  # the hook that seeds fixtures does not reach one of a whole session
     path, model = tmp_path_factory.mktemp("language"), writing_letters(text_decoder())
     model.generation_config.update(do_sample=True, temperature=3.0)
     model.save_pretrained(path / "model")

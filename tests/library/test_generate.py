@@ -71,6 +71,19 @@ def test_the_generation_config_is_obeyed(settings, model, tmp_path):
     assert "".join(vkq.load("m.pte", tokenizer=saved.parent).stream(prompt)) == expected
 
 
+def test_limits_and_settings_however_they_are_given(model, tmp_path):
+    config = transformers.GenerationConfig(max_new_tokens=3, num_beams=2)
+    expected = own_text("<s>hello:", 3, num_beams=2)
+    assert list(model.stream("hello", generation_config=config)) == [expected]
+    assert model.generate("hello", max_length=9) == own_text("<s>hello:", 2)
+    saved = Path(shutil.copytree("m.tokenizer", tmp_path / "own"), "generation_config.json")
+    saved.write_text(json.dumps({"max_length": 11, "suppress_tokens": list(range(60, 110))}))
+    other = vkq.load("m.pte", tokenizer=saved.parent)
+    assert other.generate("hello", suppress_tokens=None) == own_text("<s>hello:", 4)
+    without_colon = {"chat_template_kwargs": {"add_generation_prompt": False}, "max_new_tokens": 4}
+    assert model.generate("hello", **without_colon) == own_text("<s>hello", 4)
+
+
 def test_an_answer_ends_at_any_end_token(model):
     tokens = own_tokens("<s>hello:", 9)
     end = next(each for each in tokens if each != tokens[0])
@@ -93,7 +106,8 @@ def test_sampling_is_transformers_own(model):
 def test_a_call_with_tensors_does_not_mislead_the_next_answer(model):
     model.generate("hello", max_new_tokens=1)
     model(torch.tensor([[9] * 8]), torch.arange(8))
-    chat = [{"role": "user", "content": each} for each in ("hello", "yes", "more")]
+    turns = [("user", "hello"), ("assistant", "yes"), ("user", "more")]
+    chat = [{"role": role, "content": text} for role, text in turns]
     assert model.generate(chat, max_new_tokens=5) == own_text("<s>hello<s>yes<s>more:", 5)
 
 
@@ -110,6 +124,9 @@ def test_the_pipeline_is_greedy_and_takes_a_padded_batch(model):
     prompts = ["hello", "a longer one"]
     found = [each["generated_text"] for (each,) in pipeline(prompts, batch_size=2)]
     assert found == [own_text(each, 6) for each in prompts]
+    assert pipeline("hello", temperature=50.0)[0]["generated_text"] != found[0]
+    with pytest.warns(UserWarning, match="context is full"):
+        assert pipeline("x" * 46)[0]["generated_text"] == own_text("x" * 46, 3)
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,9 @@ def test_sampling_follows_its_seed(command):
     def drawn(flags):
         return command(f"generate m.pte hello -n 12 --json {flags}")["tokens"]
 
-    assert drawn("--temperature 2 --seed 1") == drawn("--temperature 2 --seed 1")
-    assert drawn("--temperature 2 --seed 1") != drawn("--temperature 2 --seed 2")
-    assert drawn("--temperature 2 --top-k 1") == drawn("--temperature 2 --top-p 0.001") == drawn("")
+    assert drawn("--temperature 9 --seed 1") == drawn("--temperature 9 --seed 1")
+    assert drawn("--temperature 9 --seed 1") != drawn("--temperature 9 --seed 2")
+    assert drawn("--temperature 9 --top-k 1") == drawn("--temperature 9 --top-p 0.001") == drawn("")
 
 
 def test_a_chat_feeds_only_what_is_new_and_survives_a_full_context(command, monkeypatch):

@@ -74,6 +74,22 @@ def test_a_wrong_input_is_named():
             call()
 
 
+class Keywords(torch.nn.Module):
+    def forward(self, x, pair, *, scale):
+        return (x.add_(1) + pair["a"] - pair["b"]) * scale
+
+
+def test_arguments_go_by_name_and_an_input_is_changed_in_place():
+    x, a, b, scale = torch.arange(1.0, 5.0).split(1)
+    program = torch.export.export(Keywords(), (x.clone(), {"a": a, "b": b}), {"scale": scale})
+    model, expected = loaded(program), Keywords()(x.clone(), {"a": a, "b": b}, scale=scale)
+    assert model(x.clone(), a, b, scale) == expected
+    assert model(x, {"b": b, "a": a}, scale=scale) == expected
+    assert x == 2
+    with pytest.raises(TypeError, match=r"forward\(..., {'a': ..., 'b': ...}, scale=...\)"):
+        model(x, {"a": a, "c": b}, scale=scale)
+
+
 def add(x, total):
     return total.add_(x) * 1
 

@@ -64,7 +64,7 @@ def test_whisper_transcribes_each_clip(command):
     for each in (ours, theirs):  # that is a method of Whisper's own tokenizer
         each.tokenizer._decode_asr = lambda outputs, **_: (str(outputs[0]["tokens"]), {})
     assert ours("b.wav") == theirs(samples[:9000])
-    assert "give it one sound file" in command("generate m.pte", status=2)
+    assert "give it one audio file" in command("generate m.pte", status=2)
     assert "--language must be" in command("generate m.pte a.wav --language xx", status=2)
 
 
@@ -97,6 +97,18 @@ def test_t5_answers_a_prompt(command):
     with pytest.raises(ValueError, match="no pipeline for its task"):
         vkq.pipeline("m.pte")
     assert "16" in command(f"generate m.pte {'x' * 40}", status=2)
+
+
+@torch.no_grad()
+def test_trocr_reads_an_image(command):
+    model, images = saved("TrOCR"), transformers.ViTImageProcessor(size=32)
+    images.save_pretrained("model")
+    command(f"export model -o m.pte {EXACT}")
+    Image.effect_noise((50, 20), 99).convert("RGB").save("line.png")
+    pixels = images(Image.open("line.png"), return_tensors="pt")
+    assert command("generate m.pte line.png -n 5 --json")["tokens"] == own_tokens(
+        model, 5, **pixels
+    )
 
 
 def test_a_part_that_no_method_uses_is_named(command):

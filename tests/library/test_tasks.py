@@ -67,6 +67,7 @@ def test_a_text_classifier(command):
     assert_alike(command("run m.pte notes.txt --json")["labels"], theirs(TEXT, top_k=5))
     assert_alike(command("run m.pte how --pair berlin --json")["labels"], theirs(pair, top_k=5))
     assert theirs("berlin")[0]["label"] in command("run m.pte berlin").splitlines()[3]
+    assert "note.txt: No such file" in command("run m.pte note.txt", status=2)
     assert "takes a text" in command("run m.pte photo.png", status=2)
     assert "use `vkq run`" in command("generate m.pte berlin", status=2)
 
@@ -74,7 +75,7 @@ def test_a_text_classifier(command):
 def test_entities_of_a_text_that_is_longer_than_a_call(command):
     model = bert("BertForTokenClassification", **LABELS)
     exported(model, word_tokenizer(), max_tokens=16)
-    tokenizer, settings = word_tokenizer(), {"aggregation_strategy": "simple", "stride": 4}
+    tokenizer, settings = word_tokenizer(), {"aggregation_strategy": "first", "stride": 4}
     tokenizer.model_max_length = 16
     theirs = transformers.pipeline("token-classification", model, tokenizer=tokenizer, **settings)
     Path("notes.txt").write_text(" ".join([TEXT] * 5))

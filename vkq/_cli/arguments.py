@@ -149,7 +149,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="PATH",
-        help="texts, images or sound files, or folders of them; default: a model's own writing",
+        help="texts, images or audio files, or folders of them; default: a model's own writing",
     )
     calibration.add_argument(
         "--no-calibration", action="store_true", help="faster, and less accurate"
@@ -171,7 +171,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         "--max-tokens", type=_positive, help="in one call; default: 128, or 512 for T5's kind"
     )
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
-    group.add_argument("--max-seconds", type=_positive, help="of sound in one call; default: 10")
+    group.add_argument("--max-seconds", type=_positive, help="of audio in one call; default: 10")
     group.add_argument(
         "--context", type=_positive, help="of a decoder; default: 2048, or 448 after an encoder"
     )
@@ -228,7 +228,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
 def _add_generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", type=Path, metavar="MODEL.pte")
     parser.add_argument(
-        "prompt", nargs="?", help="a text, or a speech model's sound file; default: chat"
+        "prompt", nargs="?", help="a text, or a speech model's audio file; default: chat"
     )
     parser.add_argument("-i", "--interactive", action="store_true", help="chat on after the prompt")
     parser.add_argument("--image", type=Path, help="for a vision-language model to look at")

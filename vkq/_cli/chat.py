@@ -15,17 +15,24 @@ def chat(reply_to: Callable[[Any], Result], first: str | None, has_memory: bool)
     history: list[dict[str, str]] = []
     for text in _messages(first):
         message = {"role": "user", "content": text}
-        for earlier in [history, []] if history else [[]]:
+        if history and (turn := _attempt(reply_to, [*history, message])) is None:
+            note("The chat starts again.")
             history = []
-            try:
-                turns.append(reply_to([*earlier, message]))
-            except ContextFull as error:
-                note("The context is full, so the chat starts again." if earlier else f"{error}.")
-                continue
+        if not history:
+            turn = _attempt(reply_to, [message])
+        if turn is not None:
+            turns.append(turn)
             if has_memory:
-                history = [*earlier, message, {"role": "assistant", "content": turns[-1]["text"]}]
-            break
+                history += [message, {"role": "assistant", "content": turn["text"]}]
     return turns
+
+
+def _attempt(reply_to: Callable[[Any], Result], messages: list[dict[str, str]]) -> Result | None:
+    try:
+        return reply_to(messages)
+    except ContextFull as error:
+        note(f"{error}.")
+        return None
 
 
 def _messages(first: str | None) -> Iterator[str]:

@@ -5,16 +5,24 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from typing import Any, TypeAlias
 
 from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.table import Table
 
+from vkq._models.options import ExportOptions
+
 # What a command found: printed as JSON, or given to its `show`.
 Result: TypeAlias = dict[str, Any]
 
-_OPTION = re.compile(r'`([a-z_]+)(?:="?([\w.]+)"?)?`')
+_FLAGS = (
+    *(each.name for each in fields(ExportOptions)),
+    *("tokenizer", "system", "image", "language", "max_new_tokens"),
+    *("temperature", "top_k", "top_p", "repetition_penalty"),
+)
+_OPTION = re.compile(rf'`({"|".join(_FLAGS)})(?:="?([\w.]+)"?)?`')
 
 
 def with_flags(message: str) -> str:

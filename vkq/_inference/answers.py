@@ -15,6 +15,8 @@ from vkq._inference.transcription import transcribe
 
 TRANSCRIPTION = "automatic-speech-recognition"
 
+_seeded_turn = threading.Lock()  # transformers draws from the one generator that threads share
+
 
 def answer(
     host: Any,
@@ -26,6 +28,7 @@ def answer(
     image: Any = None,
     language: str | None = None,
     seed: int | None = None,
+    chat_template_kwargs: dict[str, Any] | None = None,
     **settings: Any,
 ) -> Mapping[str, Any]:
     """Returns the `text` and its figures. `Model.generate` describes the arguments."""
@@ -40,26 +43,17 @@ def answer(
             raise ValueError(f"{host.program.path}: writes no text. Its task is {task}")
         if language is not None:
             raise ValueError("`language` does not apply to a model that takes no audio")
-        inputs = inputs_for(host, prompt, system, raw, image)
-        host.prefix.is_in_a_chat = isinstance(prompt, list) and len(prompt) > 2
+        inputs = inputs_for(host, prompt, system, raw, image, chat_template_kwargs or {})
         return generate_reply(host, inputs, settings, on_text)
-
-
-def cut_short_note(host: Any, result: Mapping[str, Any]) -> str | None:
-    """Returns what to tell the user if the answer has reached the end of the context."""
-    if all(each.get("stop") != "context" for each in result.get("clips", [result])):
-        return None
-    return (
-        f"The context is full at {host.prefix.context:,} tokens, so the answer is cut short. "
-        "Export with a larger `context` for more"
-    )
 
 
 @contextlib.contextmanager
 def _seeded(seed: int | None) -> Iterator[None]:
-    with torch.random.fork_rng([], enabled=seed is not None):
-        if seed is not None:
-            torch.manual_seed(seed % 2**64)
+    if seed is None:
+        yield
+        return
+    with _seeded_turn, torch.random.fork_rng([]):
+        torch.manual_seed(seed % 2**64)
         yield
 
 

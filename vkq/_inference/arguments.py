@@ -3,13 +3,14 @@
 ExecuTorch checks only a tensor's total size, and takes its memory to be in the exported dim order.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, treespec_loads
 
 from vkq._format.flatc import Document
 from vkq._format.program import dtype_of
@@ -17,9 +18,25 @@ from vkq._format.program import dtype_of
 _SCALARS = {"Int": int, "Double": float, "Bool": bool}
 
 
-def as_declared(method: str, declared: list[Document], given: Sequence[Any]) -> list[Any]:
-    """Returns the arguments as a flat list, or raises an error that names the wrong one."""
-    flat = tree_leaves(given)
+def flattened(method: Document, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """Returns a call's arguments in the method's order. Keywords and dictionaries go by name."""
+    parts = tree_leaves(args, is_leaf=lambda each: isinstance(each, Mapping))
+    if not kwargs and not any(isinstance(each, Mapping) for each in parts):
+        return parts
+    structure = treespec_loads(method["container_meta_type"]["encoded_inp_str"])
+    try:
+        return list(structure.flatten_up_to((tuple(args), kwargs)))
+    except ValueError as error:
+        example = structure.unflatten([...] * structure.num_leaves)
+        exported = ", ".join(
+            [*map(repr, example[0]), *(f"{k}={v!r}" for k, v in example[1].items())]
+        )
+        call = f"{method['name']}({exported.replace('Ellipsis', '...')})"
+        raise TypeError(f"the arguments do not match {call}, as which it was exported") from error
+
+
+def as_declared(method: str, declared: list[Document], flat: Sequence[Any]) -> list[Any]:
+    """Returns the arguments as the method expects them, or raises an error that names one."""
     if len(flat) != len(declared):
         noun = "input" if len(declared) == 1 else "inputs"
         raise TypeError(f"{method} takes {len(declared)} {noun}, not {len(flat)}")
@@ -53,3 +70,17 @@ def _as_tensor(name: str, declared: Document, value: Any) -> Tensor:
     if is_plain and tensor.stride() == laid_out.stride():
         return tensor.detach()
     return torch.empty_like(laid_out, device="cpu").copy_(tensor.detach())
+
+
+def without_updated_inputs(method: Document, given: list[Any], results: Sequence[Any]) -> list[Any]:
+    """ExecuTorch returns each input that the method has changed first. This writes those back."""
+    structure = json.loads(method["container_meta_type"]["encoded_out_str"])[1]
+    count = len(results) - _leaf_count(structure)
+    for place, result in zip(method["outputs"][:count], results, strict=False):
+        torch.as_tensor(given[method["inputs"].index(place)]).detach().copy_(result)
+    return list(results[count:])
+
+
+def _leaf_count(structure: Document) -> int:
+    """Reads pytree's JSON, since loading it would need the classes of the results."""
+    return sum(map(_leaf_count, structure["children_spec"])) if structure["type"] else 1

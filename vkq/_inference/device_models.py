@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.utils import ModelOutput
 
+from vkq._errors import check_length
 from vkq._format import INPUT_NAMES, OUTPUT_NAMES
 from vkq._inference.companions import Companions
 from vkq._inference.program import LoadedProgram
@@ -32,11 +33,8 @@ class DeviceModel(PreTrainedModel):
     def run(self, method: str, *inputs: Tensor) -> list[Tensor]:
         """Runs a method on a batch of any size, in as many calls as it takes."""
         most_rows, most_columns = self.program.input_sizes(method)[0][:2]
-        if not inputs[0].is_floating_point() and inputs[0].shape[1] > most_columns:
-            raise ValueError(
-                f"the text has {inputs[0].shape[1]:,} tokens, and the file takes {most_columns:,}. "
-                "Shorten it, or export with a larger `max_tokens`"
-            )
+        if not inputs[0].is_floating_point():
+            check_length(inputs[0].shape[1], most_columns, "max_tokens")
         batches = zip(*(each.split(most_rows) for each in inputs), strict=True)
         results = [self.program.call(method, *batch) for batch in batches]
         return [torch.cat(parts) for parts in zip(*results, strict=True)]

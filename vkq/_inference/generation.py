@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypedDict
 
 import torch
 from torch import Tensor
-from transformers import StoppingCriteria, StoppingCriteriaList, TextStreamer
+from transformers import StoppingCriteria, TextStreamer
 
 from vkq._inference.prefix_cache import Usage
 from vkq._models.options import check_positive
@@ -16,8 +16,6 @@ from vkq._models.options import check_positive
 OnText: TypeAlias = Callable[[str], None]
 
 DEFAULT_NEW_TOKENS = 256
-SAMPLING = ("temperature", "top_k", "top_p", "min_p", "typical_p")
-_COLDEST = 1e-5  # below this temperature, sampling would overflow, and is greedy anyway
 
 
 class Reply(TypedDict):
@@ -32,31 +30,35 @@ class Reply(TypedDict):
 def generate_reply(
     host: Any, inputs: dict[str, Any], settings: Mapping[str, Any], on_text: OnText | None
 ) -> Reply:
-    """`settings` are keywords of transformers' `generate`. One that is None is not given."""
-    keywords = _with_sampling(host, {k: v for k, v in settings.items() if v is not None})
-    prompt_length = 1 if host.config.is_encoder_decoder else inputs["input_ids"].shape[1]
-    host.prefix.check_fits(prompt_length)
-    limit, room = _take_limit(host, keywords, prompt_length), host.room_after(prompt_length)
+    """`settings` are keywords of transformers' `generate`."""
+    keywords = _as_keywords(settings)
+    prompt_length = host.prompt_length(inputs)
+    limit = _take_limit(keywords, host.generation_config, prompt_length)
     tokenizer, watch = host.companions.tokenizer, _FirstTokenWatch(host.prefix)
     # Beam search knows its answer only at the end.
     streams = on_text and keywords.get("num_beams", host.generation_config.num_beams) == 1
     keywords |= {"streamer": _Streamer(tokenizer, on_text)} if on_text and streams else {}
     keywords |= {
-        "max_new_tokens": min(limit, room),
-        "stopping_criteria": StoppingCriteriaList([watch, *keywords.get("stopping_criteria", [])]),
+        "max_length": prompt_length + limit,
+        "max_new_tokens": None,
+        "stopping_criteria": [watch, *(keywords.get("stopping_criteria") or [])],
         "tokenizer": tokenizer,  # for `stop_strings`
         "num_return_sequences": 1,
         "return_dict_in_generate": False,
     }
+    host.prefix.usage = Usage()
     with _on_one_thread():
-        tokens = host.generate(**inputs, **keywords)[0, watch.prompt_length :].tolist()
+        whole = host.generate(**inputs, **keywords)[0].tolist()
 
+    tokens = whole[watch.prompt_length :]
     ends = keywords.get("eos_token_id", host.end_tokens)
-    has_ended = tokens[-1] in (ends if isinstance(ends, list) else [ends])
+    has_ended = ends is not None and tokens[-1] in torch.as_tensor(ends)
     is_forced = host.generation_config.forced_eos_token_id is not None
     stop = "end"
-    if len(tokens) >= min(limit, room) and (is_forced or not has_ended):
-        stop = "limit" if limit <= room else "context"
+    if len(tokens) >= limit and (is_forced or not has_ended):
+        stop = "limit"
+    elif len(whole) >= host.prefix.context and not has_ended:
+        stop = "context"
     tokens = tokens[:-1] if has_ended else tokens
     text = tokenizer.decode(tokens, skip_special_tokens=True)
     if on_text and not streams:
@@ -73,34 +75,41 @@ def generate_reply(
     )
 
 
-def _with_sampling(host: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Decoding is greedy unless the caller asks to sample, whatever the model's own settings."""
-    temperature = keywords.get("temperature", 1.0)
-    if not temperature >= 0:
-        raise ValueError(f"`temperature` must be 0 or more, not {temperature}")
-    asks_to_sample = keywords.get("do_sample", any(name in keywords for name in SAMPLING))
-    if not asks_to_sample or temperature < _COLDEST:
-        return {k: v for k, v in keywords.items() if k not in SAMPLING} | {"do_sample": False}
-    if "temperature" in keywords:
-        keywords["temperature"] = float(temperature)
-    # transformers' own default would draw from only 50 tokens.
-    return {"top_k": host.generation_config.top_k or 0} | keywords | {"do_sample": True}
+def _as_keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the settings, with those of a `generation_config` among them."""
+    keywords = dict(settings)
+    if config := keywords.pop("generation_config", None):
+        keywords = config.to_diff_dict() | keywords
+        keywords.pop("transformers_version", None)
+    if (keywords.get("num_return_sequences") or 1) > 1:
+        raise ValueError(
+            "there is one answer to a call: for num_return_sequences, use vkq.pipeline"
+        )
+    return keywords
 
 
-def _take_limit(host: Any, keywords: dict[str, Any], prompt_length: int) -> int:
+def _take_limit(keywords: dict[str, Any], config: Any, prompt_length: int) -> int:
     """Removes the keywords that limit an answer, and returns the most new tokens."""
     limit, max_length = keywords.pop("max_new_tokens", None), keywords.pop("max_length", None)
-    if limit is None and max_length is not None:
-        limit = max_length - prompt_length
     check_positive("max_new_tokens", limit)
-    return int(limit or host.generation_config.max_new_tokens or DEFAULT_NEW_TOKENS)
+    if limit is None and max_length is not None:
+        if max_length <= prompt_length:
+            raise ValueError(f"max_length must be above the prompt's {prompt_length} tokens")
+        return int(max_length - prompt_length)
+    # A max_length that the prompt has passed already is a leftover of training, and no limit.
+    room = (config.max_length or 0) - prompt_length
+    default = min(room, DEFAULT_NEW_TOKENS) if room > 0 else DEFAULT_NEW_TOKENS
+    return int(limit or config.max_new_tokens or default)
 
 
 class _FirstTokenWatch(StoppingCriteria):
-    """Notes where the prompt ends, and what reading it took. It stops nothing."""
+    """Notes where the prompt ends, and what reading it took.
+
+    It stops nothing: a stopping criterion is the one callback that beam search also makes.
+    """
 
     def __init__(self, prefix: Any) -> None:
-        self._prefix, prefix.usage = prefix, Usage()
+        self._prefix = prefix
         self.prompt_length, self.prefill = 0, Usage()
 
     def __call__(self, input_ids: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -128,4 +137,5 @@ def _on_one_thread() -> Iterator[None]:
     try:
         yield
     finally:
-        torch.set_num_threads(count)
+        if count > 1:  # or another answer may be under way, and will put the count back
+            torch.set_num_threads(count)

@@ -5,13 +5,14 @@ A `PrefixCache` finds those that are new. That also serves beams and batches, ro
 """
 
 import copy
+import warnings
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationMixin, WhisperConfig
+from transformers import GenerationMixin, StoppingCriteria, StoppingCriteriaList, WhisperConfig
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
 from transformers.models.whisper.generation_whisper import WhisperGenerationMixin
 
@@ -19,6 +20,9 @@ from vkq._inference.companions import Companions
 from vkq._inference.device_models import DeviceModel
 from vkq._inference.prefix_cache import Decode, PrefixCache
 from vkq._inference.program import LoadedProgram
+
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+_COLDEST = 1e-5  # below this temperature, sampling would overflow, and is greedy anyway
 
 
 class DecoderModel(DeviceModel, GenerationMixin):
@@ -38,21 +42,30 @@ class DecoderModel(DeviceModel, GenerationMixin):
         config.eos_token_id = (self.end_tokens or None) if only_end is None else only_end
         config.do_sample, config.num_beams = False, config.num_beams or 1
         config.use_cache, config.cache_implementation = False, None
-        config.max_length = None  # the file's context is the limit
         return config
 
-    def room_after(self, prompt_length: int) -> int:
-        """Returns the most tokens that can follow. The last one is never fed."""
-        return self.prefix.context - prompt_length + 1
+    def generate(self, *args: Any, **keywords: Any) -> Any:
+        """Adds vkq's rule on sampling, and an end where the context is full."""
+        keywords = _with_sampling(keywords, self.generation_config)
+        criteria = [_ContextEnd(self), *(keywords.pop("stopping_criteria", None) or [])]
+        return super().generate(*args, stopping_criteria=StoppingCriteriaList(criteria), **keywords)
+
+    def prompt_length(self, inputs: dict[str, Any]) -> int:
+        """Returns how many tokens of transformers' `max_length` the prompt takes."""
+        return 1 if self.config.is_encoder_decoder else int(inputs["input_ids"].shape[1])
 
     def forget(self) -> None:
         self.prefix.forget()
 
     def prepare_inputs_for_generation(
-        self, input_ids: Tensor, is_first_iteration: bool = False, **kwargs: Any
+        self,
+        input_ids: Tensor,
+        is_first_iteration: bool = False,
+        is_in_a_chat: bool = False,
+        **kwargs: Any,
     ) -> dict[str, Any]:
         if is_first_iteration:
-            self.prefix.begin_answer(input_ids.shape[1])
+            self.prefix.begin_answer(input_ids.shape[1], is_in_a_chat)
         name = "decoder_input_ids" if self.config.is_encoder_decoder else "input_ids"
         return kwargs | {name: input_ids}
 
@@ -148,8 +161,6 @@ class EncoderDecoderModel(DecoderModel):
         config = super()._generation_config()
         recorded = self.program.constant("decoder_start_token_id", config.decoder_start_token_id)
         config.decoder_start_token_id = recorded or 0
-        if max_length := self.companions.generation_config.max_length:
-            config.max_new_tokens = config.max_new_tokens or min(max_length - 1, self.room_after(1))
         return config
 
     def forget(self) -> None:
@@ -166,9 +177,13 @@ class EncoderDecoderModel(DecoderModel):
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         logits_to_keep: int = 0,
-        **inputs: Any,
+        # transformers refuses an input that is not named here, though it passes `encoder_outputs`.
+        input_features: Tensor | None = None,
+        input_values: Tensor | None = None,
+        pixel_values: Tensor | None = None,
+        **_: Any,
     ) -> Any:
-        sources = inputs[self.main_input_name] if encoder_outputs is None else encoder_outputs[0]
+        sources: Any = input_features if encoder_outputs is None else encoder_outputs[0]
         mask = None if sources.is_floating_point() else attention_mask
         logits = []
         for source, row in zip(_unpadded(sources, mask), decoder_input_ids, strict=True):
@@ -186,7 +201,6 @@ class EncoderDecoderModel(DecoderModel):
 class WhisperModel(WhisperGenerationMixin, EncoderDecoderModel):
     """transformers adds the language, the task, timestamps and recordings of any length."""
 
-    _MOST_PROMPT_TOKENS = 4  # the start, the language, the task, and that there are no timestamps
     _STRIDES = (1, 2)  # of the encoder's two convolutions
 
     def __init__(self, program: LoadedProgram, companions: Companions) -> None:
@@ -200,13 +214,51 @@ class WhisperModel(WhisperGenerationMixin, EncoderDecoderModel):
         conv1, conv2 = (SimpleNamespace(stride=[each]) for each in self._STRIDES)
         self.model = SimpleNamespace(encoder=SimpleNamespace(conv1=conv1, conv2=conv2))
 
-    def room_after(self, prompt_length: int) -> int:
-        return self.prefix.context - self._MOST_PROMPT_TOKENS
+    def prompt_length(self, inputs: dict[str, Any]) -> int:
+        return 0  # Whisper lengthens `max_length` by its prompt
 
-    def generate(self, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("return_token_timestamps"):
+    def generate(self, *args: Any, **keywords: Any) -> Any:
+        if keywords.get("return_token_timestamps"):
             raise ValueError("timestamps of words need attention weights, which a .pte lacks")
-        return super().generate(*args, **kwargs)
+        keywords = _with_sampling(keywords, self.generation_config)
+        if keywords.get("do_sample"):  # Whisper goes by the temperature alone
+            keywords.setdefault("temperature", 1.0)
+        return super().generate(*args, **keywords)
+
+
+def _with_sampling(keywords: dict[str, Any], config: Any) -> dict[str, Any]:
+    """To give a temperature or the like is to ask for sampling, unless the temperature is 0."""
+    temperature = keywords.get("temperature")
+    if isinstance(temperature, int | float):
+        if not temperature >= 0:
+            raise ValueError(f"`temperature` must be 0 or more, not {temperature}")
+        if temperature < _COLDEST:
+            return {k: v for k, v in keywords.items() if k not in _SAMPLING} | {"do_sample": False}
+        keywords = keywords | {"temperature": float(temperature)}
+    if "do_sample" in keywords or all(keywords.get(name) is None for name in _SAMPLING):
+        return keywords
+    # transformers' own default would draw from only 50 tokens.
+    return {"do_sample": True, "top_k": config.top_k or 0} | keywords
+
+
+class _ContextEnd(StoppingCriteria):
+    """Ends an answer at the first token that the cache has no room for, with a warning."""
+
+    def __init__(self, model: DecoderModel) -> None:
+        self._context, self._end_tokens = model.prefix.context, model.end_tokens
+
+    def __call__(self, input_ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        is_full = input_ids.shape[1] > self._context
+        if is_full and int(input_ids[0, -1]) not in self._end_tokens:
+            warnings.warn(cut_short(self._context), stacklevel=2)
+        return torch.full([len(input_ids)], is_full)
+
+
+def cut_short(context: int) -> str:
+    return (
+        f"the context is full at {context:,} tokens, so the answer is cut short. "
+        "Export with a larger `context` for more"
+    )
 
 
 def _unpadded(rows: Tensor, mask: Tensor | None) -> Iterator[Tensor]:

@@ -32,15 +32,13 @@ def host_for(program: LoadedProgram, tokenizer: Path | None) -> Any:
             f"{program.path}: records no task, so it can only be called with tensors. "
             "A Hugging Face model gets one from `vkq export` or vkq.export_pretrained"
         )
-    companions, kind = (
-        Companions(program.absolute_path, tokenizer),
-        _BY_KIND.get(program.kind, OneCallModel),
-    )
-    is_speech = kind is EncoderDecoderModel and program.main_input == "input_features"
+    companions = Companions(program.absolute_path, tokenizer)
+    host_class = _BY_KIND.get(program.kind, OneCallModel)
+    is_speech = program.kind == "encoder_decoder" and program.main_input == "input_features"
     if is_speech and isinstance(companions.feature_extractor, WhisperFeatureExtractor):
-        kind = WhisperModel
+        host_class = WhisperModel
     if OUTPUT_NAMES in program.constants and companions.config is None:
         raise companions.missing("config.json, which has the labels")
     # Pipelines tell by the name of a model's class whether they support it.
-    names = getattr(companions.config, "architectures", None) or [kind.__name__]
-    return type(names[0], (kind,), {"__module__": __name__})(program, companions)
+    names = getattr(companions.config, "architectures", None) or [host_class.__name__]
+    return type(names[0], (host_class,), {"__module__": __name__})(program, companions)

@@ -2,8 +2,7 @@
 
 import os
 import threading
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,12 +43,14 @@ class Model:
         """The names of the file's methods, without the constant ones."""
         return list(self._program.methods)
 
-    def __call__(self, *inputs: Any, method: str | None = None) -> Any:
+    def __call__(self, *inputs: Any, method: str | None = None, **keywords: Any) -> Any:
         """Runs one of the file's methods.
 
         Args:
-            inputs: Tensors or NumPy arrays in any dim order, and numbers.
+            inputs: Tensors or NumPy arrays in any dim order, and numbers. Give them as the module
+                was exported, or as one flat list. One that the module changes is changed in place.
             method: "forward" by default, or the file's only method.
+            keywords: The module's keyword arguments, if it was exported with some.
 
         Returns:
             Its result, or a flat tuple of several.
@@ -66,11 +67,16 @@ class Model:
         name = method or (self.methods[0] if len(self.methods) == 1 else "forward")
         with self._lock:
             self._forget()
-            results = self._program.constants.get(name) or self._program.call(name, *inputs)
+            constant = self._program.constants.get(name)
+            results = constant or self._program.call_as_module(name, inputs, keywords)
         return results[0] if len(results) == 1 else tuple(results)
 
     def reset(self) -> None:
-        """Gives every buffer its exported value, as after a new load."""
+        """Gives every buffer its exported value, as after a new load.
+
+        Raises:
+            ValueError: The file had to be loaded again, and has changed on disk.
+        """
         with self._lock:
             self._forget()
             self._program.reset()
@@ -87,7 +93,7 @@ class Model:
         seed: int | None = None,
         **settings: Any,
     ) -> str:
-        """Returns the model's answer, or a recording's transcript.
+        """Writes the model's answer, or a recording's transcript.
 
         transformers' `generate` decodes it, by the model's generation config. It takes the
         likeliest tokens unless `do_sample`, `temperature`, `top_k` or `top_p` asks to sample. A
@@ -97,7 +103,7 @@ class Model:
             prompt: A text, or messages such as `[{"role": "user", "content": "Hello"}]`. Both get
                 the model's chat template. For speech, a path or samples at the model's rate. For a
                 model such as TrOCR, an image.
-            max_new_tokens: By default the generation config's limit, or else 256. An answer that
+            max_new_tokens: By default the generation config's, or else up to 256. An answer that
                 reaches the end of the context stops there, with a warning.
             system: A system message.
             raw: Continues the text, with no chat template.
@@ -105,6 +111,10 @@ class Model:
             language: Of the speech, such as "en". By default Whisper detects it.
             seed: Makes sampling repeatable.
             settings: Any other keyword of transformers' `generate`, such as `repetition_penalty`.
+                `chat_template_kwargs` is a dictionary for the chat template instead.
+
+        Returns:
+            The new text, without special tokens.
 
         Raises:
             ValueError: The model writes no text, or the prompt is empty or too long.
@@ -119,6 +129,9 @@ class Model:
     def stream(self, prompt: Any, **keywords: Any) -> Iterator[str]:
         """Yields the pieces of what `generate` returns, as they come. It takes the same arguments.
 
+        Returns:
+            An iterator, which raises what `generate` would. Close it to stop the work early.
+
         Example:
             >>> messages = [{"role": "user", "content": "Name three fruits."}]
             >>> pieces = list(vkq.load("smollm.pte").stream(messages, max_new_tokens=40))
@@ -129,12 +142,9 @@ class Model:
 
     def _answer(self, prompt: Any, on_text: Any, keywords: dict[str, Any]) -> str:
         with self._lock, needs_models_extra():
-            from vkq._inference.answers import answer, cut_short_note
+            from vkq._inference.answers import answer
 
-            result = answer(self._host, prompt, on_text, **keywords)
-        if note := cut_short_note(self._host, result):
-            warnings.warn(note, stacklevel=3)
-        return str(result["text"])
+            return str(answer(self._host, prompt, on_text, **keywords)["text"])
 
     def embed(self, inputs: Any, *, truncate: bool = False) -> Tensor:
         """Returns a vector for each text or image.
@@ -156,6 +166,8 @@ class Model:
         Example:
             >>> vectors = vkq.load("minilm.pte").embed(["a text", "another"])
         """
+        if isinstance(inputs, Mapping):
+            raise TypeError("embed takes a list of texts or images, not a dictionary")
         is_one = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
         given = [inputs] if is_one else list(inputs)
         if not given:
@@ -189,10 +201,16 @@ def load(
         data: Its .ptd, if that is not beside it.
         tokenizer: The folder of its tokenizer, processor and labels, if not NAME.tokenizer.
 
+    Returns:
+        A `Model`.
+
     Raises:
         FileNotFoundError: There is no such file.
         ValueError: It is no whole .pte.
         RuntimeError: The runtime refuses it, as when there is no Vulkan device.
+
+    Example:
+        >>> print(vkq.load("minilm.pte").task)
     """
     folder = None if tokenizer is None else Path(tokenizer).absolute()
     if folder:
@@ -211,7 +229,7 @@ def pipeline(
     tokenizer: PathLike | None = None,
     **settings: Any,
 ) -> "Pipeline":
-    """Returns transformers' pipeline for a file of `export_pretrained`, which runs on the device.
+    """Puts a file of `export_pretrained` under transformers' pipeline for its task.
 
     It takes and returns what that pipeline does. It decodes greedily unless it is asked to sample.
 
@@ -221,6 +239,9 @@ def pipeline(
         data: As for `load`.
         tokenizer: As for `load`.
         settings: Keywords of `transformers.pipeline`, such as `top_k`.
+
+    Returns:
+        A `transformers.Pipeline`.
 
     Raises:
         ValueError: The file records no task, or transformers has no pipeline for it.

@@ -7,6 +7,7 @@ from typing import Any
 import transformers
 from transformers.pipelines import get_supported_tasks
 
+from vkq._format import KIND
 from vkq._inference.answers import TRANSCRIPTION
 from vkq._inference.prompts import as_image
 from vkq._inference.transcription import as_samples
@@ -15,12 +16,19 @@ from vkq._models.data.audio import AUDIO_INPUTS
 
 def pipeline_for(host: Any, task: str | None, settings: dict[str, Any]) -> Any:
     program = host.program
+    if task is not None and task not in get_supported_tasks():
+        raise ValueError(f"transformers has no pipeline for the task {task!r}")
     task = task or program.task
     if task not in get_supported_tasks():
         advice = "`generate` on" if host.can_generate() else "call"
         raise ValueError(
             f"{program.path}: transformers has no pipeline for its task, which is {task}. "
             f"Use vkq.load, and {advice} the result"
+        )
+    if program.constant(KIND) is None:
+        raise ValueError(
+            f"{program.path}: a pipeline needs what vkq.export_pretrained records. "
+            "Export it again, or use vkq.load and `generate`"
         )
     own = _processors(host)
     if "tokenizer" in own and not host.can_generate() and program.kind == "text_encoder":
@@ -29,7 +37,7 @@ def pipeline_for(host: Any, task: str | None, settings: dict[str, Any]) -> Any:
         rate = own["feature_extractor"].sampling_rate
         own["chunk_length_s"] = program.constant("get_max_samples") / rate
 
-    pipeline = transformers.pipeline(task, host, device="cpu", **own | settings)
+    pipeline = transformers.pipeline(task, host, **own | settings | {"device": "cpu"})
     if host.main_input_name in AUDIO_INPUTS or "image_processor" in own:
         _read_files_as_vkq_does(pipeline)
     return pipeline

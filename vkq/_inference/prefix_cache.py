@@ -9,7 +9,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from vkq._errors import ContextFull
+from vkq._errors import check_length
 from vkq._inference.program import LoadedProgram
 
 # Runs the decoder on a piece of the tokens, at these positions.
@@ -33,7 +33,6 @@ class PrefixCache:
         if program.constant("is_recurrent"):
             self._most_rewind = 0
         self.usage = Usage()
-        self.is_in_a_chat = False  # whether the next prompt has earlier turns
         self._prompt_length = 0
         self.forget()
 
@@ -41,26 +40,19 @@ class PrefixCache:
         self._held: list[int] = []
         self._furthest = 0
 
-    def begin_answer(self, prompt_length: int) -> None:
+    def begin_answer(self, prompt_length: int, is_in_a_chat: bool) -> None:
         """Keeps the cache only for the next turn of a chat.
 
         A prompt's kernels round differently from a single token's. So any other prompt is read
         whole, and its answer does not depend on what was asked before.
         """
-        if not self.is_in_a_chat or prompt_length <= self._prompt_length:
+        if not is_in_a_chat or prompt_length <= self._prompt_length:
             self.forget()
-        self._prompt_length, self.is_in_a_chat = prompt_length, False
-
-    def check_fits(self, count: int) -> None:
-        if count > self.context:
-            raise ContextFull(
-                f"the text has {count:,} tokens, and the context is full at {self.context:,}. "
-                "Shorten it, or export with a larger `context`"
-            )
+        self._prompt_length = prompt_length
 
     def next_logits(self, tokens: list[int], decode: Decode) -> Tensor:
         """Returns the logits of the token that follows these."""
-        self.check_fits(len(tokens))
+        check_length(len(tokens), self.context, "context")
         known = self._known_count(tokens)
         self._held, started = [], time.perf_counter()  # nothing counts as held if a call fails
         for start in range(known, len(tokens), self._max_tokens):

@@ -12,7 +12,7 @@ from vkq._files.companions import weights_of
 from vkq._files.folders import check_readable
 from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
 from vkq._format.program import ProgramFile, calls_of
-from vkq._inference.arguments import as_declared
+from vkq._inference.arguments import as_declared, flattened, without_updated_inputs
 from vkq.backend.native import fresh_state, last_error
 
 _T = TypeVar("_T")
@@ -72,10 +72,13 @@ class LoadedProgram:
         """Returns the largest shape of each of a method's inputs."""
         return [each["val"].get("sizes") for each in self._inputs_of(name)]
 
-    def _inputs_of(self, name: str) -> list[dict[str, Any]]:
+    def _method(self, name: str) -> dict[str, Any]:
         if name not in self.methods:
             raise ValueError(f"{self.path}: has no method {name!r}, only {', '.join(self.methods)}")
-        method = self.methods[name]
+        return self.methods[name]
+
+    def _inputs_of(self, name: str) -> list[dict[str, Any]]:
+        method = self._method(name)
         return [method["values"][index] for index in method["inputs"]]
 
     def load(self, name: str) -> Any:
@@ -89,6 +92,11 @@ class LoadedProgram:
             results: Sequence[Any] = _checked(lambda: method.execute(arguments))
         self._awaits_reset = False
         return results
+
+    def call_as_module(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """Runs a method as the module was called: with keywords, and changing inputs in place."""
+        flat = flattened(self._method(name), args, kwargs)
+        return without_updated_inputs(self.methods[name], flat, self.call(name, *flat))
 
     def reset(self) -> None:
         """Gives every buffer its exported value."""

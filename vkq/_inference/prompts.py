@@ -7,9 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 from PIL import Image
-from torch import Tensor
 
-from vkq._errors import ContextFull
 from vkq._files.image import read_image
 
 Messages: TypeAlias = list[Mapping[str, Any]]
@@ -23,10 +21,15 @@ def as_image(given: object) -> Image.Image:
     raise TypeError(f"an image must be a path or a PIL image, not of type {type(given).__name__}")
 
 
-def inputs_for(host: Any, prompt: Any, system: str | None, raw: bool, image: Any) -> dict[str, Any]:
-    """Returns the inputs for a text, a chat's messages, or the image of a model such as TrOCR."""
+def inputs_for(
+    host: Any, prompt: Any, system: str | None, raw: bool, image: Any, template: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns the inputs for a text, a chat's messages, or the image of a model such as TrOCR.
+
+    `template` has further keywords for the chat template.
+    """
     if image is not None and host.program.kind != "vision_language":
-        raise ValueError("`image` does not apply to a model without a vision encoder")
+        raise ValueError("`image` does not apply: it is for a vision-language model")
     if host.main_input_name == "pixel_values":
         pixels = host.companions.image_processor(as_image(prompt), return_tensors="pt")
         return {"pixel_values": pixels["pixel_values"].float()}
@@ -34,20 +37,23 @@ def inputs_for(host: Any, prompt: Any, system: str | None, raw: bool, image: Any
     processor = host.companions.processor if host.program.kind == "vision_language" else None
     if image is not None and processor is None:
         raise host.companions.missing("image processor")
-    has_roles = bool((processor or host.companions.tokenizer).chat_template) and not raw
+    tokenizer = host.companions.tokenizer
+    has_roles = bool((processor or tokenizer).chat_template) and not raw
     if system and (not has_roles or host.config.is_encoder_decoder):
         raise ValueError("`system` needs the model's chat template")
     messages = _as_messages(prompt, system)
     if host.config.is_encoder_decoder:
-        return _with_mask(_source_tokens(host, messages[-1]["content"]))
+        return _with_mask(tokenizer(messages[-1]["content"], verbose=False)["input_ids"])
+    chat = {"is_in_a_chat": any(each["role"] == "assistant" for each in messages)}
     if processor is not None:
-        return _with_image(processor, messages, has_roles, image)
-    tokenizer = host.companions.tokenizer
+        return _with_image(processor, messages, template if has_roles else None, image) | chat
     if has_roles:
-        encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+        encoded = tokenizer.apply_chat_template(
+            messages, **{"add_generation_prompt": True} | template
+        )
     else:
         encoded = tokenizer("".join(each["content"] for each in messages), verbose=False)
-    return _with_mask(encoded["input_ids"])
+    return _with_mask(encoded["input_ids"]) | chat
 
 
 def _as_messages(prompt: object, system: str | None) -> Messages:
@@ -66,20 +72,12 @@ def _is_message(item: object) -> bool:
     return isinstance(item, Mapping) and "role" in item and isinstance(item.get("content"), str)
 
 
-def _source_tokens(host: Any, text: str) -> list[int]:
-    tokens: list[int] = host.companions.tokenizer(text, verbose=False)["input_ids"]
-    if len(tokens) > (most := host.program.input_sizes("encoder")[0][1]):
-        raise ContextFull(
-            f"the prompt has {len(tokens):,} tokens, and the encoder takes {most:,}. "
-            "Shorten it, or export with a larger `max_tokens`"
-        )
-    return tokens
-
-
-def _with_image(processor: Any, messages: Messages, has_roles: bool, image: Any) -> dict[str, Any]:
+def _with_image(
+    processor: Any, messages: Messages, template: dict[str, Any] | None, image: Any
+) -> dict[str, Any]:
     """The image, if there is one, goes before the user's first message."""
     images = None if image is None else [as_image(image)]
-    if has_roles:
+    if template is not None:
         turns: list[Any] = [
             {"role": each["role"], "content": [{"type": "text", "text": each["content"]}]}
             for each in messages
@@ -87,7 +85,7 @@ def _with_image(processor: Any, messages: Messages, has_roles: bool, image: Any)
         if images:
             first = next((each for each in turns if each["role"] == "user"), turns[0])
             first["content"].insert(0, {"type": "image"})
-        text = processor.apply_chat_template(turns, add_generation_prompt=True)
+        text = processor.apply_chat_template(turns, **{"add_generation_prompt": True} | template)
     else:
         text = (processor.image_token if images else "") + "".join(m["content"] for m in messages)
     first_token = processor.tokenizer.bos_token
@@ -99,7 +97,7 @@ def _with_image(processor: Any, messages: Messages, has_roles: bool, image: Any)
     return _with_mask(encoded["input_ids"][0].tolist()) | pixels
 
 
-def _with_mask(tokens: list[int]) -> dict[str, Tensor]:
+def _with_mask(tokens: list[int]) -> dict[str, Any]:
     """Without a mask, transformers would take each padding token of the text for padding."""
     if not tokens:
         raise ValueError("the prompt has no tokens")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
@@ -96,5 +97,5 @@ class ExportOptions:
 
 def check_positive(name: str, value: object) -> None:
     """Raises ValueError for anything but None or a positive whole number."""
-    if value is not None and (type(value) is not int or value < 1):
+    if value is not None and (not isinstance(value, Integral) or int(value) < 1):
         raise ValueError(f"`{name}` must be a positive whole number, not {value!r}")

@@ -6,17 +6,19 @@ from typing import Any
 
 import torch
 
-from vkq._cli.loading import load_host
+from vkq._cli.answering import answer_with_note, load_host
 from vkq._cli.output import Result, note, stream
 from vkq._errors import needs_models_extra
 
 with needs_models_extra():
     from vkq._cli.chat import chat
     from vkq._files.text import decode_argument
-    from vkq._inference.answers import TRANSCRIPTION, answer, cut_short_note
+    from vkq._inference.answers import TRANSCRIPTION
 
-_KEYWORDS = ("max_new_tokens", "system", "raw", "image", "language")
-_SAMPLING = ("temperature", "top_k", "top_p", "repetition_penalty")
+_KEYWORDS = (
+    *("max_new_tokens", "system", "raw", "image", "language"),
+    *("temperature", "top_k", "top_p", "repetition_penalty"),
+)
 
 
 def run(options: Namespace) -> Result:
@@ -29,7 +31,7 @@ def run(options: Namespace) -> Result:
     reply_to = partial(_reply, host, options)
     if host.program.task == TRANSCRIPTION or host.main_input_name == "pixel_values":
         if not options.prompt or options.interactive:
-            noun = "sound" if host.program.task == TRANSCRIPTION else "image"
+            noun = "audio" if host.program.task == TRANSCRIPTION else "image"
             raise ValueError(f"{options.program} does not chat: give it one {noun} file")
         return reply_to(options.prompt)
     if not host.can_generate():
@@ -42,19 +44,16 @@ def run(options: Namespace) -> Result:
 
 
 def _reply(host: Any, options: Namespace, prompt: Any) -> Result:
-    keywords = {name: getattr(options, name) for name in (*_KEYWORDS, *_SAMPLING)}
-    result = dict(answer(host, prompt, None if options.json else stream, **keywords))
+    given = {name: value for name in _KEYWORDS if (value := getattr(options, name)) is not None}
+    result = answer_with_note(host, prompt, None if options.json else stream, **given)
     if not options.json:
-        stream("\n")
         note(f"[{_summary(result)}]")
-    if text := cut_short_note(host, result):
-        note(f"{text}.")
     return result
 
 
 def _summary(result: Result) -> str:
     if "clips" in result:
-        return f"{result['sound_seconds']:.1f} s of sound in {result['seconds']:.1f} s"
+        return f"{result['sound_seconds']:.1f} s of audio in {result['seconds']:.1f} s"
     count, rate = result["prompt_tokens"], result["prompt_tokens_per_second"]
     parts = [f"prompt: {count} tokens, {rate:.1f} tokens/s"]
     if rate := result["decode_tokens_per_second"]:

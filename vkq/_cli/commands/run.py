@@ -7,14 +7,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from vkq._cli.loading import load_host
-from vkq._cli.output import Result, note, table
+from vkq._cli.answering import answer_with_note, load_host
+from vkq._cli.output import Result, table
 from vkq._errors import needs_models_extra
 
 with needs_models_extra():
     from vkq._cli.drawing import check_drawable, draw_boxes
     from vkq._files.text import decode_argument, read_lines, read_text
-    from vkq._inference.answers import TRANSCRIPTION, answer, cut_short_note
+    from vkq._inference.answers import TRANSCRIPTION
     from vkq._inference.embedding import embed_all
     from vkq._inference.pipelines import pipeline_for
 
@@ -45,7 +45,8 @@ def _input_for(host: Any, given: str) -> str | Path:
     """Returns a text, or the path of an image or a recording."""
     path = Path(given)
     is_file = bool(path.suffix) and os.path.isfile(given)
-    is_text_file = is_file and path.suffix.lower() in _TEXT_SUFFIXES
+    # One word with such a suffix is a mistyped name, and not a text.
+    is_text_file = path.suffix.lower() in _TEXT_SUFFIXES and (is_file or len(given.split()) == 1)
     takes_images_too = host.program.kind == "dual_encoder"
     if host.main_input_name != "input_ids" or (takes_images_too and is_file and not is_text_file):
         return path
@@ -62,10 +63,7 @@ def _input_for(host: Any, given: str) -> str | Path:
 
 def _answer(host: Any, task: str, given: str | Path, options: Namespace) -> Result:
     if host.can_generate() or task == TRANSCRIPTION:
-        result = answer(host, given)
-        if text := cut_short_note(host, result):
-            note(f"{text}.")
-        return {"text": result["text"]}
+        return {"text": answer_with_note(host, given, None)["text"]}
     if task.endswith("feature-extraction") or (
         host.program.kind == "dual_encoder" and not options.labels
     ):
@@ -104,7 +102,7 @@ def _entities(host: Any, text: str) -> list[Result]:
     """A text of any length is read in pieces that overlap."""
     most_tokens = host.program.input_sizes("forward")[0][1]
     host.companions.tokenizer.model_max_length = most_tokens
-    settings = {"aggregation_strategy": "simple", "stride": min(_OVERLAP, most_tokens // 4)}
+    settings = {"aggregation_strategy": "first", "stride": min(_OVERLAP, most_tokens // 4)}
     found = pipeline_for(host, None, settings)(text)
     return [each | {"score": float(each["score"])} for each in found]
 

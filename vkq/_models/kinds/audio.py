@@ -23,8 +23,8 @@ class _AudioModel(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, sound: Tensor) -> list[Tensor]:
-        return tree_leaves(self.model(sound))
+    def forward(self, audio: Tensor) -> list[Tensor]:
+        return tree_leaves(self.model(audio))
 
 
 @KINDS.register("audio")
