@@ -1,5 +1,7 @@
 """Whole convolutional networks, quantized by PT2E, each in one delegate."""
 
+from functools import partial
+
 import pytest
 import torch
 import transformers
@@ -77,6 +79,18 @@ def test_families(family, settings, others):
     assert len(kernels(edge)) <= layers + others, kernels(edge)
     assert_agrees(load(edge), model, floating, x)
     assert_each_node_agrees(program, x)
+
+
+def test_a_pool_whose_window_is_far_larger_than_its_image():
+    def model(x):
+        average = partial(nn.functional.avg_pool2d, x, 5000, ceil_mode=True)
+        largest = nn.functional.max_pool2d(x, 5000, 9000, 1, ceil_mode=True)
+        return average(), average(padding=2), average(padding=2, count_include_pad=False), largest
+
+    x, small = torch.randn(1, 4, 7, 6), torch.randn(1, 4, 7, 3)
+    run = load(lower_folded(model, [x], [{3: Dim("width", min=2, max=6)}]))
+    for each in (x, small):
+        torch.testing.assert_close(run(each), list(model(each)))
 
 
 class Decoder(nn.Module):

@@ -111,12 +111,14 @@ def _pooled(
     ceil_mode: bool,
 ) -> Geometry:
     settings = [_pair(each) for each in (size, stride or size, padding, dilation)]
-    output = []
+    output, taps = [], []
     for n, k, s, p, d in zip(x.shape[-2:], *settings, strict=True):
         last = (n + (2 * p - d * (k - 1) - 1 + (s - 1) * ceil_mode)) // s
         # Rounding up never starts a window in the padding at the end.
         output.append(last + 1 - (at_most(n + p, last * s) if ceil_mode else 0))
-    return Geometry(_settled(graph, output), settings[0], settings[1], settings[2], settings[3])
+        # With ceil_mode a window may be far larger than the padded image, as EfficientNet's is.
+        taps.append(min(k, (upper_bound(n) + 2 * p - 1) // d + 1))
+    return Geometry(_settled(graph, output), tuple(taps), settings[1], settings[2], settings[3])
 
 
 def _window(graph: Graph, x: Value, window: Window) -> Value:
