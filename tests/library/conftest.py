@@ -13,6 +13,7 @@ from vkq._cli.main import main
 def command(monkeypatch, capfd):
     """Runs `vkq LINE` in this process, since importing PyTorch is slow."""
     monkeypatch.setenv("VKQ_DEVICE", "")
+    vkq.devices()  # opens the validation layer's log before its name changes
     monkeypatch.setenv("VK_KHRONOS_VALIDATION_LOG_FILENAME", "stdout")  # for vkq-run
 
     def run(line, status=0):
@@ -26,7 +27,6 @@ def command(monkeypatch, capfd):
         assert code == status, err
         return err if status == 2 else json.loads(out) if "--json" in line else out
 
-    vkq.devices()  # opens the validation layer's log before its name changes
     return run
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from transformers.cache_utils import Cache
 
 from vkq._export.exportable import make_exportable
@@ -34,7 +35,9 @@ class Decoder(torch.nn.Module):
 
     def _logits(self, positions: Tensor, **inputs: Any) -> Tensor:
         has_scans = self.caches.recurrent is not None and self.caches.recurrent.has_scans
-        with self.caches.for_call(positions) as cache, with_whole_scans(self.model, has_scans):
+        # transformers takes a single token in one step, with no scan.
+        must_scan = has_scans and not statically_known_true(positions.shape[0] == 1)
+        with self.caches.for_call(positions) as cache, with_whole_scans(self.model, must_scan):
             outputs = self.model(**inputs, **with_cache(self.model, cache), **self._options)
         result: Tensor = outputs.logits if "logits" in outputs else outputs.last_hidden_state
         return result

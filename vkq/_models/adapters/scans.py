@@ -19,8 +19,8 @@ from vkq._ops.recurrence import recurrence
 
 
 @contextmanager
-def with_whole_scans(model: Module, has_scans: bool) -> Iterator[None]:
-    """With `has_scans`, it raises ValueError if the model has called no scan of these names."""
+def with_whole_scans(model: Module, must_scan: bool) -> Iterator[None]:
+    """With `must_scan`, it raises ValueError if the model has called no scan of these names."""
     sources = {sys.modules[type(each).__module__] for each in model.modules()}
     called: set[str] = set()
 
@@ -33,7 +33,7 @@ def with_whole_scans(model: Module, has_scans: bool) -> Iterator[None]:
             for name in _STAND_INS.keys() & vars(source).keys():
                 undo.enter_context(patch.object(source, name, partial(call, name)))
         yield
-    if has_scans and not called - {"causal_conv1d_forward"}:
+    if must_scan and not called - {"causal_conv1d_forward"}:
         raise ValueError(f"{type(model).__name__} has a recurrent layer of a form that vkq lacks")
 
 
