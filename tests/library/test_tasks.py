@@ -1,6 +1,5 @@
 """`vkq.pipeline`, `embed` and `vkq run` give the answers of transformers' own pipelines."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import soundfile
 import torch
 import transformers
 from PIL import Image
-from torch.nn.functional import normalize
 from torch.utils._pytree import tree_map
 
 import vkq
@@ -84,11 +82,7 @@ def test_entities_of_a_text_that_is_longer_than_a_call(command):
     assert expected[-1]["entity_group"] in command("run m.pte notes.txt")
 
 
-def test_embeddings_follow_the_modules_of_sentence_transformers(command):
-    def write_modules(*names):
-        modules = [{"path": f"{i}_{n}", "type": f"models.{n}"} for i, n in enumerate(names)]
-        Path("model/modules.json").write_text(json.dumps(modules))
-
+def test_a_plain_encoder_embeds_by_the_mean(command):
     model, texts = bert("BertModel"), [TEXT, "berlin", "how many"]
     states = [model(**word_tokenizer()(each, return_tensors="pt"))[0][0] for each in texts]
     loaded = vkq.load(exported(model, word_tokenizer(), max_batch=2, max_tokens=8))
@@ -101,14 +95,24 @@ def test_embeddings_follow_the_modules_of_sentence_transformers(command):
     with pytest.raises(ValueError, match="larger `max_tokens`"):
         loaded.embed([f"{TEXT} in"])
 
-    Path("model/1_Pooling").mkdir()
-    Path("model/1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
-    write_modules("Transformer", "Pooling", "Normalize")
-    firsts = normalize(torch.stack([each[0] for each in states]))
-    torch.testing.assert_close(vkq.load(exported(model)).embed(texts), firsts, atol=1e-4, rtol=0)
-    write_modules("Transformer", "Pooling", "Dense")
-    with pytest.raises(ValueError, match="needs Dense of sentence-transformers"):
-        vkq.load(exported(model)).embed(texts)
+
+def test_the_task_picks_the_head(command):
+    model, tokens = bert("BertForMaskedLM"), word_tokenizer()(TEXT, return_tensors="pt")
+    loaded = vkq.load(exported(model, word_tokenizer(), task="feature-extraction"))
+    mean = model.bert(**tokens).last_hidden_state[0].mean(0)
+    torch.testing.assert_close(loaded.embed(TEXT), mean, atol=1e-4, rtol=0)
+    for task, refusal in [
+        ("token-classification", "lacks 2 weights, such as classifier.bias"),
+        ("object-detection", "no bert model for the task object-detection"),
+        ("image-feature-extraction", "exports for the task feature-extraction"),
+        ("embedding", "invalid choice"),
+    ]:
+        assert refusal in command(f"export model --task {task}", status=2)
+
+    model.bert.save_pretrained("model")
+    model.config.architectures = ["BertForMaskedLM"]
+    model.config.save_pretrained("model")
+    assert "give its --task" in command("export model", status=2)
 
 
 def test_an_image_classifier(command):

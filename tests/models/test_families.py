@@ -20,7 +20,9 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
     model = FAMILIES[name].tiny()
     model.save_pretrained(tmp_path)
     decoding = {"kv_cache": "fp32", "context": 32} if model.can_generate() else {}
-    exported = trace_source(str(tmp_path), ExportOptions("4w", no_calibration=True, **decoding))
+    exported = trace_source(
+        str(tmp_path), ExportOptions(scheme="4w", no_calibration=True, **decoding)
+    )
     left_out = [warning for warning in exported.warnings if "leaves out" in warning]
     assert all("denoising" in each for each in left_out)  # which only RT-DETR's training uses
     pte = vkq.export(exported.programs, gpus=["software"])

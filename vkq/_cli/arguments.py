@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from vkq._files.companions import weights_of
 from vkq._format.schemes import DEFAULT_SCHEME, KV_CACHES, LOGITS, SPEECH_SCHEME, WEIGHT_BITS
+from vkq._format.tasks import TASKS
 from vkq._models.options import ALL_SCHEMES, ExportOptions
 
 
@@ -43,7 +44,13 @@ def _number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], fl
 def parse_arguments(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = _Parser(prog="vkq", description="Exports, runs, examines and times models for Vulkan.")
     _add_common(parser, default=False)
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and exit")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="print the version, and exit",
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
@@ -138,6 +145,12 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("for a Hugging Face model")
     group.add_argument(
+        "--task",
+        choices=TASKS,
+        metavar="NAME",
+        help=f"picks the head: {', '.join(TASKS)}; default: the one that the checkpoint names",
+    )
+    group.add_argument(
         "--scheme",
         choices=ALL_SCHEMES,
         help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}, "
@@ -212,6 +225,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="a text, a .txt or .md file, - for standard input, an image or a recording",
     )
+    parser.add_argument("--prompt-name", metavar="NAME", help="of a sentence encoder's prompts")
     parser.add_argument("--pair", metavar="TEXT", help="a second text, as for a reranker")
     parser.add_argument(
         "--labels", nargs="+", metavar="LABEL", help="among which a model such as CLIP chooses"

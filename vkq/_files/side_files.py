@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
+ADAPTER_CONFIG = "adapter_config.json"  # of PEFT
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 WEIGHT_INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 VOCABULARIES = (
@@ -35,11 +36,12 @@ SAVED_WITH_TOKENIZER = (
 )
 _QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json", "hf_quant_config.json")
 _SENTENCE_TRANSFORMERS_FILES = (
-    *("modules.json", "*_Pooling/config.json"),
-    *("sentence_bert_config.json", "config_sentence_transformers.json"),
+    *("modules.json", "*_Pooling/config.json", "*_Dense/config.json", "*_LayerNorm/config.json"),
+    *("*_Dropout/config.json", "*_Normalize/config.json"),
+    *("sentence_*_config.json", "config_sentence_transformers.json"),
 )
 SIDE_FILES = (
-    *(CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES),
+    *(CONFIG, ADAPTER_CONFIG, *SAVED_WITH_TOKENIZER, *WEIGHT_INDEXES),
     *(*_QUANTIZATION_FILES, *_SENTENCE_TRANSFORMERS_FILES),
 )
 _BINARY_SUFFIXES = (".model", ".spm")  # SentencePiece's
@@ -126,8 +128,7 @@ def _clean_copies(folder: Path) -> dict[Path, str]:
 
 def _mirror(folder: Path, copies: dict[Path, str]) -> Path:
     """Returns a temporary folder with these texts, and with links to the folder's other files."""
-    mirror = Path(tempfile.mkdtemp(prefix="vkq-"))
-    atexit.register(shutil.rmtree, mirror, ignore_errors=True)  # a tokenizer may read it later
+    mirror = _temporary_folder()
     for source in {folder, *(path.parent for path in copies)}:
         (mirror / source.relative_to(folder)).mkdir(exist_ok=True)
         for path in source.iterdir():
@@ -137,6 +138,20 @@ def _mirror(folder: Path, copies: dict[Path, str]) -> Path:
             elif not any(path == each.parent for each in copies):
                 target.symlink_to(path.absolute())
     return mirror
+
+
+def linked_folder(paths: Iterable[Path]) -> Path:
+    """Returns a temporary folder with links to these. Of two with one name, the later counts."""
+    folder = _temporary_folder()
+    for name, path in {each.name: each for each in paths}.items():
+        (folder / name).symlink_to(path.absolute())
+    return folder
+
+
+def _temporary_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="vkq-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # a tokenizer may read it later
+    return folder
 
 
 def unreadable(files: list[Path], noun: str, cause: object) -> ValueError:

@@ -9,11 +9,10 @@ from typing import Any
 
 import torch
 
+from vkq._format.tasks import TRANSCRIPTION
 from vkq._inference.generation import OnText, generate_reply
 from vkq._inference.prompts import inputs_for
 from vkq._inference.transcription import transcribe
-
-TRANSCRIPTION = "automatic-speech-recognition"
 
 _seeded_turn = threading.Lock()  # transformers draws from the one generator that threads share
 

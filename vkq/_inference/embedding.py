@@ -1,64 +1,70 @@
 """Turns texts or images into vectors, as sentence-transformers or the model's own towers do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vkq._format import OUTPUT_NAMES, POOLING
+from vkq._format import DEFAULT_PROMPT_NAME, LOWERCASES, OUTPUT_NAMES, PROMPT_NAMES, PROMPTS
 from vkq._inference.prompts import as_image
 
-# Each takes the hidden states of one text, as [tokens, width].
-_POOLINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "mean": lambda states: states.mean(0),
-    "cls": lambda states: states[0],
-    "lasttoken": lambda states: states[-1],
-    "max": lambda states: states.amax(0),
-    "mean_sqrt_len_tokens": lambda states: states.sum(0) / len(states) ** 0.5,
-}
+TEXT_ENCODERS = ("text_encoder", "sentence_encoder")
 
 
-def embed_all(host: Any, inputs: Sequence[Any], truncate: bool) -> Tensor:
+def embed_all(host: Any, inputs: Sequence[Any], truncate: bool, prompt_name: str | None) -> Tensor:
     """Returns a row for each input."""
     program = host.program
+    prompt = _prompt(program, prompt_name)
     if program.kind == "dual_encoder":
         return torch.cat([_by_tower(host, each, truncate) for each in inputs])
     if "last_hidden_state" not in program.constants.get(OUTPUT_NAMES, []):
         raise ValueError(f"{program.path}: gives no embedding. Its task is {program.task}")
     if program.kind == "image":
         return torch.cat([_of_image(host, each) for each in inputs])
-    if program.kind != "text_encoder":
+    if program.kind not in TEXT_ENCODERS:
         raise ValueError(f"{program.path}: takes neither texts nor images")
-    return _of_texts(host, inputs, truncate)
-
-
-def _of_texts(host: Any, texts: Sequence[Any], truncate: bool) -> Tensor:
-    steps = host.program.constants[POOLING]
-    if unknown := [each for each in steps if each not in (*_POOLINGS, "lowercase", "Normalize")]:
-        raise ValueError(
-            f"{host.program.path}: its embedding needs {unknown[0]} of sentence-transformers, "
-            "which vkq does not apply"
-        )
-    if not all(isinstance(each, str) for each in texts):
+    if not all(isinstance(each, str) for each in inputs):
         raise TypeError("a text encoder embeds only texts")
-    texts = [each.lower() for each in texts] if "lowercase" in steps else texts
-    pool = next((_POOLINGS[each] for each in steps if each in _POOLINGS), _POOLINGS["mean"])
+    texts = [prompt + each for each in inputs]
+    if program.constant(LOWERCASES):
+        texts = [each.lower() for each in texts]
+    return _of_texts(host, texts, truncate)
+
+
+def _prompt(program: Any, name: str | None) -> str:
+    """Returns what goes before each text."""
+    name = program.constant(DEFAULT_PROMPT_NAME) if name is None else name
+    if name is None:
+        return ""
+    names = program.constants.get(PROMPT_NAMES, [])
+    if name not in names:
+        known = ", ".join(names) or "none"
+        raise ValueError(f"{program.path}: has no prompt named {name!r}. It has {known}")
+    return str(program.constants[PROMPTS][names.index(name)])
+
+
+def _of_texts(host: Any, texts: list[str], truncate: bool) -> Tensor:
     tokenizer, vectors = host.companions.tokenizer, []
     most_texts, most_tokens = host.program.input_sizes("forward")[0]
+    most_tokens = min(most_tokens, tokenizer.model_max_length)
     size = 1 if tokenizer.pad_token is None else most_texts
     for first in range(0, len(texts), size):
         encoded = tokenizer(
-            list(texts[first : first + size]),
+            texts[first : first + size],
             padding=size > 1,
             return_attention_mask=True,
             return_tensors="pt",
             **_truncation(truncate, most_tokens),
         )
-        rows = zip(host(**encoded).last_hidden_state, encoded["attention_mask"].bool(), strict=True)
-        vectors += [pool(states[mask]) for states, mask in rows]
-    return normalize(torch.stack(vectors)) if "Normalize" in steps else torch.stack(vectors)
+        outputs = host(**encoded)
+        if "sentence_embedding" in outputs:
+            vectors += outputs.sentence_embedding.unbind()
+        else:
+            rows = zip(outputs.last_hidden_state, encoded["attention_mask"].bool(), strict=True)
+            vectors += [states[mask].mean(0) for states, mask in rows]
+    return torch.stack(vectors)
 
 
 def _truncation(truncate: bool, most_tokens: int) -> dict[str, Any]:

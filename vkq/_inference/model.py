@@ -146,16 +146,20 @@ class Model:
 
             return str(answer(self._host, prompt, on_text, **keywords)["text"])
 
-    def embed(self, inputs: Any, *, truncate: bool = False) -> Tensor:
+    def embed(
+        self, inputs: Any, *, truncate: bool = False, prompt_name: str | None = None
+    ) -> Tensor:
         """Returns a vector for each text or image.
 
-        A text encoder's are pooled and normalized as its sentence-transformers modules say, or else
-        are the mean of its hidden states. A dual encoder's have unit length.
+        A sentence encoder's are those of sentence-transformers, and another text encoder's are the
+        mean of its hidden states. A dual encoder's have unit length.
 
         Args:
             inputs: Texts, or images as paths or PIL images. A dual encoder takes each `str` for a
                 text.
             truncate: Cuts a text to the file's `max_tokens`. By default a longer one is an error.
+            prompt_name: Which of a sentence encoder's prompts goes before each text, such as
+                "query". By default it is the model's default prompt, if it has one.
 
         Returns:
             A tensor of [inputs, width], or of [width] for one input that is not in a list.
@@ -175,7 +179,7 @@ class Model:
         with self._lock, needs_models_extra():
             from vkq._inference.embedding import embed_all
 
-            vectors = embed_all(self._host, given, truncate)
+            vectors = embed_all(self._host, given, truncate, prompt_name)
         return vectors[0] if is_one else vectors
 
     @cached_property

@@ -8,7 +8,8 @@ import transformers
 from transformers.pipelines import get_supported_tasks
 
 from vkq._format import KIND
-from vkq._inference.answers import TRANSCRIPTION
+from vkq._format.tasks import TRANSCRIPTION
+from vkq._inference.embedding import TEXT_ENCODERS
 from vkq._inference.prompts import as_image
 from vkq._inference.transcription import as_samples
 from vkq._models.data.audio import AUDIO_INPUTS
@@ -31,7 +32,7 @@ def pipeline_for(host: Any, task: str | None, settings: dict[str, Any]) -> Any:
             "Export it again, or use vkq.load and `generate`"
         )
     own = _processors(host)
-    if "tokenizer" in own and not host.can_generate() and program.kind == "text_encoder":
+    if "tokenizer" in own and not host.can_generate() and program.kind in TEXT_ENCODERS:
         _limit_length(own["tokenizer"], program.input_sizes("forward")[0][1], task)
     if task == TRANSCRIPTION and not host.can_generate():
         rate = own["feature_extractor"].sampling_rate

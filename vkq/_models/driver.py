@@ -17,14 +17,18 @@ from vkq._progress import stage
 @torch.no_grad()
 def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
     """Quantizes and traces a Hugging Face model, by its name, its folder or its GGUF file."""
-    checkpoint = load_checkpoint(name)
+    checkpoint = load_checkpoint(name, options.task)
     # The kinds change the configuration, and the saved one is to describe the model itself.
     config = copy.deepcopy(checkpoint.model.config)
     vars(config).pop("quantization_config", None)
     kind_name = _kind_of(checkpoint)
     kind_class = KINDS.all()[kind_name]
+    if checkpoint.embedder and kind_name != "sentence_encoder":
+        raise ValueError(f"{name}: vkq applies sentence-transformers' modules only to texts")
     _refuse_options(kind_class, checkpoint, options)
     kind = kind_class(checkpoint, options)
+    if options.task not in (None, kind.task()):
+        raise ValueError(f"{name} exports for the task {kind.task()}, and not for {options.task}")
 
     distance = None if checkpoint.is_quantized else _quantize_and_measure(kind)
     with stage("tracing"):

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from torch.utils._pytree import tree_leaves
-from transformers.models.auto import modeling_auto
 
 from vkq._format import INPUT_NAMES, OUTPUT_NAMES
 from vkq._format.schemes import DEFAULT_SCHEME
@@ -71,20 +70,6 @@ class Kind(ABC):
 
 
 KINDS = Registry[type[Kind]]("vkq._models.kinds")
-
-
-def task_by_head(model: Any, heads: dict[str, str], without_a_head: str) -> str:
-    """Returns the task whose auto class has the model's class.
-
-    Args:
-        heads: For each task, the middle of a name such as MODEL_FOR_MASKED_LM_MAPPING_NAMES.
-        without_a_head: The task of a base model.
-    """
-    for task, head in heads.items():
-        for names in getattr(modeling_auto, f"MODEL_FOR_{head}_MAPPING_NAMES").values():
-            if type(model).__name__ in ([names] if isinstance(names, str) else names):
-                return task
-    return without_a_head if model.base_model is model else "unknown"
 
 
 def describe_call(input_names: list[str], outputs: Any) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from vkq._format.schemes import (
     check_choice,
     check_sizes,
 )
+from vkq._format.tasks import TASKS
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -24,12 +25,14 @@ QUANTIZING = ("calibration", "no_calibration", "embedding_bits", "group_size", "
 DECODING = ("context", "kv_cache", "logits")
 # Each kind of model takes some of these.
 SHAPING = ("max_tokens", "max_batch", "max_seconds", "token_type_ids", *DECODING)
+_CHOICES = {"task": TASKS, "scheme": ALL_SCHEMES, "kv_cache": KV_CACHES, "logits": LOGITS}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     """The keywords of `export_pretrained`, which describes them."""
 
+    task: str | None = None
     scheme: str | None = None
     calibration: PathLike | Iterable[PathLike] | None = None
     no_calibration: bool = False
@@ -56,7 +59,7 @@ class ExportOptions:
                 object.__setattr__(self, name, list(given))
         for name in ("group_size", "max_tokens", "max_batch", "max_seconds", "context"):
             check_positive(name, getattr(self, name))
-        for name, known in [("scheme", ALL_SCHEMES), ("kv_cache", KV_CACHES), ("logits", LOGITS)]:
+        for name, known in _CHOICES.items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), known)
         for path in self.calibration_paths:

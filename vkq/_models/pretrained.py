@@ -12,6 +12,7 @@ from vkq._models.sources import trace_source
 def export_pretrained(
     model: PathLike,
     *,
+    task: str | None = None,
     scheme: str | None = None,
     calibration: PathLike | Iterable[PathLike] | None = None,
     no_calibration: bool = False,
@@ -38,7 +39,10 @@ def export_pretrained(
     notebook, and each of the report's warnings is also a Python warning.
 
     Args:
-        model: A name on the Hub, a folder or a GGUF file. A .pt2 file is lowered as it is.
+        model: A name on the Hub, a folder or a GGUF file. An adapter of PEFT is merged into its
+            base. A .pt2 file is lowered as it is.
+        task: Picks the head, such as "fill-mask", or "feature-extraction" for none. By default it
+            is the one that the checkpoint names.
         scheme: "8da4w" by default, or "8da8w" for an encoder-decoder of speech. "int8" is static,
             and needs `calibration`. "float" quantizes nothing.
         calibration: Files of text, images or audio, or folders of them. By default a language model

@@ -13,7 +13,7 @@ from vkq._errors import needs_models_extra
 with needs_models_extra():
     from vkq._cli.chat import chat
     from vkq._files.text import decode_argument
-    from vkq._inference.answers import TRANSCRIPTION
+    from vkq._format.tasks import TRANSCRIPTION
 
 _KEYWORDS = (
     *("max_new_tokens", "system", "raw", "image", "language"),

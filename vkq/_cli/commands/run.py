@@ -14,7 +14,7 @@ from vkq._errors import needs_models_extra
 with needs_models_extra():
     from vkq._cli.drawing import check_drawable, draw_boxes
     from vkq._files.text import decode_argument, read_lines, read_text
-    from vkq._inference.answers import TRANSCRIPTION
+    from vkq._format.tasks import TRANSCRIPTION
     from vkq._inference.embedding import embed_all
     from vkq._inference.pipelines import pipeline_for
 
@@ -25,6 +25,7 @@ _OVERLAP = 16  # the tokens that two pieces of a long text share, so that no ent
 _TASK_OF_FLAG = {
     "draw": "object-detection",
     "threshold": "object-detection",
+    "prompt_name": "feature-extraction",
     "pair": "text-classification",
     "labels": "zero-shot-image-classification",
 }
@@ -35,7 +36,8 @@ def run(options: Namespace) -> Result:
     task = host.program.task
     for flag, own_task in _TASK_OF_FLAG.items():
         if getattr(options, flag) is not None and task != own_task:
-            raise ValueError(f"--{flag} is for {own_task}, and the task of this file is {task}")
+            name = flag.replace("_", "-")
+            raise ValueError(f"--{name} is for {own_task}, and the task of this file is {task}")
     if options.draw:
         check_drawable(options.draw, [options.program, Path(options.given)])
     return {"task": task, **_answer(host, task, _input_for(host, options.given), options)}
@@ -67,7 +69,8 @@ def _answer(host: Any, task: str, given: str | Path, options: Namespace) -> Resu
     if task.endswith("feature-extraction") or (
         host.program.kind == "dual_encoder" and not options.labels
     ):
-        return {"embedding": embed_all(host, [given], truncate=False)[0].tolist()}
+        vectors = embed_all(host, [given], truncate=False, prompt_name=options.prompt_name)
+        return {"embedding": vectors[0].tolist()}
     if task == "token-classification":
         return {"entities": _entities(host, str(given))}
     if task == "object-detection":

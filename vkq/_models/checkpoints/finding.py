@@ -5,9 +5,11 @@ from pathlib import Path
 
 from vkq._errors import needs_models_extra
 from vkq._files.folders import check_exists, check_readable
-from vkq._files.side_files import CONFIG, SIDE_FILES
+from vkq._files.side_files import ADAPTER_CONFIG, CONFIG, SIDE_FILES
 
 _FILE_SUFFIXES = (".pt2", ".pte", ".pt", ".pth", ".gguf", ".safetensors", ".onnx", ".bin")
+# transformers fetches a model's weights, but not those of sentence-transformers or PEFT.
+_ADDED_WEIGHTS = ("*_Dense/*", "*_LayerNorm/*", "adapter_model.*")
 
 
 def find_folder(name: str) -> Path:
@@ -31,14 +33,19 @@ def find_folder(name: str) -> Path:
 def _download_side_files(name: str) -> Path:
     with needs_models_extra():
         import huggingface_hub
+        from huggingface_hub.errors import RemoteEntryNotFoundError
     try:
-        huggingface_hub.hf_hub_download(name, CONFIG)
+        try:
+            huggingface_hub.hf_hub_download(name, CONFIG)
+        except RemoteEntryNotFoundError:
+            huggingface_hub.hf_hub_download(name, ADAPTER_CONFIG)
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         message = f"no such file or folder, and no model on Hugging Face ({cause})"
         raise FileNotFoundError(errno.ENOENT, message, name) from error
     try:
         # transformers would take a side file that it fails to download for one that is absent.
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(SIDE_FILES)))
+        patterns = [*SIDE_FILES, *_ADDED_WEIGHTS]
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the HTTP library's errors have no common base
         raise OSError(errno.EIO, f"its files could not be downloaded ({error})", name) from error

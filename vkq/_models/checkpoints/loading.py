@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 from vkq._experts import replace_experts
-from vkq._files.side_files import CONFIG, SideFiles, check_downloaded, unreadable
+from vkq._files.side_files import ADAPTER_CONFIG, CONFIG, SideFiles, check_downloaded, unreadable
+from vkq._format.tasks import FEATURE_EXTRACTION
 from vkq._models.checkpoints.finding import find_folder
+from vkq._models.checkpoints.heads import class_for
+from vkq._models.checkpoints.peft_adapter import Adapter, refuse_beside_a_model
 from vkq._models.checkpoints.processors import load_config, load_generation_config
 from vkq._models.checkpoints.quantization_settings import quantization_settings
 from vkq._models.checkpoints.quantized_folder import QuantizedFolder
+from vkq._models.checkpoints.sentence_transformers import Embedder, load_embedder
 from vkq._models.checkpoints.timm_backbones import replace_timm_resnet
 from vkq._models.checkpoints.tokenizer import load_tokenizer
 from vkq._models.checkpoints.weight_files import check_weight_files
@@ -29,6 +32,7 @@ class Checkpoint:
     files: SideFiles
     model: Any
     unused_weights: list[str]  # that the checkpoint has, and the model lacks
+    embedder: Embedder | None = None  # if sentence-transformers saved it
 
     @property
     def is_quantized(self) -> bool:
@@ -44,8 +48,11 @@ class Checkpoint:
         return load_tokenizer(self.files, gguf) if has_vocabulary(gguf) else None
 
 
-def load_checkpoint(name: str) -> Checkpoint:
+def load_checkpoint(name: str, task: str | None = None) -> Checkpoint:
     """Loads the model in eval mode, with fp32 weights or with the codes that it has.
+
+    Args:
+        task: Picks the head. By default it is the one that the checkpoint names.
 
     Raises:
         ValueError: Names a file of the checkpoint that is damaged.
@@ -54,14 +61,23 @@ def load_checkpoint(name: str) -> Checkpoint:
     with stage(f"loading {name}"):
         if Path(name).is_file():
             return Checkpoint(name, files, _load_gguf(Path(name), files), [])
+        weights, adapter = _Weights(name, files), None
+        if files.matching([ADAPTER_CONFIG]):
+            adapter = Adapter(files)
+            weights = _Weights(adapter.base, SideFiles(find_folder(adapter.base)))
+            refuse_beside_a_model(weights.files)
+            files, task = adapter.files_over(weights.files), task or adapter.task
         config, generation_config = load_config(files), load_generation_config(files)
         if config is None:
             advice = "; name one of its .gguf files" if files.matching(["*.gguf"]) else ""
-            raise ValueError(f"{name}: the folder has no config.json{advice}")
+            raise ValueError(f"{weights.name}: the folder has no config.json{advice}")
+        embedder = load_embedder(files) if task in (None, FEATURE_EXTRACTION) else None
+        task = FEATURE_EXTRACTION if embedder else task
+        model_class = class_for(config, task)
         try:
-            model, unused = _load_weights(name, files, config)
+            model, unused = _load_weights(weights, model_class, config, adapter)
         except Exception as error:  # transformers' errors name no file
-            check_weight_files(files.folder)
+            check_weight_files(weights.files.folder)
             if isinstance(error, KeyError):  # such as a misspelt activation
                 noun = "a model's configuration"
                 raise unreadable(files.matching([CONFIG]), noun, error) from error
@@ -69,27 +85,56 @@ def load_checkpoint(name: str) -> Checkpoint:
     # transformers reads these only if it also reads the weights.
     if generation_config is not None and model.can_generate():
         model.generation_config = generation_config
-    return Checkpoint(name, files, model, unused)
+    if task is not None:  # which asks to leave out the heads of other tasks
+        model.config.architectures, unused = [type(model).__name__], _in_body(unused, model)
+    return Checkpoint(name, files, model, unused, embedder)
 
 
-def _load_weights(name: str, files: SideFiles, config: Any) -> tuple[Any, list[str]]:
+@dataclass
+class _Weights:
+    """Where a model's weights are. For an adapter, that is its base."""
+
+    name: str
+    files: SideFiles
+
+
+def _load_weights(
+    weights: _Weights, model_class: Any, config: Any, adapter: Adapter | None
+) -> tuple[Any, list[str]]:
     """Returns the model, and the names of the weights that it has no use for."""
-    kind = getattr(transformers, (config.architectures or [""])[0], transformers.AutoModel)
+    name, files = weights.name, weights.files
     settings = quantization_settings(files.folder, config)
-    place = str(files.readable) if Path(name).exists() else name
+    if adapter and settings:
+        raise ValueError(f"{name}: is quantized, and an adapter merges only into float weights")
     if settings is None or settings.get("quant_method") == "torchao":
         renamed = replace_timm_resnet(config)
-        model, loading = kind.from_pretrained(
-            place, config=config, dtype=torch.float32, output_loading_info=True, **renamed
+        model, loading = model_class.from_pretrained(
+            str(files.readable) if Path(name).exists() else name,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=adapter is not None,  # it may have a head for other labels
+            **renamed,
         )
+        if adapter:
+            absent = {*loading["missing_keys"], *(each[0] for each in loading["mismatched_keys"])}
+            loading["missing_keys"] = absent - adapter.weight_names
+            model = adapter.merged_into(model)
         unused = (key for key in loading["unexpected_keys"] if not key.endswith(_TRAINING_COUNTER))
         return _checked(name, model, loading), sorted(unused)
     folder = QuantizedFolder.read(name, settings)
-    model = _checked(name, *folder.load_floats(kind, config))
+    model = _checked(name, *folder.load_floats(model_class, config))
     folder.restore_codes(model)
     # A model that was decoded and saved again may still have its quantizer's file beside it.
     model.config.quantization_config = settings if folder.layers else None
     return model, []
+
+
+def _in_body(names: list[str], model: Any) -> list[str]:
+    """Returns the names of the weights that belong to the base model, and not to a head."""
+    parts = {name for name, _ in model.base_model.named_children()}
+    prefix = f"{model.base_model_prefix}."
+    return [name for name in names if name.removeprefix(prefix).partition(".")[0] in parts]
 
 
 def _load_gguf(path: Path, files: SideFiles) -> Any:
@@ -110,8 +155,11 @@ def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
     if missing and all(key.startswith("pooler.") for key in missing):
         model.pooler = None  # many encoders are saved without it
     elif missing:
+        has_body = not _in_body(missing, model) and model.base_model is not model
+        advice = ". For a model with another head, or with none, give its `task`"
         raise ValueError(
             f"{name}: the checkpoint lacks {len(missing)} weights, such as {missing[0]}"
+            + (advice if has_body else "")
         )
     replace_conv1d(model)
     replace_experts(model)

@@ -24,15 +24,19 @@ def shard_names(index: Path) -> list[str]:
     return sorted(set(map(str, shards.values())))
 
 
+def has_weights(folder: Path) -> bool:
+    return bool(side_files_in(folder, _ENTRY_FILES))
+
+
 def check_weight_files(folder: Path) -> None:
     """Raises a ValueError that names the first file of weights that cannot be read, if any."""
     for entry in side_files_in(folder, _ENTRY_FILES)[:1]:
         names = shard_names(entry) if entry.suffix == ".json" else [entry.name]
         for name in names:
-            _check(entry.parent / name)
+            check_weight_file(entry.parent / name)
 
 
-def _check(path: Path) -> None:
+def check_weight_file(path: Path) -> None:
     check_downloaded(path)
     try:
         if path.suffix == ".safetensors":

@@ -6,16 +6,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from vkq._format.tasks import TRANSCRIPTION
+from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.audio import AUDIO_INPUTS, AudioSource
 from vkq._models.distance import Distance, cosine_distance
-from vkq._models.kind import KINDS, Kind, describe_call, task_by_head
+from vkq._models.kind import KINDS, Kind, describe_call
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Method
 from vkq._quantize.calibration import Batch
-
-_TRANSCRIPTION = "automatic-speech-recognition"
-_HEADS = {_TRANSCRIPTION: "CTC", "audio-classification": "AUDIO_CLASSIFICATION"}
 
 
 class _AudioModel(torch.nn.Module):
@@ -41,7 +40,7 @@ class AudioKind(Kind):
         super().__init__(checkpoint, options)
         self._source = AudioSource(checkpoint, options)
         self._example = self._source.example(self._source.longest * 3 // 5)
-        self._tokenizer = checkpoint.tokenizer if self.task() == _TRANSCRIPTION else None
+        self._tokenizer = checkpoint.tokenizer if self.task() == TRANSCRIPTION else None
 
     def held_out_results(self) -> Any:
         return tree_leaves(self.model(self._example))[0]
@@ -59,7 +58,7 @@ class AudioKind(Kind):
         return {"forward": Method(program, (args, {}), lambda: model(*args))}
 
     def task(self) -> str:
-        return task_by_head(self.model, _HEADS, "audio-feature-extraction")
+        return task_of(self.model, "audio-feature-extraction")
 
     def metadata(self) -> dict[str, Any]:
         call = describe_call([self.model.main_input_name], self.model(self._example))

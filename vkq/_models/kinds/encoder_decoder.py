@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vkq._files.text_folders import read_texts
 from vkq._format.schemes import SPEECH_SCHEME
+from vkq._format.tasks import TRANSCRIPTION
 from vkq._models.adapters.encoder_decoder import TextDecoder
 from vkq._models.cache_check import CACHE_ERRORS, check_cache, narrowest_float_cache
 from vkq._models.checkpoints.loading import Checkpoint
@@ -73,7 +74,7 @@ class EncoderDecoderKind(Kind):
 
     def _audio(self) -> _Source:
         self.options.refuse(["max_tokens"], "a speech model")
-        audio, task = AudioSource(self.checkpoint, self.options), "automatic-speech-recognition"
+        audio, task = AudioSource(self.checkpoint, self.options), TRANSCRIPTION
         example, longest = audio.example(audio.longest), audio.longest
         return _Source(
             task, example, "synthetic sound", audio.calibration, audio.extractor, None, longest

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.images import ImageSource, image_files
 from vkq._models.distance import Distance, cosine_distance
-from vkq._models.kind import KINDS, Kind, describe_call, task_by_head
+from vkq._models.kind import KINDS, Kind, describe_call
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size
 from vkq._models.traced import Method
@@ -17,12 +18,6 @@ from vkq._progress import stage
 from vkq._quantize.calibration import Batch
 from vkq._quantize.static_int8 import quantize_static
 
-_HEADS = {
-    "image-classification": "IMAGE_CLASSIFICATION",
-    "object-detection": "OBJECT_DETECTION",
-    "depth-estimation": "DEPTH_ESTIMATION",
-    "image-segmentation": "SEMANTIC_SEGMENTATION",
-}
 _HELD_OUT = 4
 _FEWEST_TO_SPARE = 8 * _HELD_OUT  # with fewer images, calibration needs them all
 _MOST_IN_ONE_BATCH = 32
@@ -110,7 +105,7 @@ class ImageKind(Kind):
         return {"forward": Method(program, ((example,), {}), original)}
 
     def task(self) -> str:
-        return task_by_head(self.model, _HEADS, "image-feature-extraction")
+        return task_of(self.model, "image-feature-extraction")
 
     def metadata(self) -> dict[str, Any]:
         return self._call

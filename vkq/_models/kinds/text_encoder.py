@@ -9,24 +9,18 @@ from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 from vkq._files.text_folders import read_texts
-from vkq._format import POOLING
+from vkq._format.tasks import FEATURE_EXTRACTION
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
+from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
-from vkq._models.checkpoints.sentence_transformers import embedding_steps
 from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
 from vkq._models.distance import Distance, cosine_distance
-from vkq._models.kind import KINDS, Kind, describe_call, task_by_head
+from vkq._models.kind import KINDS, Kind, describe_call
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
 from vkq._quantize.calibration import Batch
 
-_HEADS = {
-    "text-classification": "SEQUENCE_CLASSIFICATION",
-    "token-classification": "TOKEN_CLASSIFICATION",
-    "fill-mask": "MASKED_LM",
-    "question-answering": "QUESTION_ANSWERING",
-}
 _NO_TOKENIZER = (
     "the model has no tokenizer beside it, so every token counts as part of the first text. "
     "For pairs of texts, add the tokenizer's files, or pass `token_type_ids=True`"
@@ -55,6 +49,7 @@ class _Encoder(torch.nn.Module):
 class TextEncoderKind(Kind):
     noun = "a text encoder"
     shaping_options = ("max_tokens", "max_batch", "token_type_ids")
+    measured_result = 0  # its place among the network's results
 
     @staticmethod
     def matches(checkpoint: Checkpoint) -> bool:
@@ -65,7 +60,7 @@ class TextEncoderKind(Kind):
         model, self._tokenizer = self.model, checkpoint.tokenizer
         model.config.use_cache = False
         self._text = read_texts(options.calibration_paths) if options.calibration else None
-        self._steps = embedding_steps(checkpoint.files.folder)
+        self.network: torch.nn.Module = model  # what is measured and traced
         max_tokens = length_bound(model, options.max_tokens, 128, "max_tokens")
         batch, self._sizes = batch_size(options.max_batch)
         self._sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
@@ -98,8 +93,10 @@ class TextEncoderKind(Kind):
     def held_out_results(self) -> Any:
         if self._tokenizer is None:
             length = length_bound(self.model, None, 16, "max_tokens")
-            return tree_leaves(self.model(input_ids=random_tokens(self.model, 16, length)))[0]
-        return tree_leaves(self.model(**held_out_batch(self.model, self._tokenizer)))[0]
+            batch: Any = {"input_ids": random_tokens(self.model, 16, length)}
+        else:
+            batch = held_out_batch(self.model, self._tokenizer)
+        return tree_leaves(self.network(**batch))[self.measured_result]
 
     def calibration(self) -> Batch | None:
         has_text = self._tokenizer is not None or self._text is not None
@@ -111,16 +108,16 @@ class TextEncoderKind(Kind):
         return {"cosine": cosine, "inputs": f"{len(float_results)} {rows}"}
 
     def trace(self) -> dict[str, Method]:
-        encoder, inputs = _Encoder(self.model, self._separator), self._inputs
+        encoder, inputs = _Encoder(self.network, self._separator), self._inputs
         shapes = dict.fromkeys(inputs, self._sizes)
         program = torch.export.export(encoder, (), inputs, dynamic_shapes=shapes)
-        return {"forward": Method(program, ((), inputs), lambda: self.model(**self._pair))}
+        return {"forward": Method(program, ((), inputs), lambda: self.network(**self._pair))}
 
     def task(self) -> str:
-        return task_by_head(self.model, _HEADS, "feature-extraction")
+        return task_of(self.model, FEATURE_EXTRACTION)
 
     def metadata(self) -> dict[str, Any]:
-        return describe_call(list(self._inputs), self.model(**self._pair)) | {POOLING: self._steps}
+        return describe_call(list(self._inputs), self.network(**self._pair))
 
     def processors(self) -> list[Any]:
         return [self._tokenizer]
