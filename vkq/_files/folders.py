@@ -4,6 +4,7 @@ import errno
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+TEXT_SUFFIXES = (".txt", ".md")
 # What Windows and file servers put in folders, and hide by other means than a leading dot.
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}
 

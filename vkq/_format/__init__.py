@@ -17,6 +17,7 @@ SHARE_BY_NAME = "share_by_name"  # has no value
 # The constant methods in which `export_pretrained` describes a model.
 KIND, TASK = "get_kind", "get_task"
 INPUT_NAMES, OUTPUT_NAMES = "get_input_names", "get_output_names"  # as transformers has them
+EMBEDDING = "sentence_embedding"  # the output name of a sentence encoder's embedding
 # What a sentence encoder's texts need before they are tokenized.
 PROMPT_NAMES, PROMPTS = "get_prompt_names", "get_prompts"
 DEFAULT_PROMPT_NAME, LOWERCASES = "get_default_prompt_name", "get_lowercases"

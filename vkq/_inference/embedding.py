@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from vkq._format import DEFAULT_PROMPT_NAME, LOWERCASES, OUTPUT_NAMES, PROMPT_NAMES, PROMPTS
+from vkq._format import (
+    DEFAULT_PROMPT_NAME,
+    EMBEDDING,
+    LOWERCASES,
+    OUTPUT_NAMES,
+    PROMPT_NAMES,
+    PROMPTS,
+)
 from vkq._inference.prompts import as_image
 
 TEXT_ENCODERS = ("text_encoder", "sentence_encoder")
@@ -59,8 +66,8 @@ def _of_texts(host: Any, texts: list[str], truncate: bool) -> Tensor:
             **_truncation(truncate, most_tokens),
         )
         outputs = host(**encoded)
-        if "sentence_embedding" in outputs:
-            vectors += outputs.sentence_embedding.unbind()
+        if EMBEDDING in outputs:
+            vectors += outputs[EMBEDDING].unbind()
         else:
             rows = zip(outputs.last_hidden_state, encoded["attention_mask"].bool(), strict=True)
             vectors += [states[mask].mean(0) for states, mask in rows]

@@ -12,6 +12,7 @@ from vkq._files.companions import weights_of
 from vkq._files.folders import check_readable
 from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
 from vkq._format.program import ProgramFile, calls_of
+from vkq._format.tasks import TRANSCRIPTION
 from vkq._inference.arguments import as_declared, flattened, without_updated_inputs
 from vkq.backend.native import fresh_state, last_error
 
@@ -59,7 +60,7 @@ class LoadedProgram:
         """Returns the kind and the task of a file that has only the metadata of a runner."""
         if "get_max_samples" in self.constants:
             kind = "encoder_decoder" if "encoder" in self.methods else "audio"
-            return kind, "automatic-speech-recognition"
+            return kind, TRANSCRIPTION
         if "get_max_seq_len" not in self.constants:
             return None, None
         if "encoder" in self.methods:

@@ -10,22 +10,22 @@ from typing import Any
 from vkq._cli.answering import answer_with_note, load_host
 from vkq._cli.output import Result, table
 from vkq._errors import needs_models_extra
+from vkq._files.folders import TEXT_SUFFIXES
 
 with needs_models_extra():
     from vkq._cli.drawing import check_drawable, draw_boxes
     from vkq._files.text import decode_argument, read_lines, read_text
-    from vkq._format.tasks import TRANSCRIPTION
+    from vkq._format.tasks import FEATURE_EXTRACTION, HEADLESS_TASKS, TRANSCRIPTION
     from vkq._inference.embedding import embed_all
     from vkq._inference.pipelines import pipeline_for
 
-_TEXT_SUFFIXES = (".txt", ".md")
 _MOST_LABELS = 5
 _OVERLAP = 16  # the tokens that two pieces of a long text share, so that no entity is cut
 # The flags that only one task takes.
 _TASK_OF_FLAG = {
     "draw": "object-detection",
     "threshold": "object-detection",
-    "prompt_name": "feature-extraction",
+    "prompt_name": FEATURE_EXTRACTION,
     "pair": "text-classification",
     "labels": "zero-shot-image-classification",
 }
@@ -48,7 +48,7 @@ def _input_for(host: Any, given: str) -> str | Path:
     path = Path(given)
     is_file = bool(path.suffix) and os.path.isfile(given)
     # One word with such a suffix is a mistyped name, and not a text.
-    is_text_file = path.suffix.lower() in _TEXT_SUFFIXES and (is_file or len(given.split()) == 1)
+    is_text_file = path.suffix.lower() in TEXT_SUFFIXES and (is_file or len(given.split()) == 1)
     takes_images_too = host.program.kind == "dual_encoder"
     if host.main_input_name != "input_ids" or (takes_images_too and is_file and not is_text_file):
         return path
@@ -66,9 +66,7 @@ def _input_for(host: Any, given: str) -> str | Path:
 def _answer(host: Any, task: str, given: str | Path, options: Namespace) -> Result:
     if host.can_generate() or task == TRANSCRIPTION:
         return {"text": answer_with_note(host, given, None)["text"]}
-    if task.endswith("feature-extraction") or (
-        host.program.kind == "dual_encoder" and not options.labels
-    ):
+    if task in HEADLESS_TASKS or (host.program.kind == "dual_encoder" and not options.labels):
         vectors = embed_all(host, [given], truncate=False, prompt_name=options.prompt_name)
         return {"embedding": vectors[0].tolist()}
     if task == "token-classification":

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vkq._files.side_files import SideFiles, read_json, read_json_list
-
-EMBEDDING = "sentence_embedding"  # the library's name for its result
+from vkq._format import EMBEDDING
 
 _MODULES, _SETTINGS = "modules.json", "config_sentence_transformers.json"
 _AFTER_POOLING = ("Dense", "Dropout", "LayerNorm", "Normalize")

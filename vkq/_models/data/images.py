@@ -10,13 +10,11 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 from torch import Tensor
 
-from vkq._files.folders import files_in, files_of_kind
+from vkq._files.folders import TEXT_SUFFIXES, files_in, files_of_kind
 from vkq._files.image import read_image
 from vkq._files.text_folders import read_texts
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.checkpoints.processors import load_image_processor
-
-_TEXT_SUFFIXES = (".txt", ".md")
 
 
 def image_files(paths: list[Path]) -> list[Path]:
@@ -34,7 +32,7 @@ def images_and_text(paths: list[Path]) -> tuple[list[Path], str | None]:
         files = files_in(path)
         if any(each.suffix.lower() in suffixes for each in files):
             images.append(path)
-            texts += [f for f in files if f.suffix.lower() in _TEXT_SUFFIXES and f.stat().st_size]
+            texts += [f for f in files if f.suffix.lower() in TEXT_SUFFIXES and f.stat().st_size]
         else:
             texts.append(path)
     return image_files(images), read_texts(texts) if texts else None

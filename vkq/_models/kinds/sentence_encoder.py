@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vkq._format import DEFAULT_PROMPT_NAME, LOWERCASES, PROMPT_NAMES, PROMPTS
+from vkq._format import DEFAULT_PROMPT_NAME, EMBEDDING, LOWERCASES, PROMPT_NAMES, PROMPTS
 from vkq._models.checkpoints.loading import Checkpoint
-from vkq._models.checkpoints.sentence_transformers import EMBEDDING, Embedder
+from vkq._models.checkpoints.sentence_transformers import Embedder
 from vkq._models.kind import KINDS
 from vkq._models.kinds.text_encoder import TextEncoderKind
 from vkq._models.options import ExportOptions
