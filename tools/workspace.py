@@ -34,7 +34,8 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = 
 
 def environment() -> dict[str, str]:
     path = os.pathsep.join([str(VENV / "bin"), os.environ.get("PATH", os.defpath)])
-    return {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV)}
+    # Python compiles only the modules that are used, and so it must be allowed to keep them.
+    return {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def prepare() -> None:
@@ -55,7 +56,11 @@ def _once(name: str, inputs: Iterable[str], doing: str, action: Callable[[], Non
 def _install_python() -> None:
     if not (VENV / "bin" / "pip").exists():
         run(sys.executable, "-m", "venv", VENV)
-    run(PYTHON, "-m", "pip", "install", "--quiet", _TORCH, *_BUILD_PACKAGES)
+    _pip_install(_TORCH, *_BUILD_PACKAGES)
+
+
+def _pip_install(*arguments: str) -> None:
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *arguments)
 
 
 def _install_tools() -> None:
@@ -75,4 +80,4 @@ def _build() -> None:
         "cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON",
     ]
     options = [f"--config-settings={setting}" for setting in settings]
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--no-build-isolation", *options, "-e", ".[dev]")
+    _pip_install("--no-build-isolation", *options, "-e", ".[dev]")

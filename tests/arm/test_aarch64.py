@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tarfile
 
 import numpy as np
 import pytest
@@ -46,8 +45,7 @@ def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     options = ["--arch=aarch64", f"--cases={CASES}", f"--out={folder}"]
     run(sys.executable, "-m", "tools.bundle", *options)
-    with tarfile.open(folder / "vkq-self-test-aarch64.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
+    run("tar", "xf", "vkq-self-test-aarch64.tar.gz", cwd=folder)
     return folder / "vkq-self-test-aarch64"
 
 

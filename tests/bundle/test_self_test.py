@@ -4,7 +4,6 @@ import platform
 import re
 import shutil
 import sys
-import tarfile
 
 import numpy as np
 import pytest
@@ -22,9 +21,8 @@ CASES = r"^(?!speed/)|/(bandwidth|peak_\w+|8da4w_128|large_vector|decoder_token)
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     run(sys.executable, "-m", "tools.bundle", f"--out={folder}", f"--cases={CASES}")
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        assert sum(member.size for member in archive) < 50e6
-        archive.extractall(folder, filter="data")
+    run("tar", "xf", next(folder.glob("*.tar.gz")), cwd=folder)
+    assert sum(path.stat().st_size for path in folder.glob("*/**/*")) < 50e6
     return next(path for path in folder.iterdir() if path.is_dir())
 
 

@@ -1,5 +1,7 @@
 """What a failed call leaves behind: its cause, its states, and work on the device."""
 
+import contextlib
+
 import pytest
 import torch
 
@@ -46,11 +48,20 @@ def slow():
     return vkq.export(model, (torch.ones(512, 512),)).buffer
 
 
+def load_in_time(pte):
+    """A load also waits for the device, and on a busy machine it can miss a short timeout."""
+    for _ in range(100):
+        with contextlib.suppress(RuntimeError):
+            return load(pte)
+        assert "did not finish" in vkq.last_error()
+    return load(pte)
+
+
 def test_a_state_serves_no_call_after_a_timeout(slow, lookup, monkeypatch):
     bystander, x = load(lookup), torch.ones(512, 512)
     with monkeypatch.context() as hasty:
         hasty.setenv("VKQ_TIMEOUT_MS", "1")
-        run = load(slow)
+        run = load_in_time(slow)
     with pytest.raises(RuntimeError, match="did not finish"):
         run(x)
     with pytest.raises(RuntimeError, match="half written; load the program again"):
