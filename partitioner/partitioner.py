@@ -30,6 +30,7 @@ from vkq.partitioner.editable import editable_copy
 from vkq.partitioner.grouping import assign_partitions, is_tuple_part
 from vkq.partitioner.missing_kernels import require_kernels
 from vkq.partitioner.refusal import Refusal
+from vkq.partitioner.result_types import return_plain_tuples
 from vkq.partitioner.source_lines import source_line
 from vkq.partitioner.stand_ins import keep_whole
 from vkq.partitioner.state import Buffers
@@ -115,6 +116,7 @@ class VkqPartitioner(Partitioner):
         is_only_call = not self._buffers.has_notes
         if is_only_call:
             refuse_training_mode(exported_program.graph_module)
+            return_plain_tuples(exported_program)
         self._is_decomposing = False
         hold_bounds(exported_program)
         stop_caching_shapes(exported_program)

@@ -36,6 +36,22 @@ _TEXT = _LAYERS | {
 }
 _DECODER = _TEXT | {"num_key_value_heads": 2, "pad_token_id": 0}
 _VISION = _LAYERS | {"image_size": 32, "patch_size": 8}
+_SLIDING_AND_FULL = {
+    "num_hidden_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "sliding_window": 6,
+    "head_dim": 16,
+}
+_QWEN_TEXT = _DECODER | {"rope_parameters": {"rope_type": "default", "mrope_section": [4, 2, 2]}}
+_QWEN_VISION = {
+    "depth": 2,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "out_hidden_size": 64,
+    "num_heads": 2,
+    "patch_size": 8,
+    "initializer_range": 0.1,
+}
 _TWO_STACKS = {"d_model": 64} | {
     f"{stack}_{name}": size
     for stack in ("encoder", "decoder")
@@ -162,6 +178,24 @@ KINDS = {
                 "pad_token_id": 0,
             },
             "HuggingFaceTB/SmolVLM-256M-Instruct",
+        ),
+        Family(
+            "Gemma 3",
+            "Gemma3ForConditionalGeneration",
+            {"vision_config": _VISION, "image_token_index": 259, "mm_tokens_per_image": 4}
+            | {"text_config": _DECODER | _SLIDING_AND_FULL},
+        ),
+        Family(
+            "Qwen2.5-VL",
+            "Qwen2_5_VLForConditionalGeneration",
+            {"text_config": _QWEN_TEXT, "image_token_id": 259}
+            | {"vision_config": _QWEN_VISION | {"window_size": 16, "fullatt_block_indexes": [1]}},
+        ),
+        Family(
+            "Qwen3-VL",
+            "Qwen3VLForConditionalGeneration",
+            {"text_config": _QWEN_TEXT | {"head_dim": 16}, "image_token_id": 259}
+            | {"vision_config": _QWEN_VISION | {"deepstack_visual_indexes": [0]}},
         ),
     ],
     "Dual encoder": [

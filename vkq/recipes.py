@@ -54,8 +54,8 @@ def export_decoder(
     """
     from vkq._models.adapters.decoder import Decoder  # transformers is optional
 
-    _check(model, context, max_tokens, kv_cache, logits)
-    return Decoder(model, context, max_tokens, kv_cache, logits).trace()
+    _check_options(context, max_tokens, kv_cache, logits)
+    return _traced(Decoder(model, context, max_tokens, kv_cache, logits))["forward"]
 
 
 def export_encoder_decoder(
@@ -79,9 +79,8 @@ def export_encoder_decoder(
     """
     from vkq._models.adapters.encoder_decoder import TextDecoder
 
-    _check(model, context, max_tokens, kv_cache, logits, source)
-    decoder = TextDecoder(model, source, max_source, context, max_tokens, kv_cache, logits)
-    return decoder.trace_both()
+    _check_options(context, max_tokens, kv_cache, logits)
+    return _traced(TextDecoder(model, source, max_source, context, max_tokens, kv_cache, logits))
 
 
 def export_multimodal(
@@ -103,23 +102,19 @@ def export_multimodal(
     """
     from vkq._models.adapters.multimodal import EmbeddingsDecoder
 
-    _check(model, context, max_tokens, kv_cache, logits)
-    return EmbeddingsDecoder(model, context, max_tokens, kv_cache, logits).trace_all(pixels)
+    _check_options(context, max_tokens, kv_cache, logits)
+    return _traced(EmbeddingsDecoder(model, pixels, context, max_tokens, kv_cache, logits))
 
 
-def _check(
-    model: Any,
-    context: int,
-    max_tokens: int,
-    kv_cache: str | None,
-    logits: str,
-    source: Tensor | None = None,
-) -> None:
-    from vkq._models.cache_check import check_cache
+def _traced(decoder: Any) -> dict[str, ExportedProgram]:
+    from vkq._models.cache_check import trace_and_check
 
+    return trace_and_check(decoder)
+
+
+def _check_options(context: int, max_tokens: int, kv_cache: str | None, logits: str) -> None:
     if not 3 <= max_tokens < context:
         raise ValueError(f"max_tokens must be at least 3 and below the context of {context}")
     if kv_cache is not None:
         check_choice("kv_cache", kv_cache, KV_CACHES)
     check_choice("logits", logits, LOGITS)
-    check_cache(model, context, max_tokens, source)

@@ -5,6 +5,7 @@ import math
 
 import pytest
 import torch
+from executorch.exir import to_edge
 from torch import randn
 from torch.export import Dim
 from torch.nn import functional
@@ -275,6 +276,8 @@ def test_nonzero_on_the_cpu_gives_a_row_for_each_place():
 def test_a_method_may_return_a_named_tuple():
     x = randn(3, 9)
     edge = lower(lambda x: x.topk(2), [x])
+    torch.testing.assert_close(load(edge)(x), list(x.topk(2)))
+    edge = to_edge(export(lambda x: x.topk(2), [x])).to_backend(vkq.VkqPartitioner())
     torch.testing.assert_close(load(edge)(x), list(x.topk(2)))
 
 

@@ -14,7 +14,7 @@ import vkq
 from support.transformers import SMALL, byte_tokenizer, word_tokenizer
 from tools.families import FAMILIES
 from vkq._models.data.audio import synthetic_speech
-from vkq._models.data.images import synthetic_images
+from vkq._models.data.samples import PHOTOS
 
 LABELS = {"id2label": {0: "O", 1: "B-CITY", 2: "B-COUNT"}}
 TEXT = "how many people live in berlin"
@@ -23,7 +23,7 @@ TEXT = "how many people live in berlin"
 @pytest.fixture(autouse=True)
 def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    next(synthetic_images(1)).resize((80, 60)).save("photo.png")
+    Image.open(PHOTOS[0]).resize((80, 60)).save("photo.png")
     with torch.no_grad():
         yield
 

@@ -13,7 +13,7 @@ from tools.api_reference import PAGE, api_reference
 from tools.families import FAMILIES
 from tools.workspace import ROOT
 from vkq._models.data.audio import synthetic_speech
-from vkq._models.data.images import synthetic_images
+from vkq._models.data.samples import PHOTOS
 from vkq.backend.target.settings import Settings
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*/*.md"))]
@@ -42,7 +42,7 @@ def tiny_models(tmp_path_factory):
     for family, parts in models.items():
         for each in parts:
             each.save_pretrained(folder / FAMILIES[family].checkpoint)
-    next(synthetic_images(1)).save(folder / "photo.jpg")
+    (folder / "photo.jpg").write_bytes(PHOTOS[0].read_bytes())
     soundfile.write(folder / "speech.wav", synthetic_speech(8000, 16000), 16000)
     return folder
 

@@ -75,10 +75,3 @@ def test_the_decoder_takes_only_the_source_that_was_encoded_last(precision):
     logits = decode(TOKENS[:, :3], second, torch.arange(3))
     expected = model(other, decoder_input_ids=TOKENS[:, :3]).logits
     assert relative_error(logits, expected) < {"fp32": 1e-4, "fp16": 1e-2}[precision]
-
-
-def test_the_recipe_refuses_a_model_that_ignores_its_cache():
-    config = transformers.OpenAIGPTConfig(vocab_size=96, n_embd=32, n_layer=1, n_head=2)
-    model = transformers.OpenAIGPTLMHeadModel(config).eval()
-    with pytest.raises(ValueError, match="OpenAIGPTLMHeadModel does not run with a fixed KV cache"):
-        recipes.export_decoder(model, 16, 8)

@@ -15,7 +15,7 @@ from tools.benchmarks.command import exported
 from tools.benchmarks.measure import Run
 from tools.benchmarks.peers import load
 from vkq._models.checkpoints.loading import load_checkpoint
-from vkq._models.distance import cosine_distance, next_token_distance
+from vkq._models.measures.distributions import NextTokens
 
 # From the proceedings of the Library of Congress's Workshop on Electronic Texts (1992), edited by
 # James Daly. They are in the public domain.
@@ -41,7 +41,7 @@ def language_model(run: Run) -> None:
     expected = list(_in_eager(model, windows))
 
     def row(name: str, size: int, logits: Iterator[Tensor], target: Any = None) -> None:
-        found, verdicts = next_token_distance(expected, logits), "-"
+        found, verdicts = NextTokens().figures(expected, logits), "-"
         if target:
             shares = {"KL": found["kl"] / target[0], "size": size / 1e6 / target[1]}
             verdicts = ", ".join(run.at_most(f"{k} of {name}", v, 1) for k, v in shares.items())
@@ -96,7 +96,7 @@ def encoder(run: Run) -> None:
         pte = exported(run, f"minilm export {' '.join(flags)}", name, *flags)
         method = load(pte)
         actual = torch.cat([method(*call)[0].mean(1) for call in calls])
-        cosine = cosine_distance(expected, actual)
+        cosine = float(torch.cosine_similarity(expected, actual).mean())
         if not flags and cosine < 0.98:
             run.missed.append("MiniLM's cosine")
         command = " ".join(["vkq export", *flags])

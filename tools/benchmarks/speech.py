@@ -19,7 +19,8 @@ from tools.families import FAMILIES
 from vkq import recipes
 from vkq._files.audio import read_audio
 from vkq._format.schemes import SPEECH_SCHEME
-from vkq._models.adapters.encoder_decoder import TextDecoder, _LastEncoded
+from vkq._models.adapters.encoder_decoder import TextDecoder
+from vkq._models.caches.last_result import LastResult
 from vkq._models.data.audio import features_of
 
 WHISPER, WAV2VEC2 = FAMILIES["Whisper"].checkpoint, FAMILIES["wav2vec2"].checkpoint
@@ -70,9 +71,9 @@ def whisper(run: Run) -> None:
     programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
     # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long. It is
     # spared the comparison with the last encoded source, which would refuse it.
-    with patch.object(_LastEncoded, "checked", lambda _self, positions, _given: positions):
+    with patch.object(LastResult, "equals", lambda _self, _given: torch.tensor([True])):
         decoder = TextDecoder(peer_model, features, None, 448, 8, None, "all")
-        peer_programs = decoder.trace_both()
+        peer_programs = decoder.trace()
     encoded = model.get_encoder()(features).last_hidden_state
     calls: dict[str, list[Tensor]] = {
         "encoder": [features],

@@ -32,6 +32,13 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _image_size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().partition("x")
+    if not (height + width).isdecimal() or not height or text[-1] in "xX":
+        raise argparse.ArgumentTypeError(f"must be such as 224 or 480x640, not '{text}'")
+    return _positive(height), _positive(width or height)
+
+
 def _number(accepts: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not (math.isfinite(float(text)) and accepts(float(text))):
@@ -151,10 +158,16 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         help=f"picks the head: {', '.join(TASKS)}; default: the one that the checkpoint names",
     )
     group.add_argument(
+        "--leave-out",
+        action="append",
+        metavar="NAME",
+        help="a part that the file may do without, such as vision_tower; repeatable",
+    )
+    group.add_argument(
         "--scheme",
         choices=ALL_SCHEMES,
         help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}, "
-        f"or {SPEECH_SCHEME} for an encoder-decoder of speech",
+        f"or {SPEECH_SCHEME} for an encoder-decoder of speech, with the costliest layers widened",
     )
     calibration = group.add_mutually_exclusive_group()
     calibration.add_argument(
@@ -185,6 +198,12 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--max-batch", type=_positive, help="of texts or images; default: 1")
     group.add_argument("--max-seconds", type=_positive, help="of audio in one call; default: 10")
+    group.add_argument(
+        "--image-size",
+        type=_image_size,
+        metavar="HEIGHTxWIDTH",
+        help="or one side, of the images that the file takes; default: its processor's own sizes",
+    )
     group.add_argument(
         "--context", type=_positive, help="of a decoder; default: 2048, or 448 after an encoder"
     )

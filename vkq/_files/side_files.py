@@ -17,7 +17,10 @@ CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 ADAPTER_CONFIG = "adapter_config.json"  # of PEFT
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 WEIGHT_INDEXES = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
+# transformers takes this for tokenizer.json, from the release in its name on, if it is told to.
+EXACT_TOKENIZER = "tokenizer.4.0.0.json"
 VOCABULARIES = (
+    EXACT_TOKENIZER,
     *("tokenizer.json", "vocab.json", "vocab.txt", "vocab-*.json", "*_vocab.json", "tekken.json"),
     *("tokenizer.model", "spiece.model", "sentencepiece*.model", "spm*.model", "*.spm"),
 )

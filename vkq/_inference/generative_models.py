@@ -6,15 +6,13 @@ A `PrefixCache` finds those that are new. That also serves beams and batches, ro
 
 import copy
 import warnings
-from collections.abc import Iterator
-from types import SimpleNamespace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationMixin, StoppingCriteria, StoppingCriteriaList, WhisperConfig
+from transformers import GenerationMixin, StoppingCriteria, StoppingCriteriaList
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
-from transformers.models.whisper.generation_whisper import WhisperGenerationMixin
 
 from vkq._inference.companions import Companions
 from vkq._inference.device_models import DeviceModel
@@ -46,7 +44,7 @@ class DecoderModel(DeviceModel, GenerationMixin):
 
     def generate(self, *args: Any, **keywords: Any) -> Any:
         """Adds vkq's rule on sampling, and an end where the context is full."""
-        keywords = _with_sampling(keywords, self.generation_config)
+        keywords = with_sampling(keywords, self.generation_config)
         criteria = [_ContextEnd(self), *(keywords.pop("stopping_criteria", None) or [])]
         return super().generate(*args, stopping_criteria=StoppingCriteriaList(criteria), **keywords)
 
@@ -77,69 +75,21 @@ class DecoderModel(DeviceModel, GenerationMixin):
         logits_to_keep: int = 0,
         **_: Any,
     ) -> Any:
-        rows = _unpadded(input_ids, attention_mask)
-        return _output([self._logits(row, self._decode, logits_to_keep) for row in rows])
+        rows = unpadded(input_ids, attention_mask)
+        return as_output([self._logits(row, self._decode, logits_to_keep) for row in rows])
 
-    def _logits(self, row: Tensor, decode: Decode, count: int) -> Tensor:
+    def _logits(
+        self, row: Tensor, decode: Decode, count: int, images: Sequence[range] = ()
+    ) -> Tensor:
         """Returns those of the row's last `count` tokens, or of all for 0."""
         tokens = row.tolist()
         ends = range(len(tokens) - (count or len(tokens)) + 1, len(tokens) + 1)
-        return torch.stack([self.prefix.next_logits(tokens[:end], decode) for end in ends])
+        return torch.stack([self.prefix.next_logits(tokens[:end], decode, images) for end in ends])
 
     def _decode(self, tokens: Tensor, positions: Tensor) -> Any:
         # ExecuTorch's own LLM exporter takes the first token's position, rather than every token's.
         (position_count,) = self.program.input_sizes("forward")[-1]
         return self.program.call("forward", tokens, positions[:position_count])[0]
-
-
-class VisionLanguageModel(DecoderModel):
-    """An image's embeddings take the places of the prompt's image tokens, in their order."""
-
-    _pixels: Tensor | None = None  # those that the cache was filled with
-
-    def forward(  # type: ignore[override]
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        token_type_ids: Tensor | None = None,
-        pixel_values: Tensor | None = None,
-        pixel_attention_mask: Tensor | None = None,
-        logits_to_keep: int = 0,
-        **_: Any,
-    ) -> Any:
-        logits = []
-        for index, row in enumerate(_unpadded(input_ids, attention_mask)):
-            if pixel_values is None:
-                self._look_at(None)
-            else:
-                self._look_at(pixel_values.flatten(0, -4).chunk(len(input_ids))[index])
-            logits.append(self._logits(row, self._decoding(row), logits_to_keep))
-        return _output(logits)
-
-    def _look_at(self, pixels: Tensor | None) -> None:
-        if not _are_equal(pixels, self._pixels):
-            self.prefix.forget()
-            if pixels is not None:
-                self._image = self.run("vision_encoder", pixels.float())[0].flatten(0, 1)
-            self._pixels = pixels
-
-    def _decoding(self, row: Tensor) -> Decode:
-        if self._pixels is None and "forward" in self.program.methods:
-            return self._decode
-        image = self._image if self._pixels is not None else torch.empty(0)
-        image_token = getattr(self.companions.processor, "image_token_id", -1)
-        places = (row == image_token).nonzero()[:, 0]
-        if len(places) < len(image):
-            raise ValueError(f"the prompt has {len(places)} image tokens, and needs {len(image)}")
-
-        def decode(tokens: Tensor, positions: Tensor) -> Any:
-            (embeddings,) = self.program.call("token_embedding", tokens)
-            offsets = places[: len(image)] - positions[0]
-            if (inside := (offsets >= 0) & (offsets < len(positions))).any():
-                embeddings[0, offsets[inside]] = image[inside]
-            return self.program.call("text_decoder", embeddings, positions)[0]
-
-        return decode
 
 
 class _DeferredEncoder(torch.nn.Module):
@@ -186,47 +136,21 @@ class EncoderDecoderModel(DecoderModel):
         sources: Any = input_features if encoder_outputs is None else encoder_outputs[0]
         mask = None if sources.is_floating_point() else attention_mask
         logits = []
-        for source, row in zip(_unpadded(sources, mask), decoder_input_ids, strict=True):
-            if not _are_equal(source, self._source):
-                self._source = None
-                self.prefix.forget()
-                (self._encoded,), self._source = self.run("encoder", source[None]), source.clone()
+        for source, row in zip(unpadded(sources, mask), decoder_input_ids, strict=True):
+            if not are_equal(source, self._source):
+                self._encode(source)
             logits.append(self._logits(row, self._decode, logits_to_keep))
-        return _output(logits)
+        return as_output(logits)
+
+    def _encode(self, source: Tensor) -> None:
+        self.forget()
+        (self._encoded,), self._source = self.run("encoder", source[None]), source.clone()
 
     def _decode(self, tokens: Tensor, positions: Tensor) -> Any:
         return self.program.call("text_decoder", tokens, self._encoded, positions)[0]
 
 
-class WhisperModel(WhisperGenerationMixin, EncoderDecoderModel):
-    """transformers adds the language, the task, timestamps and recordings of any length."""
-
-    _STRIDES = (1, 2)  # of the encoder's two convolutions
-
-    def __init__(self, program: LoadedProgram, companions: Companions) -> None:
-        super().__init__(program, companions)
-        frames = program.input_sizes("encoder")[0][-1]
-        self.config = companions.config or WhisperConfig(
-            max_source_positions=frames // self._STRIDES[1], vocab_size=len(companions.tokenizer)
-        )
-        self.config.max_target_positions = self.prefix.context
-        # transformers reads the strides from the layers themselves.
-        conv1, conv2 = (SimpleNamespace(stride=[each]) for each in self._STRIDES)
-        self.model = SimpleNamespace(encoder=SimpleNamespace(conv1=conv1, conv2=conv2))
-
-    def prompt_length(self, inputs: dict[str, Any]) -> int:
-        return 0  # Whisper lengthens `max_length` by its prompt
-
-    def generate(self, *args: Any, **keywords: Any) -> Any:
-        if keywords.get("return_token_timestamps"):
-            raise ValueError("timestamps of words need attention weights, which a .pte lacks")
-        keywords = _with_sampling(keywords, self.generation_config)
-        if keywords.get("do_sample"):  # Whisper goes by the temperature alone
-            keywords.setdefault("temperature", 1.0)
-        return super().generate(*args, **keywords)
-
-
-def _with_sampling(keywords: dict[str, Any], config: Any) -> dict[str, Any]:
+def with_sampling(keywords: dict[str, Any], config: Any) -> dict[str, Any]:
     """To give a temperature or the like is to ask for sampling, unless the temperature is 0."""
     temperature = keywords.get("temperature")
     if isinstance(temperature, int | float):
@@ -261,14 +185,14 @@ def cut_short(context: int) -> str:
     )
 
 
-def _unpadded(rows: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
+def unpadded(rows: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
     for index, row in enumerate(rows):
         yield row if mask is None else row[mask[index].bool()]
 
 
-def _are_equal(first: Tensor | None, second: Tensor | None) -> bool:
+def are_equal(first: Tensor | None, second: Tensor | None) -> bool:
     return first is second if first is None or second is None else torch.equal(first, second)
 
 
-def _output(logits_by_row: list[Tensor]) -> Any:
+def as_output(logits_by_row: list[Tensor]) -> Any:
     return CausalLMOutput(logits=torch.stack(logits_by_row).float())

@@ -11,10 +11,10 @@ from vkq._inference.device_models import DeviceModel, DualEncoderModel, OneCallM
 from vkq._inference.generative_models import (
     DecoderModel,
     EncoderDecoderModel,
-    VisionLanguageModel,
-    WhisperModel,
 )
 from vkq._inference.program import LoadedProgram
+from vkq._inference.vision_language_model import VisionLanguageModel
+from vkq._inference.whisper_model import WhisperModel
 
 # A kind whose file has one `forward` needs no entry.
 _BY_KIND: dict[str | None, type[DeviceModel]] = {

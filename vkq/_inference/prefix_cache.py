@@ -1,9 +1,9 @@
 """Knows which tokens a decoder's cache holds, and feeds it only those that it lacks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import TypeAlias
 
 import torch
@@ -50,14 +50,23 @@ class PrefixCache:
             self.forget()
         self._prompt_length = prompt_length
 
-    def next_logits(self, tokens: list[int], decode: Decode) -> Tensor:
-        """Returns the logits of the token that follows these."""
+    def next_logits(
+        self, tokens: list[int], decode: Decode, images: Sequence[range] = ()
+    ) -> Tensor:
+        """Returns the logits of the token that follows these.
+
+        Args:
+            images: The positions of each image, which gets a call of its own.
+        """
         check_length(len(tokens), self.context, "context")
         known = self._known_count(tokens)
+        known = next((each.start for each in images if known in each), known)
         self._held, started = [], time.perf_counter()  # nothing counts as held if a call fails
-        for start in range(known, len(tokens), self._max_tokens):
-            piece = tokens[start : start + self._max_tokens]
-            logits = decode(torch.tensor([piece]), torch.arange(start, start + len(piece)))
+        edges = {edge for each in images for edge in (each.start, each.stop) if edge > known}
+        for first, end in pairwise(sorted({known, *edges, len(tokens)})):
+            for start in range(first, end, self._max_tokens):
+                piece = tokens[start : min(start + self._max_tokens, end)]
+                logits = decode(torch.tensor([piece]), torch.arange(start, start + len(piece)))
         self._held = tokens
         self._furthest = max(self._furthest if known else 0, len(tokens))
         self.usage.tokens += len(tokens) - known

@@ -73,6 +73,10 @@ class LoadedProgram:
         """Returns the largest shape of each of a method's inputs."""
         return [each["val"].get("sizes") for each in self._inputs_of(name)]
 
+    def output_sizes(self, name: str) -> list[list[int]]:
+        method = self._method(name)
+        return [method["values"][index]["val"].get("sizes") for index in method["outputs"]]
+
     def _method(self, name: str) -> dict[str, Any]:
         if name not in self.methods:
             raise ValueError(f"{self.path}: has no method {name!r}, only {', '.join(self.methods)}")

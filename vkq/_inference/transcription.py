@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from vkq._inference.generation import OnText, generate_reply
-from vkq._inference.generative_models import WhisperModel
+from vkq._inference.whisper_model import WhisperModel
 from vkq._models.data.audio import SHORTEST_SECONDS, Samples, clips_of, features_of
 
 _Transcribe = Callable[[Samples], Mapping[str, Any]]

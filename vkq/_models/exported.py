@@ -23,6 +23,9 @@ class Report(TypedDict):
     task: str | None
     bytes: int
     distance: dict[str, Any] | None
+    widened: dict[str, str]
+    precision: str
+    kv_cache: str | None
     methods: list[str]
     delegates: int
     on_cpu: list[dict[str, str]]
@@ -30,6 +33,7 @@ class Report(TypedDict):
     warnings: list[str]
     files: list[dict[str, Any]]
     tokenizer: str | None
+    runner_tokenizer: str | None
     previous_tokenizer: str | None
 
 
@@ -39,12 +43,14 @@ class Exported:
     Attributes:
         report: A dictionary of the export's figures, as `vkq export --json` prints it. It has the
             `kind` and the `task`, the size in `bytes`, the `distance` from the float model, the
-            `methods`, the number of `delegates`, the nodes `on_cpu` and any `warnings`. After
-            `save`, it also lists the `files`.
+            layers that were `widened`, the `precision` and the `kv_cache`, the `methods`, the
+            number of `delegates`, the nodes `on_cpu` and any `warnings`. After `save`, it also
+            lists the `files`, and the `runner_tokenizer` that ExecuTorch's runners are to read.
     """
 
     def __init__(self, source: str, traced: Traced, options: ExportOptions) -> None:
         self._source, self._traced, self._options = source, traced, options
+        self._companions, self._runner_tokenizer = _companion_files(traced)
         self._lower(files_for(source, options, options.output).weights.name)
 
     def _lower(self, weights_name: str) -> None:
@@ -60,6 +66,9 @@ class Exported:
             task=traced.constant_methods.get(TASK),
             bytes=len(self._pte._pte_data) + len(self._weights or b""),  # `buffer` would copy
             distance=traced.distance,
+            widened=traced.widened,
+            precision=self._options.precision,
+            kv_cache=traced.kv_cache,
             methods=list(traced.methods),
             delegates=sum(len(plan.delegates) for plan in plans),
             on_cpu=[asdict(refusal) for refusal in partitioner.refusals],
@@ -67,6 +76,7 @@ class Exported:
             warnings=traced.warnings,
             files=[],
             tokenizer=None,
+            runner_tokenizer=None,
             previous_tokenizer=None,
         )
 
@@ -88,7 +98,7 @@ class Exported:
         files = files_for(self._source, self._options, path or self._options.output)
         if files.external_weights and files.weights.name != self._weights_name:
             self._lower(files.weights.name)  # the .pte names its .ptd
-        weights, companions = self._weights, _contents_of(self._traced.companions)
+        weights, companions = self._weights, self._companions
         with stage("writing"):
             backup = files.write(
                 self._pte.write_to_file,
@@ -99,6 +109,8 @@ class Exported:
         written = [files.program, None if weights is None else files.weights, files.etrecord]
         self.report["files"] = [{"path": str(p), "bytes": p.stat().st_size} for p in written if p]
         self.report["tokenizer"] = str(files.tokenizer) if companions else None
+        if self._runner_tokenizer:
+            self.report["runner_tokenizer"] = str(files.tokenizer / self._runner_tokenizer)
         self.report["previous_tokenizer"] = str(backup) if backup else None
         return files.program
 
@@ -135,13 +147,14 @@ def files_for(source: str, options: ExportOptions, output: PathLike | None) -> E
     )
 
 
-def _contents_of(companions: list[Any]) -> dict[str, bytes]:
-    """Returns the content of each file that they save, by its path within their folder."""
+def _companion_files(traced: Traced) -> tuple[dict[str, bytes], str | None]:
+    """Returns each file's content by its path within their folder, and the runners' tokenizer."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            for each in companions:
+            for each in traced.companions:
                 each.save_pretrained(folder)
         except Exception as error:  # the tokenizers library raises nothing narrower
             raise ValueError(f"the {type(each).__name__} cannot be saved: {error}") from error
+        for_runners = traced.prepare_for_runners(Path(folder))
         paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths}, for_runners

@@ -1,23 +1,73 @@
-"""Finds the parts of a model that no exported method uses."""
+"""Refuses to export a model without a part of it, unless the user has asked to leave that out."""
 
+import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from torch.export import ExportedProgram
 from torch.nn import Module
+from transformers import PreTrainedModel
 
 _MOST_NAMED = 4
+# Checkpoints often keep these from pretraining, and the model's own library never runs them.
+_ONLY_FOR_TRAINING = re.compile(
+    r"(^|\.)(pooler|seq_relationship|sop_classifier|mask_token|masked_spec_embed|position_ids"
+    r"|quantizer|project_q|project_hid|aux\w*|criterion|loss\w*|mtp\w*)(\.|$)"
+)
 
 
-def warnings_about_unexported(model: Any, programs: Iterable[ExportedProgram]) -> list[str]:
+def names_match(name: str, pattern: str) -> bool:
+    """A pattern is any run of whole parts of a name: `lm_head`, `layers.0` or `mlp.down*`."""
+    return fnmatchcase(f".{name}.", f"*.{pattern}.*")
+
+
+class LeftOut:
+    """The parts that the user's `leave_out` names."""
+
+    def __init__(self, patterns: list[str]) -> None:
+        self._patterns, self._unmatched = patterns, set(patterns)
+
+    def has(self, name: str) -> bool:
+        matching = {each for each in self._patterns if names_match(name, each)}
+        self._unmatched -= matching
+        return bool(matching)
+
+    def allow(self, names: Iterable[str], cause: str) -> None:
+        """Raises ValueError unless each of these parts may be left out."""
+        lost = [
+            name for name in names if not self.has(name) and not _ONLY_FOR_TRAINING.search(name)
+        ]
+        if lost:
+            more = len(lost) - _MOST_NAMED
+            listed = ", ".join(lost[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+            part = re.sub(r"\.(weight|bias)$", "", lost[0])
+            raise ValueError(
+                f"the file would lose {listed}: {cause}. "
+                f'To export it all the same, name each such part, as in `leave_out="{part}"`'
+            )
+
+    def check_all_named_something(self) -> None:
+        if self._unmatched:
+            pattern = min(self._unmatched)
+            raise ValueError(f"`leave_out` {pattern} names no part that the file can do without")
+
+
+def tower_name(model: Any, modality: str) -> str | None:
+    """Returns the name of a language model's encoder of "image" or "audio", if it has one."""
+    tower = model.get_encoder(modality=modality)
+    return next((name for name, each in model.named_modules() if name and each is tower), None)
+
+
+def unexported_parts(model: Any, programs: Iterable[ExportedProgram]) -> list[str]:
+    """Returns the names of the heads and towers of which no program reads a weight."""
     used = {address for program in programs for address in _addresses_read_by(program)}
-    names = list(_unused_modules(model, used, ""))
-    return [f"the file leaves out {listed(names)}, which no method uses"] if names else []
-
-
-def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return [
+        name
+        for name, module in _unused_modules(model, used, "")
+        # Deeper layers are unused by the model's own call too, such as a tower's last norm.
+        if "." not in name or isinstance(module, PreTrainedModel)
+    ]
 
 
 def _addresses_read_by(program: ExportedProgram) -> Iterator[int]:
@@ -28,11 +78,11 @@ def _addresses_read_by(program: ExportedProgram) -> Iterator[int]:
             yield program.state_dict[names[node.name]].data_ptr()
 
 
-def _unused_modules(module: Module, used: set[int], name: str) -> Iterator[str]:
-    """Yields the names of the largest modules of which no weight is used."""
+def _unused_modules(module: Module, used: set[int], name: str) -> Iterator[tuple[str, Module]]:
+    """Yields the largest modules of which no weight is used."""
     addresses = {each.data_ptr() for each in module.parameters()}
     if addresses and not addresses & used:
-        yield name
+        yield name, module
     elif not addresses <= used:
         for own, child in module.named_children():
             yield from _unused_modules(child, used, f"{name}.{own}".lstrip("."))

@@ -24,7 +24,7 @@ ALL_SCHEMES = (*SCHEMES, "int8", "float")
 QUANTIZING = ("calibration", "no_calibration", "embedding_bits", "group_size", "skip")
 DECODING = ("context", "kv_cache", "logits")
 # Each kind of model takes some of these.
-SHAPING = ("max_tokens", "max_batch", "max_seconds", "token_type_ids", *DECODING)
+SHAPING = ("max_tokens", "max_batch", "max_seconds", "image_size", "token_type_ids", *DECODING)
 _CHOICES = {"task": TASKS, "scheme": ALL_SCHEMES, "kv_cache": KV_CACHES, "logits": LOGITS}
 
 
@@ -33,6 +33,7 @@ class ExportOptions:
     """The keywords of `export_pretrained`, which describes them."""
 
     task: str | None = None
+    leave_out: str | Iterable[str] | None = None
     scheme: str | None = None
     calibration: PathLike | Iterable[PathLike] | None = None
     no_calibration: bool = False
@@ -42,6 +43,7 @@ class ExportOptions:
     max_tokens: int | None = None
     max_batch: int | None = None
     max_seconds: int | None = None
+    image_size: int | tuple[int, int] | None = None
     context: int | None = None
     kv_cache: str | None = None
     logits: str | None = None
@@ -54,11 +56,18 @@ class ExportOptions:
     output: PathLike | None = None
 
     def __post_init__(self) -> None:
-        for name in ("calibration", "skip", "gpus"):  # an iterator can be read only once
+        for name in (
+            "calibration",
+            "skip",
+            "leave_out",
+            "gpus",
+        ):  # an iterator can be read only once
             if not isinstance(given := getattr(self, name), str | os.PathLike | None):
                 object.__setattr__(self, name, list(given))
         for name in ("group_size", "max_tokens", "max_batch", "max_seconds", "context"):
             check_positive(name, getattr(self, name))
+        for side in self.image_sides or ():
+            check_positive("image_size", side)
         for name, known in _CHOICES.items():
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), known)
@@ -92,6 +101,20 @@ class ExportOptions:
     @property
     def skip_patterns(self) -> list[str]:
         return [self.skip] if isinstance(self.skip, str) else list(self.skip or [])
+
+    @property
+    def leave_out_patterns(self) -> list[str]:
+        return [self.leave_out] if isinstance(self.leave_out, str) else list(self.leave_out or [])
+
+    @property
+    def image_sides(self) -> tuple[int, int] | None:
+        """The height and the width."""
+        given = self.image_size
+        if not isinstance(given, tuple | list):
+            return None if given is None else (given, given)
+        if len(given) != 2:
+            raise ValueError(f"`image_size` must be one side, or a height and a width, not {given}")
+        return given[0], given[1]
 
     @property
     def gpu_names(self) -> Iterable[str] | None:

@@ -13,6 +13,7 @@ def export_pretrained(
     model: PathLike,
     *,
     task: str | None = None,
+    leave_out: str | Iterable[str] | None = None,
     scheme: str | None = None,
     calibration: PathLike | Iterable[PathLike] | None = None,
     no_calibration: bool = False,
@@ -22,6 +23,7 @@ def export_pretrained(
     max_tokens: int | None = None,
     max_batch: int | None = None,
     max_seconds: int | None = None,
+    image_size: int | tuple[int, int] | None = None,
     context: int | None = None,
     kv_cache: str | None = None,
     logits: str | None = None,
@@ -43,8 +45,11 @@ def export_pretrained(
             base. A .pt2 file is lowered as it is.
         task: Picks the head, such as "fill-mask", or "feature-extraction" for none. By default it
             is the one that the checkpoint names.
-        scheme: "8da4w" by default, or "8da8w" for an encoder-decoder of speech. "int8" is static,
-            and needs `calibration`. "float" quantizes nothing.
+        leave_out: Parts that the file may do without, such as "vision_tower". To lose any other
+            part is an error.
+        scheme: By default the layers start at "8da4w", or at "8w" in an encoder-decoder of speech,
+            and the costliest are widened until the model keeps its answers. A given scheme is
+            obeyed. "int8" is static, and needs `calibration`. "float" quantizes nothing.
         calibration: Files of text, images or audio, or folders of them. By default a language model
             writes its own text, and a text encoder gets one that ships with vkq.
         no_calibration: Is faster, and less accurate.
@@ -54,6 +59,8 @@ def export_pretrained(
         max_tokens: The most in one call: 128 by default, or 512 for an encoder-decoder's source.
         max_batch: The most texts or images in one call; 1 by default.
         max_seconds: The most audio in one call; 10 by default.
+        image_size: The one size that the file takes: a side, or (height, width). By default it
+            takes the sizes that the model's processor gives.
         context: The tokens that a decoder's cache holds: 2,048 by default, or 448 after an encoder.
         kv_cache: "fp32", "fp16" or "int8". By default it is "fp16", if the model's values fit.
         logits: "last" gives only those of a call's last token; "all" by default.

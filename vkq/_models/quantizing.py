@@ -1,45 +1,102 @@
-"""Quantizes a model as an export's options say."""
+"""Quantizes a model as an export's options say, measures it, and widens a default that misses."""
 
-from collections.abc import Callable
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from torch.nn import Embedding, Linear
+from torch.nn import Embedding, Linear, Module
 from torch.nn.utils.parametrize import ParametrizationList
 
+from vkq._format.schemes import SCHEMES
+from vkq._models.kind import Kind
+from vkq._models.left_out import names_match
+from vkq._models.measures.distance import Distance
 from vkq._models.options import ExportOptions
 from vkq._progress import stage
-from vkq._quantize.calibration import Batch
 from vkq._quantize.model import quantize
+from vkq._quantize.widening import FLOAT, Widening
 
 
-def quantize_as_asked(
-    model: Any, scheme: str, options: ExportOptions, calibration: Callable[[], Batch | None]
-) -> list[str]:
-    """Quantizes in place, and returns warnings. `calibration` makes the batch, if one is wanted."""
-    if scheme == "float":
-        return []
+@dataclass(frozen=True)
+class Quantized:
+    distance: dict[str, Any]
+    widened: dict[str, str]  # each layer's scheme, where the default's first one missed its bound
+    warnings: list[str]
+
+
+def quantize_and_measure(kind: Kind) -> Quantized:
+    model, options = kind.model, kind.options
     skipped = _skipped_layers(model, options.skip_patterns)
-    batch = None if options.no_calibration else calibration()
-    with stage(f"quantizing linear layers and embeddings to {scheme}") as progress:
-        quantize(
-            model,
-            scheme,
-            filter_fn=lambda layer, _: layer not in skipped,
-            calibration=batch,
-            embedding_bits=options.embedding_bits,
-            group_size=options.group_size,
-            progress=progress,
+    distance = Distance(model, kind.evaluations(), options.precision)
+    widened, warnings = {}, []
+    if options.scheme is None:
+        _refuse_what_no_width_mends(distance, options)
+        widened = _quantize_by_default(kind, skipped, distance)
+    else:
+        _quantize(kind, skipped)
+        distance.measure()
+    if kind.scheme in SCHEMES and FLOAT not in widened.values():
+        warnings += _warnings_about_floats(model, kind.scheme, bool(skipped))
+    if distance.saturated:
+        warnings.append(f"{_saturation(distance)}. Leave out `precision`")
+    elif misses := distance.misses():
+        remedies = ", or ".join(_remedies(options))
+        warnings.append(f"the loss from quantization is large: {misses[0]}. Try {remedies}")
+    return Quantized(distance.for_report(), widened, warnings)
+
+
+def _quantize(kind: Kind, skipped: set[Module]) -> None:
+    options = kind.options
+    if kind.scheme == "int8":
+        kind.quantize_static()
+    elif kind.scheme != FLOAT:
+        batch = None if options.no_calibration else kind.calibration()
+        with stage(f"quantizing linear layers and embeddings to {kind.scheme}") as progress:
+            quantize(
+                kind.model,
+                kind.scheme,
+                filter_fn=lambda layer, _: layer not in skipped,
+                calibration=batch,
+                embedding_bits=options.embedding_bits,
+                group_size=options.group_size,
+                progress=progress,
+            )
+
+
+def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -> dict[str, str]:
+    def may_widen(layer: Module) -> bool:
+        has_given_bits = isinstance(layer, Embedding) and kind.options.embedding_bits is not None
+        return layer not in skipped and not has_given_bits
+
+    widening = Widening(kind.model, kind.scheme, may_widen)
+    _quantize(kind, skipped)
+    return widening.widen(distance.measure, distance.probes())
+
+
+def _refuse_what_no_width_mends(distance: Distance, options: ExportOptions) -> None:
+    """Measures the float weights with the narrow activations or cache that were asked for."""
+    narrow = {"precision": "fp16", "kv_cache": "int8"}
+    asked = [
+        f'`{name}="{value}"`' for name, value in narrow.items() if getattr(options, name) == value
+    ]
+    if asked and distance.measure() > 1:
+        cause = _saturation(distance) if distance.saturated else distance.misses()[0]
+        raise ValueError(
+            f"even with float weights, the model loses its answers to {' and '.join(asked)}: "
+            f"{cause}. Leave that out, or give a `scheme` to export it all the same"
         )
-    return _warnings_about_floats(model, scheme, bool(skipped))
 
 
-def _skipped_layers(model: Any, patterns: list[str]) -> set[Any]:
+def _saturation(distance: Distance) -> str:
+    name, greatest = next(iter(distance.saturated.items()))
+    return f"{name} gives {greatest:.3g}, and fp16 saturates at 65,504"
+
+
+def _skipped_layers(model: Any, patterns: list[str]) -> set[Module]:
     layers = {n: each for n, each in model.named_modules() if isinstance(each, Linear | Embedding)}
-    skipped = set()
+    skipped: set[Module] = set()
     for pattern in patterns:
-        # Any run of whole parts of a name: `lm_head`, `layers.0` or `mlp.down*`.
-        found = {each for n, each in layers.items() if fnmatchcase(f".{n}.", f"*.{pattern}.*")}
+        found = {each for name, each in layers.items() if names_match(name, pattern)}
         if not found:
             examples = ", ".join(dict.fromkeys([*list(layers)[:2], *list(layers)[-1:]]))
             raise ValueError(f"`skip` {pattern} names no layer; the model has such as {examples}")
@@ -59,3 +116,18 @@ def _warnings_about_floats(model: Any, scheme: str, has_skipped: bool) -> list[s
     if model.main_input_name == "pixel_values" and not has_skipped:
         advice += '; for convolutions, try `scheme="int8"` with images as `calibration`'
     return [f"{scheme} left {floats / (floats + coded):.0%} of the weights in float. {advice}"]
+
+
+def _remedies(options: ExportOptions) -> Iterator[str]:
+    if options.kv_cache == "int8":
+        yield '`kv_cache="fp16"`'
+    if options.precision == "fp16":
+        yield '`precision="fp32"`'
+    if options.scheme == "int8":
+        yield "more varied images as `calibration`"
+    elif options.scheme in SCHEMES:
+        yield "leaving out `scheme`, so that the costliest layers are widened"
+    elif options.embedding_bits:
+        yield "leaving out `embedding_bits`"
+    elif options.kv_cache != "int8" and options.precision != "fp16":
+        yield '`kv_cache="fp32"`'

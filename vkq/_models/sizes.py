@@ -4,6 +4,9 @@ from typing import Any
 
 from torch.export import Dim
 
+WINDOWS = ("sliding_window", "attention_chunk_size")  # a configuration's names for them
+_TRAINED_LENGTH = "original_max_position_embeddings"
+
 
 def length_bound(model: Any, given: int | None, default: int, option: str) -> int:
     """Returns the given length or the default one, within the positions that the model has."""
@@ -18,6 +21,31 @@ def length_bound(model: Any, given: int | None, default: int, option: str) -> in
     if given is not None and given > limit:
         raise ValueError(f"`{option}` is {given}, and the model has only {limit} positions")
     return given or min(default, limit)
+
+
+def rope_change(model: Any) -> int | None:
+    """Returns the length beyond which a decoder rotates all its keys by other factors, if any."""
+    config, lengths = model.config.get_text_config(decoder=True), []
+    for rope in _rope_settings(config):
+        if rope.get("rope_type") == "longrope":
+            lengths.append(rope[_TRAINED_LENGTH])
+        elif rope.get("rope_type") == "dynamic":
+            lengths.append(config.max_position_embeddings)
+    return min(lengths, default=None)
+
+
+def turning_points(model: Any) -> list[int]:
+    """Returns the positions at which a decoder may change its ways, such as a window's end."""
+    config = model.config.get_text_config(decoder=True)
+    points = [getattr(config, name, None) for name in (*WINDOWS, "window_size", _TRAINED_LENGTH)]
+    points += [rope.get(_TRAINED_LENGTH) for rope in _rope_settings(config)]
+    return [each for each in points if isinstance(each, int)]
+
+
+def _rope_settings(config: Any) -> list[dict[str, Any]]:
+    """Returns the model's one set of them, or that of each type of layer."""
+    settings = getattr(config, "rope_parameters", None) or {}
+    return [each for each in settings.values() if isinstance(each, dict)] or [settings]
 
 
 def batch_size(max_batch: int | None) -> tuple[int, dict[int, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from torch.export import ExportedProgram
@@ -27,9 +28,12 @@ class Traced:
     methods: dict[str, Method]
     warnings: list[str] = field(default_factory=list)
     distance: dict[str, Any] | None = None  # from the float model, if there is one
+    widened: dict[str, str] = field(default_factory=dict)
+    kv_cache: str | None = None
     constant_methods: dict[str, Any] = field(default_factory=dict)
     # The configuration, the tokenizer and the like: whatever has `save_pretrained`.
     companions: list[Any] = field(default_factory=list)
+    prepare_for_runners: Callable[[Path], str | None] = lambda _folder: None  # as a kind's
 
     @property
     def programs(self) -> dict[str, ExportedProgram]:

@@ -57,3 +57,17 @@ class CodedWeight:
     def with_rows(self, order: Tensor) -> "CodedWeight":
         zeros = None if self.zeros is None else self.zeros[order]
         return replace(self, codes=self.codes[order], scales=self.scales[order], zeros=zeros)
+
+
+def joined(parts: list[CodedWeight]) -> CodedWeight | None:
+    """Returns one weight with the rows of all the parts, or None if their formats differ."""
+    first = parts[0]
+    if any((p.format, p.zeros is None) != (first.format, first.zeros is None) for p in parts):
+        return None
+    zeros = [each.zeros for each in parts if each.zeros is not None]
+    return replace(
+        first,
+        codes=torch.cat([each.codes for each in parts]),
+        scales=torch.cat([each.scales for each in parts]),
+        zeros=torch.cat(zeros) if zeros else None,
+    )

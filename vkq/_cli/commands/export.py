@@ -19,6 +19,8 @@ def show(result: Result, options: Namespace) -> None:
         print(f"wrote {file['path']} ({size(file['bytes'])})")
     if result["tokenizer"]:
         print(f"wrote its tokenizer, processor or labels to {result['tokenizer']}")
+    if result["runner_tokenizer"]:
+        print(f"ExecuTorch's runners read {result['runner_tokenizer']}")
     if result["previous_tokenizer"]:
         print(f"moved the earlier tokenizer's files to {result['previous_tokenizer']}")
     if result["task"]:
@@ -37,19 +39,24 @@ def show(result: Result, options: Namespace) -> None:
     if missing := ", ".join(result["missing_kernels"]):
         print(f"\nwarning: ExecuTorch has no CPU kernel for {missing}.")
         print("The file loads only in an application that registers its own.")
+    if result["widened"]:
+        print("\nThese layers were widened, so that the model keeps its answers.")
+        table(["Layer", "Scheme"], result["widened"].items())
     if result["distance"]:
-        print(f"\n{_describe(result['distance'])}")
+        _show_distance(result)
     elif result["kind"]:
         print("\nThe checkpoint was quantized already: there is no float model to compare with.")
     for warning in result["warnings"]:
         print(f"\nwarning: {warning}.")
 
 
-def _describe(distance: Result) -> str:
-    if "cosine" in distance:
-        found = f"cosine {distance['cosine']:.4f}"
-    else:
-        found = f"KL {distance['kl']:.3f}, top-1 agreement {distance['top1_agreement']:.1%}"
-    if "image_cosine" in distance:
-        found += f"; on synthetic images: cosine {distance['image_cosine']:.4f}"
-    return f"distance from the float model, on {distance['inputs']}: {found}"
+def _show_distance(result: Result) -> None:
+    figures = dict(result["distance"])
+    inputs, bounds = figures.pop("inputs"), figures.pop("bounds")
+    cache = f" and a KV cache of {result['kv_cache']}" if result["kv_cache"] else ""
+    print(f"\ndistance from the float model, with activations of {result['precision']}{cache},")
+    print(f"on {inputs}:")
+    table(
+        ["Figure", ">Value", ">Bound"],
+        ([name, f"{value:.4f}", bounds.get(name, "")] for name, value in figures.items()),
+    )

@@ -15,14 +15,22 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from vkq._models.adapters.decoder import (
     EXAMPLE_TOKENS,
+    Call,
+    Conversation,
     Decoder,
     cache_in,
     example_tokens,
     with_cache,
 )
 from vkq._models.caches.kv_cache import CacheLayer, Places, as_cached
+from vkq._models.caches.last_result import LastResult
 from vkq._models.caches.positions import Positions
 from vkq._ops.state import check
+
+_STALE_SOURCE = (
+    "encoder_output is not the result of the last call of 'encoder', "
+    "whose keys and values the decoder reads: encode its source again"
+)
 
 
 def _cache_after_a_token(model: Any, encoded: BaseModelOutput) -> Any:
@@ -63,34 +71,6 @@ class _CrossCache(torch.nn.Module):
         return Cache(layers=[_FilledLayer(*pair, filled, is_sliding=False) for pair in pairs])
 
 
-class _LastEncoded(torch.nn.Module):
-    """The encoder's last result, from which the cross-attentions' keys and values were made."""
-
-    states: Tensor
-    length: Tensor
-
-    def __init__(self, example: Tensor, most_rows: int) -> None:
-        super().__init__()
-        empty = example.new_zeros(1, most_rows, example.shape[2])
-        self.register_buffer("states", empty, persistent=False)
-        self.register_buffer("length", torch.zeros(1, dtype=torch.int64), persistent=False)
-
-    def write(self, encoded: Tensor) -> None:
-        self.states.index_copy_(1, torch.arange(encoded.shape[1]), encoded)
-        self.length.fill_(encoded.shape[1])
-
-    def checked(self, positions: Tensor, given: Tensor) -> Tensor:
-        """Returns the positions, or fails the call if `given` is not that result."""
-        held = self.states.narrow(1, 0, given.shape[1])
-        agrees = (held == given) | (held.isnan() & given.isnan())
-        is_last = agrees.all() & (self.length == given.shape[1])
-        message = (
-            "encoder_output is not the result of the last call of 'encoder', "
-            "whose keys and values the decoder reads: encode its source again"
-        )
-        return check(positions, is_last, message)
-
-
 class _PositionsOnTheDevice(TorchFunctionMode):
     """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
 
@@ -106,7 +86,7 @@ class _PositionsOnTheDevice(TorchFunctionMode):
 
 class Encoder(torch.nn.Module):
     def __init__(
-        self, model: Any, cross: _CrossCache, last_encoded: _LastEncoded, positions: Positions
+        self, model: Any, cross: _CrossCache, last_encoded: LastResult, positions: Positions
     ) -> None:
         super().__init__()
         self.model, self.cross = model, cross
@@ -147,7 +127,7 @@ class TextDecoder(Decoder):
         length = encoded.shape[1] if max_source is None else max_source + 1
         dtype = {None: model.dtype, "fp32": torch.float32}.get(kv_cache, torch.half)
         self.cross = _CrossCache(filled.cross_attention_cache.layers, length, dtype)
-        self.last_encoded = _LastEncoded(encoded, length)
+        self.last_encoded = LastResult(encoded, length)
 
     def _filled_cache(self) -> Cache:
         return self._filled
@@ -159,8 +139,8 @@ class TextDecoder(Decoder):
         self, input_ids: Tensor, encoder_output: Tensor, cache_position: Tensor
     ) -> Tensor:
         cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
-        positions = self.last_encoded.checked(cache_position, encoder_output)
-        with self.caches.for_call(positions) as own, _PositionsOnTheDevice(input_ids.shape[1]):
+        positions = check(cache_position, self.last_encoded.equals(encoder_output), _STALE_SOURCE)
+        with self.caches.for_call(positions) as (own, _), _PositionsOnTheDevice(input_ids.shape[1]):
             logits: Tensor = self.model(
                 encoder_outputs=self._output_class(last_hidden_state=encoder_output),
                 decoder_input_ids=input_ids,
@@ -168,7 +148,18 @@ class TextDecoder(Decoder):
             ).logits
         return logits[:, -1:] if self._keeps_last else logits
 
-    def trace_both(self) -> dict[str, ExportedProgram]:
+    def methods(self) -> dict[str, torch.nn.Module]:
+        return {"encoder": self.encoder(), "text_decoder": self}
+
+    def begin(self, call: Call) -> Conversation:
+        source = self._examples[0]
+        encoded = call("encoder", source)
+        return Conversation(
+            lambda tokens, positions: call("text_decoder", tokens, encoded, positions),
+            lambda tokens: {self.model.main_input_name: source, "decoder_input_ids": tokens},
+        )
+
+    def trace(self) -> dict[str, ExportedProgram]:
         source, encoded = self._examples
         lengths = None if self._max_source is None else {1: Dim("source", max=self._max_source)}
         call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)

@@ -1,54 +1,131 @@
 """A vision-language model as the three methods of ExecuTorch's MultimodalRunner."""
 
+import inspect
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.export import ExportedProgram
+from torch.nn import Module
 
-from vkq._models.adapters.decoder import EXAMPLE_TOKENS, Decoder, example_tokens
+from vkq._models.adapters.decoder import (
+    EXAMPLE_TOKENS,
+    Call,
+    Conversation,
+    Decoder,
+    Trial,
+    example_tokens,
+)
+from vkq._models.adapters.image_calls import GridPositions, LastEmbedded
+from vkq._models.adapters.vision_towers import Tower, tower_of
+
+# The keywords by which transformers tells a decoder which of its tokens are an image's.
+_SEES_WHOLE_IMAGE, _HAS_GRID = "token_type_ids", "mm_token_type_ids"
 
 
-class VisionEncoder(torch.nn.Module):
-    """From one image, [1, 3, height, width], to embeddings that stand among the text's."""
-
-    def __init__(self, model: Any) -> None:
+class _VisionEncoder(Module):
+    def __init__(self, tower: Tower, last: LastEmbedded | None) -> None:
         super().__init__()
-        self.model = model
+        self.tower, self.last = tower, last
 
     def forward(self, pixel_values: Tensor) -> Tensor:
-        inner = self.model.base_model
-        if hasattr(inner, "connector"):
-            # SmolVLM's and Idefics' own function first sorts out blank images, by their pixels.
-            features = inner.connector(inner.vision_model(pixel_values).last_hidden_state)
-        else:
-            features = self.model.get_image_features(pixel_values).pooler_output
-        embeddings: Tensor = features[0][None]
-        return embeddings
+        results: list[Tensor] = self.tower(pixel_values)
+        for held, result in zip(self.last.image if self.last else [], results, strict=False):
+            held.write(result)
+        return results[0]
 
 
-class _TokenEmbedding(torch.nn.Module):
-    def __init__(self, model: Any) -> None:
+class _TokenEmbedding(Module):
+    def __init__(self, model: Any, last: LastEmbedded | None) -> None:
         super().__init__()
-        self.table = model.get_input_embeddings()
+        self.table, self.last = model.get_input_embeddings(), last
 
     def forward(self, input_ids: Tensor) -> Tensor:
         embeddings: Tensor = self.table(input_ids)
+        if self.last:
+            self.last.text.write(embeddings)
         return embeddings
 
 
 class EmbeddingsDecoder(Decoder):
-    def forward(self, embeddings: Tensor, cache_position: Tensor) -> Tensor:
-        return self._logits(cache_position, inputs_embeds=embeddings)
+    def __init__(
+        self,
+        model: Any,
+        pixels: Tensor,
+        context: int,
+        max_tokens: int,
+        kv_cache: str | None,
+        logits: str,
+    ) -> None:
+        """`pixels` are an example image, of [1, 3, H, W]."""
+        super().__init__(model, context, max_tokens, kv_cache, logits)
+        self.tower, self._pixels = tower_of(self.model, pixels), pixels
+        with torch.no_grad():
+            results = self.tower(pixels)
+        if (count := results[0].shape[1]) > max_tokens:
+            raise ValueError(f"`max_tokens` must be at least an image's {count} tokens")
+        keywords = inspect.signature(model.forward).parameters
+        self._type_names = [name for name in (_SEES_WHOLE_IMAGE, _HAS_GRID) if name in keywords]
+        self.last = LastEmbedded(results, max_tokens) if self._type_names else None
+        grid = self.tower.grid_positions
+        self.grid_positions = None if grid is None else GridPositions(grid, context, max_tokens)
 
-    def trace_all(self, pixels: Tensor) -> dict[str, ExportedProgram]:
-        table, tokens = _TokenEmbedding(self.model), example_tokens()
-        call = table(tokens).detach(), torch.arange(EXAMPLE_TOKENS)
-        along_text = {1: self._tokens}
+    def forward(self, embeddings: Tensor, cache_position: Tensor) -> Tensor:
+        if self.last is None:
+            return self._logits(cache_position, inputs_embeds=embeddings)
+        positions, is_image = self.last.checked(cache_position, embeddings)
+        as_block = is_image if _SEES_WHOLE_IMAGE in self._type_names else None
+        rotary = partial(self.grid_positions, is_image=is_image) if self.grid_positions else None
+        with self.last.adding_features(self.model, is_image):
+            return self._logits(positions, as_block, rotary, inputs_embeds=embeddings)
+
+    def methods(self) -> dict[str, Module]:
         return {
-            "vision_encoder": torch.export.export(VisionEncoder(self.model), (pixels,)),
-            "token_embedding": torch.export.export(table, (tokens,), dynamic_shapes=(along_text,)),
-            "text_decoder": torch.export.export(
-                self, call, dynamic_shapes=(along_text, {0: self._tokens})
+            "vision_encoder": _VisionEncoder(self.tower, self.last),
+            "token_embedding": _TokenEmbedding(self.model, self.last),
+            "text_decoder": self,
+        }
+
+    def trace(self) -> dict[str, ExportedProgram]:
+        tokens, along_text = example_tokens(), {1: self._tokens}
+        embeddings = self.model.get_input_embeddings()(tokens).detach()
+        calls: dict[str, tuple[Any, Any]] = {
+            "vision_encoder": ((self._pixels,), None),
+            "token_embedding": ((tokens,), (along_text,)),
+            "text_decoder": (
+                (embeddings, torch.arange(EXAMPLE_TOKENS)),
+                (along_text, {0: self._tokens}),
             ),
         }
+        return {
+            name: torch.export.export(method, calls[name][0], dynamic_shapes=calls[name][1])
+            for name, method in self.methods().items()
+        }
+
+    def begin(self, call: Call) -> Conversation:
+        def decode(tokens: Tensor, positions: Tensor) -> Tensor:
+            return call("text_decoder", call("token_embedding", tokens), positions)
+
+        return Conversation(decode, lambda tokens: {"input_ids": tokens})
+
+    def other_trials(self, call: Call) -> Iterator[Trial]:
+        """Yields the logits after a token, an image and another token."""
+        decode, token = self.begin(call).decode, example_tokens()[:, :1]
+        image = call("vision_encoder", self._pixels)
+        count = image.shape[1]
+        if count + 2 > self.context:
+            raise ValueError(f"`context` must have room for a text and an image's {count} tokens")
+        first, middle, last = torch.arange(count + 2).split([1, count, 1])
+        decode(token, first)
+        after_image = call("text_decoder", image, middle)[0, -1]
+        actual = torch.stack([after_image, decode(token, last)[0, -1]])
+
+        image_token = self.model.config.image_token_id
+        tokens = torch.cat([token, torch.full([1, count], image_token), token], 1)
+        types = dict.fromkeys(self._type_names, (tokens == image_token).long())
+        own = self.model(input_ids=tokens, **types, **self.tower.own_inputs(self._pixels))
+        if hasattr(self.model.base_model, "rope_deltas"):
+            self.model.base_model.rope_deltas = None  # or later texts would start from this image
+        yield Trial("after an image", actual, own.logits[0, -2:])

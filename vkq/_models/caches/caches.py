@@ -1,5 +1,6 @@
 """All that a decoder remembers from call to call, as buffers."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,8 @@ from transformers.integrations.executorch import get_head_shapes
 
 from vkq._models.caches.kv_cache import CacheLayer, Places, Ring, empty_cache
 from vkq._models.caches.positions import Positions
+from vkq._models.caches.recurrent_state import RecurrentState
+from vkq._models.sizes import WINDOWS
 
 
 class Caches(torch.nn.Module):
@@ -24,7 +27,7 @@ class Caches(torch.nn.Module):
     ) -> None:
         """`filled_cache` runs the model, where its configuration does not give every shape."""
         super().__init__()
-        self._kinds = layer_kinds(model, context)
+        self._kinds, self._context = layer_kinds(model, context), context
         windows = [each.max_cache_len for each in self._kinds if _slides(each)]
         window = max(windows, default=context)  # all sliding layers share one mask
         self.ring = Ring(window, max_tokens) if window + max_tokens < context else None
@@ -36,10 +39,6 @@ class Caches(torch.nn.Module):
             self._kinds = [StaticLayer(context) for _ in filled]
             heads = [_heads_of(layer) for layer in filled]
         elif any(map(is_recurrent, self._kinds)):
-            from vkq._models.caches.recurrent_state import (
-                RecurrentState,
-            )  # needs a recent transformers
-
             filled = filled_cache().layers
             self.recurrent, heads = RecurrentState(filled), [_heads_of(layer) for layer in filled]
         elif hasattr(config, "kv_lora_rank"):  # latent attention, whose values have their own shape
@@ -57,13 +56,22 @@ class Caches(torch.nn.Module):
                     self.register_buffer(f"{name}_{i}", cache, persistent=False)
 
     @contextmanager
-    def for_call(self, given_positions: Tensor) -> Iterator[Cache]:
-        """Checks a call's positions, and yields the cache to give the model for that call."""
+    def for_call(
+        self, given_positions: Tensor, as_block: Tensor | None = None
+    ) -> Iterator[tuple[Cache, Tensor]]:
+        """Yields the cache to give the model for one call, and the call's checked positions.
+
+        Args:
+            as_block: One boolean, which lets the call's tokens all see each other.
+        """
         positions = self.positions.checked(given_positions)
         positions = self.ring.checked(positions) if self.ring else positions
         start = positions[0]
         in_order = Places(start, positions)
         in_ring = self.ring.places(in_order) if self.ring else in_order
+        if as_block is not None:
+            in_order = in_order.joined(as_block, self._context)
+            in_ring = in_ring.joined(as_block, self.ring.length) if self.ring else in_order
 
         def layer(i: int, kind: Any) -> Any:
             attending = None
@@ -76,7 +84,7 @@ class Caches(torch.nn.Module):
             return attending or kind
 
         layers = [layer(i, kind) for i, kind in enumerate(self._kinds)]
-        yield Cache(layers=layers)
+        yield Cache(layers=layers), positions
         if self.recurrent:
             self.recurrent.keep(layers)
         if self.ring:
@@ -88,7 +96,12 @@ def layer_kinds(model: Any, context: int) -> list[Any]:
     """transformers' own cache says what each layer needs. Empty, it takes no memory."""
     if model.config.is_encoder_decoder:
         return []
-    return list(StaticCache(config=model.config.get_text_config(), max_cache_len=context).layers)
+    config = copy.deepcopy(model.config.get_text_config())
+    # transformers' cache would obey a window that a config.json has and the model never reads.
+    for name in WINDOWS:
+        if not hasattr(type(config), name) and not hasattr(config, "layer_types"):
+            vars(config).pop(name, None)
+    return list(StaticCache(config=config, max_cache_len=context).layers)
 
 
 def is_recurrent(kind: object) -> bool:

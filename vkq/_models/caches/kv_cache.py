@@ -1,6 +1,6 @@
 """A KV cache that takes its positions from the call, so that a call may go back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -22,6 +22,10 @@ def empty_cache(shape: tuple[int, ...], kind: str | None, model_dtype: torch.dty
     return torch.zeros(*shape[:-1], shape[-1] + TAIL_BYTES, dtype=torch.uint8)
 
 
+def is_kv_cache(buffer_name: str) -> bool:
+    return buffer_name.rpartition(".")[2].startswith(("keys_", "values_"))
+
+
 def as_cached(new: Tensor, dtype: torch.dtype) -> Tensor:
     """In fp16 it saturates."""
     narrows = dtype == torch.half and new.dtype != torch.half
@@ -35,6 +39,13 @@ class Places:
     start: Tensor  # the first token's position
     slots: Tensor  # [tokens]
     shifts: Tensor | int = 0  # for each slot: the position that it then holds, less its own number
+
+    def joined(self, is_block: Tensor, length: int) -> "Places":
+        """Returns places where, if `is_block`, the mask takes all the call's keys for its first."""
+        own_numbers = torch.arange(length)
+        held = own_numbers + self.shifts
+        is_new = (held >= self.start) & (held < self.start + self.slots.shape[0])
+        return replace(self, shifts=torch.where(is_block & is_new, self.start, held) - own_numbers)
 
 
 class Ring(torch.nn.Module):

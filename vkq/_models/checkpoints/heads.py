@@ -10,23 +10,60 @@ from vkq._format.tasks import HEADLESS_TASKS, HEADS
 
 # Mostly the base models. T5's has a decoder, and this gives its encoder alone.
 _TEXT_ENCODERS = ("TEXT_ENCODING",)
+# These heads need inputs, or give results, that no kind of vkq's has.
+_UNSUPPORTED = (
+    *("MASK_GENERATION", "ZERO_SHOT_OBJECT_DETECTION", "KEYPOINT_MATCHING", "IMAGE_MATTING"),
+    *("TEXT_TO_WAVEFORM", "TEXT_TO_SPECTROGRAM", "RNNT", "TDT", "VIDEO_CLASSIFICATION"),
+    *("TABLE_QUESTION_ANSWERING", "VISUAL_QUESTION_ANSWERING", "DOCUMENT_QUESTION_ANSWERING"),
+    *("TIME_SERIES_CLASSIFICATION", "TIME_SERIES_REGRESSION", "TIME_SERIES_PREDICTION"),
+    *("MULTIPLE_CHOICE", "RETRIEVAL", "DECISION"),
+)
+
+
+class UnsupportedTask(ValueError):
+    def __init__(self, model_class: type, task: str) -> None:
+        super().__init__(
+            f"vkq does not support the task of {model_class.__name__}: {task}. "
+            "Trace what you need of it with torch.export, and give vkq the .pt2"
+        )
 
 
 def class_for(config: Any, task: str | None) -> Any:
     """Returns the class to load. With no task, that is the one that the checkpoint names.
 
     Raises:
-        ValueError: transformers has no such head for this architecture.
+        ValueError: transformers has no such head for this architecture, or vkq does not support it.
     """
     named = (config.architectures or [""])[0]
     if task is None:
-        return getattr(transformers, named, transformers.AutoModel)
+        model_class = _named_class(config, named)
+        _refuse_unsupported(model_class)
+        return model_class
     if task in HEADLESS_TASKS:
         encoders = _class_names(_TEXT_ENCODERS, config.model_type)
         return getattr(transformers, encoders[0]) if encoders else transformers.AutoModel
     if not (names := _class_names(HEADS[task], config.model_type)):
         raise ValueError(f"transformers has no {config.model_type} model for the task {task}")
     return getattr(transformers, named if named in names else names[0])
+
+
+def _named_class(config: Any, named: str) -> Any:
+    if config.model_type == "timm_wrapper" and not named and config.num_labels:
+        return transformers.TimmWrapperForImageClassification  # timm's checkpoints name no class
+    base = modeling_auto.MODEL_MAPPING_NAMES.get(config.model_type)
+    unnamed = getattr(transformers, base) if isinstance(base, str) else transformers.AutoModel
+    return getattr(transformers, named, unnamed)
+
+
+def _refuse_unsupported(model_class: type) -> None:
+    name = model_class.__name__
+    if any(name in _class_names(heads) for heads in [*HEADS.values(), ["IMAGE_TEXT_TO_TEXT"]]):
+        return
+    for head in _UNSUPPORTED:
+        if name in _class_names([head]):
+            raise UnsupportedTask(model_class, head.lower().replace("_", "-"))
+    if hasattr(model_class, "encode") and hasattr(model_class, "decode"):
+        raise UnsupportedTask(model_class, "it is a codec")
 
 
 def task_of(model: Any, without_a_head: str) -> str:

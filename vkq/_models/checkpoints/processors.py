@@ -46,13 +46,16 @@ def load_image_processor(files: SideFiles) -> Any | None:
     return _without_tiles(_load(kind, files, PROCESSOR_FILES, noun, trust_remote_code=False))
 
 
-def load_processor(files: SideFiles) -> Any | None:
+def load_processor(files: SideFiles, image_processor: Any = None) -> Any | None:
     """Loads a vision-language model's processor, which joins a tokenizer and an image processor."""
     if not files.matching(TOKENIZER_FILES):
         return None
     kind = transformers.AutoProcessor
     processor = _load(kind, files, PROCESSOR_FILES, "a processor", trust_remote_code=False)
-    return _without_tiles(processor) if hasattr(processor, "image_processor") else None
+    if processor is None or not hasattr(processor, "image_processor"):
+        return None
+    processor.image_processor = image_processor or processor.image_processor
+    return _without_tiles(processor)
 
 
 def load_config(files: SideFiles) -> Any | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.export import Dim
 from vkq._files.folders import files_of_kind
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.checkpoints.processors import load_feature_extractor
+from vkq._models.data.samples import RECORDINGS
 from vkq._models.options import ExportOptions
 
 Samples: TypeAlias = NDArray[np.float32]
@@ -44,6 +46,13 @@ class AudioSource:
     def example(self, count: int) -> Tensor:
         return features_of(self.extractor, synthetic_speech(count, self.rate))
 
+    def recordings(self, padded: bool = False) -> list[Tensor]:
+        """Returns the start of each that ships with vkq. `padded` makes them all as long."""
+        clips = [_read(path, self.rate)[: self.longest] for path in RECORDINGS]
+        if padded:
+            clips = [np.pad(clip, (0, self.longest - len(clip))) for clip in clips]
+        return [features_of(self.extractor, clip) for clip in clips]
+
     def lengths(self) -> dict[int, Any]:
         """Returns the dynamic dimension of samples or frames, unless all are padded alike."""
         shortest = self.example(int(SHORTEST_SECONDS * self.rate))
@@ -54,11 +63,9 @@ class AudioSource:
         """Returns clips of the files, joined end to end so that none is mostly padding."""
         if not self._files:
             return None
-        from vkq._files.audio import read_audio  # only this needs the av package
-
         joined = np.zeros(0, np.float32)
         for path in self._files[: 64 * _MOST_CLIPS]:
-            joined = np.concatenate([joined, read_audio(path, self.rate)])
+            joined = np.concatenate([joined, _read(path, self.rate)])
             if len(joined) > _MOST_CLIPS * self.longest:
                 break
         clips = list(islice(clips_of(joined, self.longest, self.rate), _MOST_CLIPS))
@@ -66,6 +73,12 @@ class AudioSource:
         # A short clip is repeated up to that length.
         filled = (torch.from_numpy(clip).repeat(-(-length // len(clip)))[:length] for clip in clips)
         return torch.cat([features_of(self.extractor, each.numpy()) for each in filled])
+
+
+def _read(path: Path, rate: int) -> Samples:
+    from vkq._files.audio import read_audio  # only this needs the av package
+
+    return read_audio(path, rate)
 
 
 def _default_extractor(model: Any) -> Any:

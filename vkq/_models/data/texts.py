@@ -1,6 +1,8 @@
 """Batches of tokens to calibrate a model on, and others to judge it on."""
 
 import inspect
+import re
+from copy import deepcopy
 from importlib import resources
 from math import ceil
 from typing import Any, TypeAlias
@@ -62,8 +64,40 @@ def held_out_batch(model: Any, tokenizer: Any) -> Tokens:
     return _windows(model, tokenizer, _shipped("held_out.txt"), _HELD_OUT_TOKENS)
 
 
+def held_out_texts() -> list[str]:
+    """Returns sentences, and short phrases of others, which quantization moves more."""
+    sentences = re.split(r"(?<=[a-z][.?])\s+", _shipped("held_out.txt").strip())
+    phrases = (" ".join(each.split()[-2 - i % 7 :]) for i, each in enumerate(sentences))
+    return list(dict.fromkeys([*sentences[::2], *phrases]))
+
+
+def held_out_inputs(model: Any, tokenizer: Any, most_tokens: int, pairs: bool) -> list[Tokens]:
+    """Returns the keywords of one call for each of those texts, or for random tokens.
+
+    With `pairs`, a query goes with each text: a part of that text, or of the one before.
+    """
+    if tokenizer is None:
+        rows = random_tokens(model, 16, min(most_tokens, 16))
+        return [{"input_ids": row, "attention_mask": torch.ones_like(row)} for row in rows.split(1)]
+    texts = held_out_texts()
+    queries = [" ".join(texts[i - i % 2].split()[:6]) for i in range(len(texts))]
+    calls = zip(queries, texts, strict=True) if pairs else zip(texts)
+    settings = {"truncation": True, "max_length": most_tokens, "return_attention_mask": True}
+    # A copy, since truncating changes what a tokenizer saves.
+    tokenize, keywords = deepcopy(tokenizer), inspect.signature(model.forward).parameters
+    encoded = [tokenize(*each, **settings, return_tensors="pt") for each in calls]
+    for each in encoded:
+        _check_vocabulary(model, each["input_ids"])
+    return [{name: row for name, row in each.items() if name in keywords} for each in encoded]
+
+
+def _check_vocabulary(model: Any, tokens: Tensor) -> None:
+    if tokens.max() >= model.config.get_text_config().vocab_size:
+        raise ValueError("the tokenizer gives tokens that the model does not have")
+
+
 def random_tokens(model: Any, batch: int, length: int) -> Tensor:
-    vocabulary = model.get_input_embeddings().num_embeddings
+    vocabulary = model.config.get_text_config().vocab_size
     return torch.randint(vocabulary, (batch, length), generator=torch.Generator().manual_seed(0))
 
 
@@ -92,8 +126,7 @@ def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
     starts = torch.linspace(0, len(tokens) - length, count).long().tolist()
     rows = [before + tokens[start : start + length] + after for start in starts]
     batch = {"input_ids": torch.tensor(rows)}
-    if batch["input_ids"].max() >= model.config.get_text_config().vocab_size:
-        raise ValueError("the tokenizer gives tokens that the model does not have")
+    _check_vocabulary(model, batch["input_ids"])
     if "attention_mask" in inspect.signature(model.forward).parameters:
         batch["attention_mask"] = torch.ones_like(batch["input_ids"])
     return batch

@@ -10,8 +10,12 @@ from vkq._format.tasks import TRANSCRIPTION
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.audio import AUDIO_INPUTS, AudioSource
-from vkq._models.distance import Distance, cosine_distance
 from vkq._models.kind import KINDS, Kind, describe_call
+from vkq._models.left_out import LeftOut
+from vkq._models.measures.distributions import Classes
+from vkq._models.measures.measure import Evaluation
+from vkq._models.measures.transcripts import Transcripts
+from vkq._models.measures.vectors import Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Method
 from vkq._quantize.calibration import Batch
@@ -33,24 +37,30 @@ class AudioKind(Kind):
     priority = 3
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         return checkpoint.model.main_input_name in AUDIO_INPUTS
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         self._source = AudioSource(checkpoint, options)
         self._example = self._source.example(self._source.longest * 3 // 5)
         self._tokenizer = checkpoint.tokenizer if self.task() == TRANSCRIPTION else None
 
-    def held_out_results(self) -> Any:
-        return tree_leaves(self.model(self._example))[0]
+    def evaluations(self) -> list[Evaluation]:
+        measures = {
+            TRANSCRIPTION: Transcripts(self._tokenizer),
+            "audio-classification": Classes(),
+        }
+        clips = self._source.recordings()
+
+        def first_result(clip: Tensor) -> Any:
+            return tree_leaves(self.model(clip))[0]
+
+        measure = measures.get(self.task(), Vectors())
+        return [Evaluation(measure, clips, f"{len(clips)} recordings", first_result)]
 
     def calibration(self) -> Batch | None:
         return self._source.calibration()
-
-    def distance(self, float_results: Tensor) -> Distance:
-        cosine = cosine_distance(float_results, self.held_out_results())
-        return {"cosine": cosine, "inputs": "synthetic sound"}
 
     def trace(self) -> dict[str, Method]:
         model, args, shapes = self.model, (self._example,), (self._source.lengths(),)

@@ -1,20 +1,29 @@
 """A language model, as (tokens, positions) to logits."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
 
 from vkq._files.text_folders import read_texts
 from vkq._models.adapters.decoder import Decoder
-from vkq._models.cache_check import CACHE_ERRORS, UnsuitedModel, check_cache, narrowest_float_cache
+from vkq._models.cache_check import (
+    CACHE_ERRORS,
+    blaming,
+    narrowest_float_cache,
+    rehearse,
+    trace_and_check,
+)
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
-from vkq._models.distance import Distance, next_token_distance
 from vkq._models.kind import KINDS, Kind
+from vkq._models.left_out import LeftOut, tower_name
+from vkq._models.measures.distributions import NextTokens
+from vkq._models.measures.measure import Evaluation
 from vkq._models.metadata import decoder_metadata
 from vkq._models.options import DECODING, ExportOptions
-from vkq._models.sizes import length_bound
+from vkq._models.runner_tokenizer import prepare_for_runners
+from vkq._models.sizes import length_bound, rope_change
 from vkq._models.traced import Method
 from vkq._progress import stage
 from vkq._quantize.calibration import Batch
@@ -23,6 +32,11 @@ NO_TOKENIZER = (
     "the model has no tokenizer beside it, so none was written. "
     "`vkq generate` and ExecuTorch's runner need one"
 )
+_NOT_FOR_RUNNERS = (
+    "ExecuTorch's runners cannot read the model's tokenizer, or get other tokens from it. "
+    "`vkq generate` and vkq.load can, and an app must tokenize by other means"
+)
+_DEFAULT_CONTEXT = 2048
 
 
 @KINDS.register("decoder")
@@ -30,22 +44,28 @@ class DecoderKind(Kind):
     noun = "a language model"
     shaping_options = ("max_tokens", *DECODING)
     priority = 1
+    lost_modalities: ClassVar[tuple[str, ...]] = ("image", "audio")  # whose towers it cannot export
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         model = checkpoint.model
         return bool(model.can_generate() and model.main_input_name == "input_ids")
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         model, self.tokenizer, self.text = self.model, checkpoint.tokenizer, self._read_text()
-        self.context = length_bound(model, options.context, 2048, "context")
+        towers = filter(None, (tower_name(model, each) for each in self.lost_modalities))
+        left_out.allow(towers, f"{self.noun} has no method for it")
+        default_context = min(rope_change(model) or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
+        self.context = length_bound(model, options.context, default_context, "context")
         self.max_tokens = options.max_tokens or min(128, self.context - 1)
         if not 3 <= self.max_tokens < self.context:
             limits = f"at least 3 and below the context of {self.context}"
             raise ValueError(f"`max_tokens` must be {limits}")
-        tried = check_cache(model, self.context, self.max_tokens)
-        self.kv_cache = options.kv_cache or narrowest_float_cache(tried)
+        with blaming(model):
+            tried = Decoder(model, self.context, self.max_tokens, None, "all")
+        rehearse(tried)
+        self.kv_cache: str = options.kv_cache or narrowest_float_cache(tried)
         self.logits = options.logits or "all"
 
         if self.tokenizer is None:
@@ -53,33 +73,32 @@ class DecoderKind(Kind):
             self._held_out = random_tokens(model, 4, min(self.context, 64))
         else:
             self._held_out = held_out_batch(model, self.tokenizer)["input_ids"][:, : self.context]
-        # It reads a whole row in one call, through the cache, whose rounding counts too.
-        row = self._held_out.shape[1]
-        self._measured = Decoder(model, row, row, self.kv_cache, logits="all")
 
     def _read_text(self) -> str | None:
         paths = self.options.calibration_paths
         return read_texts(paths) if paths else None
 
-    def held_out_results(self) -> list[Tensor]:
-        return [self.model(row[None], use_cache=False).logits[0] for row in self._held_out]
+    def evaluations(self) -> list[Evaluation]:
+        # It reads a whole row in one call, through the cache, whose rounding counts too.
+        length = self._held_out.shape[1]
+        cached = Decoder(self.model, length, length, self.kv_cache, logits="all")
+        tokens = "random tokens" if self.tokenizer is None else "tokens of held-out text"
+        evaluation = Evaluation(
+            NextTokens(),
+            self._held_out.split(1),
+            f"{self._held_out.numel():,} {tokens}",
+            run=lambda row: self.model(row, use_cache=False).logits,
+            run_as_exported=lambda row: cached(row, torch.arange(length)),
+        )
+        return [evaluation]
 
     def calibration(self) -> Batch:
         with stage("having the model write text to calibrate on") as progress:
             return calibration_tokens(self.model, self.tokenizer, self.text, progress=progress)
 
-    def distance(self, float_results: list[Tensor]) -> Distance:
-        logits = (self._measured(row[None], torch.arange(len(row)))[0] for row in self._held_out)
-        tokens = "random tokens" if self.tokenizer is None else "tokens of held-out text"
-        inputs = f"{self._held_out.numel():,} {tokens}"
-        return next_token_distance(float_results, logits) | {"inputs": inputs}
-
     def trace(self) -> dict[str, Method]:
         model, settings = self.model, (self.context, self.max_tokens, self.kv_cache, self.logits)
-        try:
-            program = Decoder(model, *settings).trace()
-        except RuntimeError as error:
-            raise UnsuitedModel(model, error) from error
+        program = trace_and_check(Decoder(model, *settings))["forward"]
         tokens = random_tokens(model, 1, min(self.max_tokens, 16))
         example = {"input_ids": tokens, "cache_position": torch.arange(tokens.shape[1])}
         first_kept = -1 if self.logits == "last" else 0
@@ -97,3 +116,11 @@ class DecoderKind(Kind):
 
     def processors(self) -> list[Any]:
         return [self.model.generation_config, self.tokenizer]
+
+    def prepare_for_runners(self, folder: Path) -> str | None:
+        if self.tokenizer is None:
+            return None
+        name = prepare_for_runners(folder, self.tokenizer, self.checkpoint.files)
+        if name is None:
+            self.warnings.append(_NOT_FOR_RUNNERS)
+        return name

@@ -8,9 +8,17 @@ from torch.export import Dim
 
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.images import ImageSource, images_and_text
-from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
-from vkq._models.distance import Distance, cosine_distance
+from vkq._models.data.texts import (
+    Tokens,
+    calibration_tokens,
+    held_out_batch,
+    held_out_inputs,
+    random_tokens,
+)
 from vkq._models.kind import KINDS, Kind
+from vkq._models.left_out import LeftOut
+from vkq._models.measures.measure import Evaluation
+from vkq._models.measures.vectors import Embeddings
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
@@ -40,19 +48,19 @@ class _VisionTower(_Tower):
 @KINDS.register("dual_encoder")
 class DualEncoderKind(Kind):
     noun = "a dual encoder"
-    shaping_options = ("max_tokens", "max_batch")
+    shaping_options = ("max_tokens", "max_batch", "image_size")
     priority = 2
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         model, towers = checkpoint.model, ("get_text_features", "get_image_features")
         return not model.can_generate() and all(hasattr(model, each) for each in towers)
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         model, self._tokenizer = self.model, checkpoint.tokenizer
         files, self._text = images_and_text(options.calibration_paths)
-        self._images = ImageSource(checkpoint, model.config.vision_config, files)
+        self._images = ImageSource(checkpoint, model.config.vision_config, options, files)
         self._text_tower, self._vision_tower = _TextTower(model), _VisionTower(model)
         self._max_tokens = length_bound(model.text_model, options.max_tokens, 128, "max_tokens")
         if self._tokenizer is None:
@@ -60,10 +68,21 @@ class DualEncoderKind(Kind):
         else:
             tokens = held_out_batch(model, self._tokenizer)["input_ids"][:, : self._max_tokens]
         self._texts = tokens, torch.ones_like(tokens)
-        self._pixels = self._images.synthetic(_HELD_OUT)
+        self._pixels = torch.cat([*self._images.photos()])
 
-    def held_out_results(self) -> tuple[Tensor, Tensor]:
-        return self._text_tower(*self._texts), self._vision_tower(self._pixels)
+    def evaluations(self) -> list[Evaluation]:
+        tokenizer, photos = self._tokenizer, self._pixels.split(1)
+        texts = held_out_inputs(self.model.text_model, tokenizer, self._max_tokens, pairs=False)
+
+        def embed(text: Tokens) -> Any:
+            return self._text_tower(text["input_ids"], torch.ones_like(text["input_ids"]))
+
+        rows = "rows of random tokens" if tokenizer is None else "held-out texts"
+        described = f"{len(photos)} photographs"
+        return [
+            Evaluation(Embeddings(), texts, f"{len(texts)} {rows}", embed),
+            Evaluation(Embeddings(), photos, described, self._vision_tower, prefix="image_"),
+        ]
 
     def calibration(self) -> Batch:
         def run_both() -> None:
@@ -74,11 +93,6 @@ class DualEncoderKind(Kind):
                 self._text_tower(tokens, torch.ones_like(tokens))
 
         return run_both
-
-    def distance(self, float_results: tuple[Tensor, Tensor]) -> Distance:
-        of_texts, of_images = map(cosine_distance, float_results, self.held_out_results())
-        inputs = f"{len(self._texts[0])} held-out texts"
-        return {"cosine": of_texts, "image_cosine": of_images, "inputs": inputs}
 
     def trace(self) -> dict[str, Method]:
         batch, sizes = batch_size(self.options.max_batch)

@@ -1,16 +1,25 @@
 """An image model such as a classifier or a detector, as pixels to a list of its results."""
 
+import inspect
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.export import ExportedProgram
+from torch.nn.functional import interpolate
 from torch.utils._pytree import tree_leaves
 
+from vkq._format import OUTPUT_NAMES
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.images import ImageSource, image_files
-from vkq._models.distance import Distance, cosine_distance
 from vkq._models.kind import KINDS, Kind, describe_call
+from vkq._models.left_out import LeftOut
+from vkq._models.measures.boxes import Boxes
+from vkq._models.measures.distributions import Classes
+from vkq._models.measures.measure import Evaluation
+from vkq._models.measures.vectors import DepthMaps, Embeddings, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size
 from vkq._models.traced import Method
@@ -21,88 +30,113 @@ from vkq._quantize.static_int8 import quantize_static
 _HELD_OUT = 4
 _FEWEST_TO_SPARE = 8 * _HELD_OUT  # with fewer images, calibration needs them all
 _MOST_IN_ONE_BATCH = 32
+_ANY_SIZE = "interpolate_pos_encoding"  # the keyword that lets a ViT take another size
 
 
 class _ImageModel(torch.nn.Module):
     """It returns a plain list. An ETRecord that names transformers' classes needs them to load."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(self, model: torch.nn.Module, is_resized: bool) -> None:
         super().__init__()
-        self.model = model
+        can_resize = _ANY_SIZE in inspect.signature(model.forward).parameters
+        self.model, self._keywords = model, {_ANY_SIZE: True} if is_resized and can_resize else {}
 
     def forward(self, pixel_values: Tensor) -> list[Tensor]:
-        return tree_leaves(_for_inference(self.model(pixel_values)))
+        return tree_leaves(self.outputs(pixel_values))
 
-
-def _for_inference(outputs: Any) -> Any:
-    """Leaves out what a detector with a decoder returns only for training."""
-    if "encoder_last_hidden_state" in outputs and "pred_boxes" in outputs:
-        return {n: outputs[n] for n in ("logits", "pred_boxes", "pred_masks") if n in outputs}
-    return outputs
+    def outputs(self, pixel_values: Tensor) -> Any:
+        """Returns the model's own, but for what a detector with a decoder adds for training."""
+        outputs = self.model(pixel_values, **self._keywords)
+        if "encoder_last_hidden_state" in outputs and "pred_boxes" in outputs:
+            return {n: outputs[n] for n in ("logits", "pred_boxes", "pred_masks") if n in outputs}
+        return outputs
 
 
 @KINDS.register("image")
 class ImageKind(Kind):
     noun = "an image model"
-    shaping_options = ("max_batch",)
+    shaping_options = ("max_batch", "image_size")
     takes_static_int8 = True
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         return bool(checkpoint.model.main_input_name == "pixel_values")
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
-        self._batch, sizes = batch_size(options.max_batch)
-        self._shapes = (sizes,) if sizes else None
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         files = image_files(options.calibration_paths)
-        self._source = ImageSource(checkpoint, self.model.config, files)
-        self._images = self._source.calibration(len(files))
-        if len(self._images) >= _FEWEST_TO_SPARE:
-            self._images, self._held_out = self._images[:-_HELD_OUT], self._images[-_HELD_OUT:]
-            self._described = f"{_HELD_OUT} held-out images"
-        else:
-            self._held_out = list(self._source.synthetic(_HELD_OUT).split(1))
-            self._described = f"{_HELD_OUT} synthetic images"
+        own = files[-_HELD_OUT:] if len(files) >= _FEWEST_TO_SPARE else []
+        self._source = ImageSource(
+            checkpoint, self.model.config, options, files[: len(files) - len(own)], may_vary=True
+        )
+        self._own_held_out = self._source.read(own)
+        self._batch, sizes = batch_size(options.max_batch)
+        self._shapes = (sizes | self._source.dynamic_sides,)
         self._example = self._as_batch(self._source.example)
-        self._module: torch.nn.Module = _ImageModel(self.model)
-        self._call = describe_call(["pixel_values"], _for_inference(self.model(self._example)))
-        if self._source.is_stretched:
-            height, width = self._example.shape[2:]
-            self.warnings.append(
-                f"the file takes images of {width}x{height}, so its processor stretches each to "
-                "that. The model's own processor keeps their proportions"
-            )
+        self._float = _ImageModel(self.model, is_resized=options.image_size is not None)
+        self._module: torch.nn.Module = self._float  # static int8 replaces it by a graph
+        self._call = describe_call(["pixel_values"], self._float.outputs(self._example))
 
     def _as_batch(self, pixels: Tensor) -> Tensor:
         return pixels.repeat(self._batch, 1, 1, 1)
 
-    def held_out_results(self) -> Tensor:
-        return torch.cat([self._module(self._as_batch(each))[0][:1] for each in self._held_out])
+    def _results(self, pixels: Tensor) -> dict[str, Tensor]:
+        """Returns the first result of each name, for one image."""
+        results = self._module(pixels if self._module is self._float else self._as_batch(pixels))
+        named = [*zip(self._call[OUTPUT_NAMES], results, strict=True)]
+        return {name: result[:1] for name, result in reversed(named)}
+
+    def evaluations(self) -> list[Evaluation]:
+        task, processor = self.task(), self._source.processor
+        photos = [*self._source.photos(with_details=task == "image-classification")]
+        described = f"{len(photos)} photographs"
+        if self._own_held_out:
+            described += f" and {len(self._own_held_out)} held-out images"
+        evaluation = partial(Evaluation, samples=photos + self._own_held_out, described=described)
+        first = self._call[OUTPUT_NAMES][0]
+
+        def first_result(pixels: Tensor) -> Tensor:
+            return self._results(pixels)[first]
+
+        if task == "object-detection" and hasattr(processor, "post_process_object_detection"):
+            return [evaluation(Boxes(processor), run=self._results)]
+        if task in ("image-classification", "image-segmentation") and first == "logits":
+            return [evaluation(Classes(), run=lambda pixels: first_result(pixels).movedim(1, -1))]
+        if "pooler_output" in self._call[OUTPUT_NAMES]:
+            return [evaluation(Embeddings(), run=lambda p: self._results(p)["pooler_output"])]
+        return [
+            evaluation(DepthMaps() if task == "depth-estimation" else Vectors(), run=first_result)
+        ]
 
     def calibration(self) -> Batch | None:
-        return torch.cat(self._images[:_MOST_IN_ONE_BATCH]) if self._images else None
+        images = self._source.calibration(_MOST_IN_ONE_BATCH)
+        return (lambda: self._float(torch.cat(images))) if images else None
 
-    def quantize(self) -> None:
-        if self.scheme != "int8":
-            super().quantize()
-            return
-        with stage(f"calibrating static int8 on {len(self._images)} images"):
-            batches = [self._as_batch(each) for each in self._images]
+    def quantize_static(self) -> None:
+        with stage("calibrating static int8"):
+            batches = [self._as_batch(each) for each in self._source.calibration(None)]
+            if self._source.dynamic_sides:  # the first is traced, and its sides must differ
+                batches[0] = interpolate(batches[0], self._example.shape[2:], mode="bilinear")
             self._module = quantize_static(self._module, batches, dynamic_shapes=self._shapes)
             self._example = batches[0]
 
-    def distance(self, float_results: Tensor) -> Distance:
-        cosine = cosine_distance(float_results, self.held_out_results())
-        return {"cosine": cosine, "inputs": self._described}
-
     def trace(self) -> dict[str, Method]:
         example = self._example
-        program = torch.export.export(self._module, (example,), dynamic_shapes=self._shapes)
         # Static int8 exists only as a graph, which transformers cannot call.
-        is_static = self.scheme == "int8"
-        original = None if is_static else lambda: _for_inference(self.model(pixel_values=example))
-        return {"forward": Method(program, ((example,), {}), original)}
+        original = None if self.scheme == "int8" else lambda: self._float.outputs(example)
+        return {"forward": Method(self._program(), ((example,), {}), original)}
+
+    def _program(self) -> ExportedProgram:
+        try:
+            return torch.export.export(self._module, (self._example,), dynamic_shapes=self._shapes)
+        except RuntimeError as error:
+            if not self._source.dynamic_sides:
+                raise
+            cause = str(error).strip().partition("\n")[0]
+            raise ValueError(
+                f"the processor gives images of many sizes, and {type(self.model).__name__} cannot "
+                f"be traced for them all ({cause}). Choose one as `image_size`"
+            ) from error
 
     def task(self) -> str:
         return task_of(self.model, "image-feature-extraction")

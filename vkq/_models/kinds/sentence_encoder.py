@@ -9,8 +9,10 @@ from torch import Tensor
 from vkq._format import DEFAULT_PROMPT_NAME, EMBEDDING, LOWERCASES, PROMPT_NAMES, PROMPTS
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.checkpoints.sentence_transformers import Embedder
+from vkq._models.data.texts import Tokens
 from vkq._models.kind import KINDS
 from vkq._models.kinds.text_encoder import TextEncoderKind
+from vkq._models.left_out import LeftOut
 from vkq._models.options import ExportOptions
 from vkq._quantize.calibration import Batch, arguments_in
 
@@ -34,19 +36,22 @@ class _SentenceEncoder(torch.nn.Module):
 class SentenceEncoderKind(TextEncoderKind):
     noun = "a sentence encoder"
     priority = 5
-    measured_result = 1
+    takes_sentence_modules = True
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
-        return checkpoint.embedder is not None and TextEncoderKind.matches(checkpoint)
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
+        return checkpoint.embedder is not None and TextEncoderKind.matches(checkpoint, left_out)
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         assert checkpoint.embedder is not None
         self._embedder = checkpoint.embedder
         self.network = _SentenceEncoder(self.model, self._embedder)
         if checkpoint.tokenizer is not None and self._embedder.max_tokens:
             checkpoint.tokenizer.model_max_length = self._embedder.max_tokens
+
+    def _embedding(self, call: Tokens) -> Tensor:
+        return self._results(call)[1]
 
     def calibration(self) -> Batch | None:
         if (batch := super().calibration()) is None:

@@ -1,6 +1,7 @@
 """A text encoder such as BERT, as (input_ids, attention_mask) to a list of its results."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,18 +14,19 @@ from vkq._format.tasks import FEATURE_EXTRACTION
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
-from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
-from vkq._models.distance import Distance, cosine_distance
+from vkq._models.data.texts import Tokens, calibration_tokens, held_out_inputs, random_tokens
 from vkq._models.kind import KINDS, Kind, describe_call
+from vkq._models.left_out import LeftOut
+from vkq._models.measures.distributions import Classes, NextTokens
+from vkq._models.measures.measure import Evaluation
+from vkq._models.measures.vectors import Embeddings, Scores, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
 from vkq._quantize.calibration import Batch
 
-_NO_TOKENIZER = (
-    "the model has no tokenizer beside it, so every token counts as part of the first text. "
-    "For pairs of texts, add the tokenizer's files, or pass `token_type_ids=True`"
-)
+_TOKEN_TYPES = "token_type_ids"
+_MASKED_EVERY = 7  # tokens
 
 
 class _Encoder(torch.nn.Module):
@@ -49,19 +51,19 @@ class _Encoder(torch.nn.Module):
 class TextEncoderKind(Kind):
     noun = "a text encoder"
     shaping_options = ("max_tokens", "max_batch", "token_type_ids")
-    measured_result = 0  # its place among the network's results
 
     @staticmethod
-    def matches(checkpoint: Checkpoint) -> bool:
+    def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         return bool(checkpoint.model.main_input_name == "input_ids")
 
-    def __init__(self, checkpoint: Checkpoint, options: ExportOptions) -> None:
-        super().__init__(checkpoint, options)
+    def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
+        super().__init__(checkpoint, options, left_out)
         model, self._tokenizer = self.model, checkpoint.tokenizer
         model.config.use_cache = False
         self._text = read_texts(options.calibration_paths) if options.calibration else None
         self.network: torch.nn.Module = model  # what is measured and traced
         max_tokens = length_bound(model, options.max_tokens, 128, "max_tokens")
+        self._max_tokens = max_tokens
         batch, self._sizes = batch_size(options.max_batch)
         self._sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
 
@@ -70,14 +72,14 @@ class TextEncoderKind(Kind):
         self._pair = self._encoded_pair(batch, max_tokens, tells_texts_apart)
         self._inputs = {name: self._pair[name] for name in ("input_ids", "attention_mask")}
         self._separator = None
-        if options.token_type_ids:
+        # With no tokenizer, nothing says where a second text begins.
+        is_unknown = tells_texts_apart and self._tokenizer is None
+        if options.token_type_ids or (is_unknown and not left_out.has(_TOKEN_TYPES)):
             if not takes_token_types:
                 raise ValueError(f"`token_type_ids` does not apply: {checkpoint.name} takes none")
             zeros = torch.zeros_like(self._pair["input_ids"])
             self._inputs["token_type_ids"] = self._pair.get("token_type_ids", zeros)
-        elif tells_texts_apart and self._tokenizer is None:
-            self.warnings.append(_NO_TOKENIZER)
-        elif tells_texts_apart:
+        elif tells_texts_apart and not is_unknown:
             self._separator = separator_of(self._tokenizer)
 
     def _encoded_pair(self, batch: int, max_tokens: int, has_types: bool) -> dict[str, Tensor]:
@@ -90,22 +92,41 @@ class TextEncoderKind(Kind):
             encoded.pop("token_type_ids", None)
         return {name: torch.tensor([row[:max_tokens]] * batch) for name, row in encoded.items()}
 
-    def held_out_results(self) -> Any:
-        if self._tokenizer is None:
-            length = length_bound(self.model, None, 16, "max_tokens")
-            batch: Any = {"input_ids": random_tokens(self.model, 16, length)}
-        else:
-            batch = held_out_batch(self.model, self._tokenizer)
-        return tree_leaves(self.network(**batch))[self.measured_result]
+    def evaluations(self) -> list[Evaluation]:
+        task, has_one_label = self.task(), self.model.config.num_labels == 1
+        is_reranker = task == "text-classification" and has_one_label
+        pairs = is_reranker or task == "question-answering"
+        samples = held_out_inputs(self.model, self._tokenizer, self._max_tokens, pairs)
+        rows = "rows of random tokens" if self._tokenizer is None else "held-out texts"
+        evaluation = partial(Evaluation, samples=samples, described=f"{len(samples)} {rows}")
+        if task == FEATURE_EXTRACTION:
+            return [evaluation(Embeddings(), run=self._embedding)]
+        if task == "fill-mask":
+            return [evaluation(NextTokens(), run=self._masked_logits)]
+        if task == "question-answering":  # the classes are the tokens that start and end the answer
+            return [evaluation(Classes(), run=lambda call: torch.cat(self._results(call)[:2]))]
+        has_classes = task.endswith("classification") and not has_one_label
+        measure = Scores() if is_reranker else Classes() if has_classes else Vectors()
+        return [evaluation(measure, run=lambda call: self._results(call)[0])]
+
+    def _results(self, call: Tokens) -> list[Tensor]:
+        return tree_leaves(self.network(**call))
+
+    def _embedding(self, call: Tokens) -> Tensor:
+        """Returns what `embed` gives: the mean of the hidden states."""
+        states = self._results(call)[0]
+        return states.mean(1) if states.dim() == 3 else states
+
+    def _masked_logits(self, call: Tokens) -> Tensor:
+        tokens, mask = call["input_ids"].clone(), getattr(self._tokenizer, "mask_token_id", None)
+        places = slice(min(2, tokens.shape[1] - 1), None, _MASKED_EVERY)
+        if mask is not None:
+            tokens[:, places] = mask
+        return self._results(call | {"input_ids": tokens})[0][:, places].clone()
 
     def calibration(self) -> Batch | None:
         has_text = self._tokenizer is not None or self._text is not None
         return calibration_tokens(self.model, self._tokenizer, self._text) if has_text else None
-
-    def distance(self, float_results: Tensor) -> Distance:
-        rows = "rows of random tokens" if self._tokenizer is None else "held-out passages"
-        cosine = cosine_distance(float_results, self.held_out_results())
-        return {"cosine": cosine, "inputs": f"{len(float_results)} {rows}"}
 
     def trace(self) -> dict[str, Method]:
         encoder, inputs = _Encoder(self.network, self._separator), self._inputs
