@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import sympy
 import torch
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -34,6 +35,26 @@ def check_bounds(program: ExportedProgram) -> None:
                 f"again has left {left.lower} to {left.upper}. If this program was lowered "
                 "for another backend before, export it anew"
             )
+
+
+def check_no_size_is_pinned(program: ExportedProgram) -> None:
+    """Raises ValueError if the trace has fixed a dimension that it still calls dynamic.
+
+    torch.export refuses that itself, except through an expression, as `int(height // 8 * 8)` is.
+    """
+    for described, size in _dynamic_sizes(program):
+        shape_env, symbols = size.node.shape_env, size.node.expr.free_symbols
+        for guard in (each.expr for each in shape_env.guards if isinstance(each.expr, sympy.Eq)):
+            fixed = shape_env.replace(guard.lhs)
+            is_pin = guard.rhs.is_Integer and guard.rhs > 1 and "Mod" not in str(fixed)
+            if is_pin and len(symbols) == 1 and fixed.free_symbols == symbols:
+                (symbol,) = symbols
+                ends = shape_env.var_to_range[symbol]
+                if any(fixed.subs(symbol, end) != guard.rhs for end in (ends.lower, ends.upper)):
+                    raise ValueError(
+                        f"{described} is dynamic, but the model has fixed a size that follows from "
+                        f"it at {guard.rhs}, as by calling int() on it"
+                    )
 
 
 def hold_bounds(program: ExportedProgram) -> None:

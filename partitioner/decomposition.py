@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 
 from vkq._errors import unsupported_release
 from vkq.partitioner.assertions import keep_assertions
-from vkq.partitioner.bounds import check_bounds, hold_bounds
+from vkq.partitioner.bounds import check_bounds, check_no_size_is_pinned, hold_bounds
 from vkq.partitioner.buffer_updates import follow_resets, separate_updates_from_results
 from vkq.partitioner.cpu_kernels import nonzero_in_one_column
 from vkq.partitioner.limits import check_limits
@@ -23,6 +23,7 @@ _DECOMPOSED = "vkq_decomposed"
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
     check_bounds(program)
+    check_no_size_is_pinned(program)
     table = _default_decomposition_table()
     table[torch.ops.aten.nonzero.default] = nonzero_in_one_column
     result: ExportedProgram = ExportedProgram.run_decompositions(program, table)

@@ -5,6 +5,7 @@ command shows that as its flag.
 """
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 
 
@@ -24,6 +25,18 @@ def check_length(tokens: int, most: int, option: str) -> None:
             f"the text has {tokens:,} tokens, and {limit} {most:,}. "
             f"Shorten it, or export with a larger `{option}`"
         )
+
+
+def is_refusal(error: Exception) -> bool:
+    """Returns whether vkq's own code has raised this ValueError, which then names its cause."""
+    *_, (last_frame, _) = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, ValueError) and str(last_frame.f_globals.get("__name__")).startswith(
+        "vkq."
+    )
+
+
+def first_line(cause: object) -> str:
+    return str(cause).strip().partition("\n")[0]
 
 
 def unsupported_release(package: str, change: str) -> RuntimeError:

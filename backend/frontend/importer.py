@@ -51,6 +51,7 @@ def import_partition(partition: Partition, *, copies_large_views: bool = False) 
     importer = Importer(copies_large_views=copies_large_views)
     for node in partition.inputs:
         importer.add_input(node)
+    importer.symbols.solve_for_roots()
     importer.symbols.check_derived_sizes()
     for node, tensor in partition.constants.items():
         importer.add_constant(node, tensor)

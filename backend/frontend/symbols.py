@@ -96,6 +96,14 @@ class Symbols:
         sizes = tuple(size for each in traced.shape if (size := self.find(each)) is not None)
         return sizes if len(sizes) == traced.dim() else None
 
+    def solve_for_roots(self) -> None:
+        """Finds n from an input size such as 8 * n + 1, where no input gives n itself."""
+        for expression, size in list(self._sizes.items()):
+            offset, multiple = expression.as_coeff_Add()
+            factor, root = multiple.as_coeff_Mul()
+            if root.is_Symbol and root not in self._sizes and factor.is_Integer and factor > 0:
+                self._sizes[root] = (size - int(offset)) // int(factor)
+
     def check_derived_sizes(self) -> None:
         """An input size such as 2 * n may have been declared before the input that gives n."""
         for expression, size in list(self._sizes.items()):

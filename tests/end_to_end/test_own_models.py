@@ -215,3 +215,27 @@ def test_an_export_keeps_no_weights_alive(route):
     weight = exported_weight()
     gc.collect()
     assert weight() is None
+
+
+def test_a_dimension_that_is_a_multiple():
+    def shares(x):
+        sums = torch.nn.functional.max_pool2d(x, 3, 2, 1)[:, 0].cumsum(1)
+        return sums / sums[:, -1:]
+
+    sides = {2: 16 * Dim("height", min=2, max=9), 3: 16 * Dim("width", min=2, max=9)}
+    run, x = (
+        load(vkq.export(export(shares, [torch.ones(1, 3, 64, 96)], [sides])).buffer),
+        torch.rand(1, 3, 128, 32),
+    )
+    torch.testing.assert_close(run(x)[0], shares(x))
+    with pytest.raises(RuntimeError, match="is 100, but the other inputs make it 96"):
+        run(torch.rand(1, 3, 100, 32))
+
+
+def test_a_multiple_that_the_model_has_fixed_is_refused():
+    def resized(x):
+        return torch.nn.functional.interpolate(x, int(x.shape[2] // 8 * 8))
+
+    program = export(resized, [torch.ones(1, 1, 64)], [{2: 8 * Dim("blocks", min=2, max=9)}])
+    with pytest.raises(ValueError, match="has fixed a size that follows from it at 64"):
+        vkq.export(program)

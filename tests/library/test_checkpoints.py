@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 from pathlib import Path
 
 import gguf
@@ -16,7 +17,8 @@ from safetensors.torch import load_file, save_file
 from support.programs import load
 from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
-from tools.gguf_writer import as_type, write_llama
+from tools.families import FAMILIES
+from tools.gguf_writer import as_type, write_gguf
 from vkq._models.checkpoints.loading import load_checkpoint
 
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
@@ -67,7 +69,7 @@ def test_a_gguf_file_of_every_type(command, tmp_path):
         return as_type(others[role])(name, values)
 
     model = text_decoder(hidden_size=256, tie_word_embeddings=True, initializer_range=0.02)
-    write_llama(tmp_path / "m.gguf", model, byte_tokenizer(), encode)
+    write_gguf(tmp_path / "m.gguf", model, byte_tokenizer(), encode)
     decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="m.gguf")
     formats = assert_exports_as(command, tmp_path / "m.gguf", decoded)
     assert {"int6 in groups of 16", "int5 in groups of 32", "uint4 into a codebook"} < formats
@@ -77,7 +79,7 @@ def test_a_gguf_file_of_every_type(command, tmp_path):
 
 def test_a_gguf_file_that_cannot_be_read(command, tmp_path):
     model = text_decoder(hidden_size=256, intermediate_size=256)
-    write_llama(tmp_path / "m.gguf", model, byte_tokenizer(), as_type("TQ2_0"))
+    write_gguf(tmp_path / "m.gguf", model, byte_tokenizer(), as_type("TQ2_0"))
     assert "has the type TQ2_0" in command(f"export {tmp_path}/m.gguf", status=2)
     (tmp_path / "m.gguf").write_bytes((tmp_path / "m.gguf").read_bytes()[:9000])
     assert "is not a whole GGUF file" in command(f"export {tmp_path}/m.gguf", status=2)
@@ -165,3 +167,31 @@ def test_compressed_tensors(weights, inputs, held, command, tmp_path):
     decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "m")
     # Its int8 inputs are symmetric, and vkq's have a zero point.
     assert held in assert_exports_as(command, tmp_path / "m", decoded, 0.03 if inputs else 1e-4)
+
+
+@pytest.mark.parametrize("family", ["Qwen3-MoE", "Gemma 3"])
+def test_awq_of_layers_that_transformers_joins_or_renames(family, tmp_path):
+    FAMILIES[family].tiny().save_pretrained(tmp_path / "float")
+    shutil.copytree(tmp_path / "float", tmp_path / "awq")
+    floats = load_file(tmp_path / "float" / "model.safetensors")
+    packed = dict(floats)
+    for name in [key for key in floats if key.endswith("_proj.weight") and "vision" not in key]:
+        rows, columns = packed.pop(name).shape
+        codes, scales = torch.randint(16, (columns, rows)), torch.rand(columns // 32, rows) / 30
+        floats[name] = ((codes - 8) * scales.repeat_interleave(32, 0)).T.contiguous()
+        in_awq_order = codes.view(columns, -1, 8)[..., [0, 2, 4, 6, 1, 3, 5, 7]]
+        parts = {
+            "qweight": (in_awq_order << torch.arange(0, 32, 4)).sum(-1).int(),
+            "qzeros": torch.full((len(scales), rows // 8), 0x88888888).int(),
+            "scales": scales,
+        }
+        packed |= {name.replace("weight", part): each for part, each in parts.items()}
+    save_file(floats, tmp_path / "float" / "model.safetensors", {"format": "pt"})
+    save_file(packed, tmp_path / "awq" / "model.safetensors")
+    (tmp_path / "awq" / "quant_config.json").write_text('{"w_bit": 4, "q_group_size": 32}')
+    actual, tokens = load_checkpoint(f"{tmp_path}/awq").model, torch.randint(259, (1, 9))
+    expected = type(actual).from_pretrained(tmp_path / "float")
+    assert relative_error(actual(tokens).logits, expected(tokens).logits) < 1e-5
+    assert not [
+        name for name, _ in actual.get_decoder().named_parameters() if "proj.weight" in name
+    ]

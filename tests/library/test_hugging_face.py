@@ -20,7 +20,12 @@ def _export_folder(command, model, tmp_path, flags):
 
 
 def test_a_hugging_face_encoder(command, tmp_path):
-    sizes = SMALL | {"num_hidden_layers": 1, "vocab_size": 99, "max_position_embeddings": 22}
+    sizes = SMALL | {
+        "num_hidden_layers": 1,
+        "vocab_size": 99,
+        "max_position_embeddings": 22,
+        "type_vocab_size": 1,
+    }
     model = transformers.RobertaModel(transformers.RobertaConfig(**sizes)).eval()
     run = _export_folder(command, model, tmp_path, "--scheme 8w --max-batch 3")
     tokens, mask = torch.randint(99, (3, 20)), torch.ones(3, 20, dtype=torch.int64)

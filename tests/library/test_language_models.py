@@ -92,7 +92,7 @@ def test_the_report_warns_of_a_large_loss_and_of_floats(command, folder):
     assert 0 < found["distance"]["top1_agreement"] < 1
     floats, loss = found["warnings"]
     assert "3w left 81% of the weights in float" in floats
-    assert "--scheme codebook4" in loss
+    assert "leaving out --scheme" in loss
     assert json.loads((folder / "other.tokenizer" / "tokenizer.json").read_text())["model"]
 
 

@@ -12,6 +12,7 @@ import vkq
 from support.transformers import byte_tokenizer, writing_letters
 from tools.families import FAMILIES
 from vkq._models.data.audio import clips_of, features_of, synthetic_speech
+from vkq._models.data.samples import PHOTOS
 
 EXACT = "--scheme float --gpus software --kv-cache fp32 --context 32"
 
@@ -64,8 +65,26 @@ def test_whisper_transcribes_each_clip(command):
     for each in (ours, theirs):  # that is a method of Whisper's own tokenizer
         each.tokenizer._decode_asr = lambda outputs, **_: (str(outputs[0]["tokens"]), {})
     assert ours("b.wav") == theirs(samples[:9000])
+    spectrogram = vkq.load("m.tokenizer/spectrogram.pte")(torch.from_numpy(samples[:9000]))
+    torch.testing.assert_close(
+        spectrogram, features_of(extractor, samples[:9000]), atol=2e-3, rtol=0
+    )
     assert "give it one audio file" in command("generate m.pte", status=2)
     assert "--language must be" in command("generate m.pte a.wav --language xx", status=2)
+
+    # Here the token that it finds likeliest after its start is made the one for no speech.
+    start = torch.zeros(1, 1, dtype=torch.long)
+    first = model(features_of(extractor, samples[:9000]), decoder_input_ids=start).logits.softmax(
+        -1
+    )
+    model.generation_config.no_timestamps_token_id = int(first.argmax()) + 1
+    model.generation_config.update(_from_model_config=False, begin_suppress_tokens=[1])
+    model.generation_config.save_pretrained("silent")
+    for each in (extractor, byte_tokenizer(), model.config):
+        each.save_pretrained("silent")
+    loaded, likelihood = vkq.load("m.pte", tokenizer="silent"), float(first.max())
+    assert loaded.generate("b.wav", max_new_tokens=4, no_speech_threshold=0.9 * likelihood) == ""
+    assert loaded.generate("b.wav", max_new_tokens=4, no_speech_threshold=1.1 * likelihood) != ""
 
 
 @torch.no_grad()
@@ -109,14 +128,6 @@ def test_trocr_reads_an_image(command):
     assert command("generate m.pte line.png -n 5 --json")["tokens"] == own_tokens(
         model, 5, **pixels
     )
-
-
-def test_a_part_that_no_method_uses_is_named(command):
-    model = FAMILIES["Llama"].tiny()
-    model.extra_head = torch.nn.Linear(4, 4)
-    model.save_pretrained("model")
-    warnings = command(f"export model -o m.pte {EXACT} --json")["warnings"]
-    assert any("extra_head" in each for each in warnings)
 
 
 @torch.no_grad()
@@ -174,3 +185,25 @@ def test_a_vision_language_model_answers_for_each_image():
     assert loaded.generate("what", max_new_tokens=5) == own_text("what", None)
     (found,) = vkq.pipeline("model.pte")(photos[0], text="<image>what", max_new_tokens=5)
     assert found["generated_text"].endswith(expected[0])
+
+
+@torch.no_grad()
+def test_qwens_tower_answers_as_transformers_does():
+    model, tokenizer = writing_letters(FAMILIES["Qwen2.5-VL"].tiny()), byte_tokenizer()
+    tokenizer.add_tokens("<|image_pad|>", special_tokens=True)
+    images = transformers.Qwen2VLImageProcessorPil(patch_size=8, min_pixels=256)
+    template = "{% for c in messages[0].content %}{{ c.text or 'see <|image_pad|>' }}{% endfor %}"
+    tokenizer.chat_template = template
+    for each in (model, tokenizer, images):
+        each.save_pretrained("model")
+    exact = {"scheme": "float", "gpus": "software", "kv_cache": "fp32"}
+    vkq.export_pretrained("model", context=32, image_size=(32, 48), **exact).save()
+
+    photo = Image.open(PHOTOS[0])
+    prompt = tokenizer(f"see {'<|image_pad|>' * 6}what", return_tensors="pt").input_ids
+    pixels = images(photo.resize((48, 32)), return_tensors="pt")
+    own = model.generate(
+        prompt, **pixels, mm_token_type_ids=(prompt == 259).long(), max_new_tokens=8
+    )
+    answer = vkq.load("model.pte").generate("what", image=photo, max_new_tokens=8)
+    assert answer == tokenizer.decode(own[0, -8:])

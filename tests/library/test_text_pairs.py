@@ -9,6 +9,8 @@ from support.reference import relative_error
 from support.transformers import SMALL, word_tokenizer
 from vkq._models.adapters.token_types import separator_of
 from vkq._models.kinds import text_encoder
+from vkq._models.options import ExportOptions
+from vkq._models.sources import trace_source
 
 
 @pytest.fixture
@@ -62,11 +64,16 @@ def test_verify_of_a_model_with_one_token_type(command, ranker, tmp_path):
     ]
 
 
-def test_a_model_with_no_tokenizer_gets_a_warning(command, ranker, tmp_path):
+def test_a_model_with_no_tokenizer_takes_them_as_a_third_input(ranker, tmp_path):
     for path in tmp_path.glob("tokenizer*"):
         path.unlink()
-    _, (warning,) = exported(command, tmp_path, "--max-tokens 2")
-    assert "--token-type-ids" in warning
+
+    def input_names(**options):
+        traced = trace_source(str(tmp_path), ExportOptions(scheme="float", max_tokens=2, **options))
+        return traced.constant_methods["get_input_names"]
+
+    assert input_names() == ["input_ids", "attention_mask", "token_type_ids"]
+    assert input_names(leave_out="token_type_ids") == ["input_ids", "attention_mask"]
 
 
 def test_a_tokenizer_with_other_segments_is_refused():

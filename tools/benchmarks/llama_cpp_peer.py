@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.benchmarks import smollm
-from tools.gguf_writer import as_type, write_llama
+from tools.gguf_writer import as_type, write_gguf
 
 # Without the first, it passes over a software driver. On one, matrix units may only slow it down.
 _ANY_DEVICE = {"GGML_VK_VISIBLE_DEVICES": "0"}
@@ -17,7 +17,7 @@ _NO_MATRICES = {"GGML_VK_DISABLE_COOPMAT": "1", "GGML_VK_DISABLE_COOPMAT2": "1"}
 
 
 def write_model(path: Path, stored: str = "Q4_0") -> None:
-    write_llama(path, smollm.pretrained(), smollm.tokenizer(), as_type(stored))
+    write_gguf(path, smollm.pretrained(), smollm.tokenizer(), as_type(stored))
 
 
 def quantized_files(tools: Path, text: Path, types: Iterable[str]) -> Iterator[tuple[str, Path]]:

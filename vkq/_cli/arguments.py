@@ -175,7 +175,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="PATH",
-        help="texts, images or audio files, or folders of them; default: a model's own writing",
+        help="texts, images or audio files, or folders of them; default: vkq's own passages",
     )
     calibration.add_argument(
         "--no-calibration", action="store_true", help="faster, and less accurate"

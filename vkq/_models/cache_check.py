@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from vkq._errors import first_line
 from vkq._models.adapters.decoder import Call, Conversation, Decoder, Trial
 from vkq._models.caches.kv_cache import is_kv_cache
 from vkq._models.sizes import turning_points
@@ -35,9 +36,8 @@ _LARGEST_FOR_FP16 = 2048
 
 class UnsuitedModel(ValueError):
     def __init__(self, model: Any, cause: object) -> None:
-        first_line = str(cause).strip().partition("\n")[0]
         name = type(model).__name__
-        super().__init__(f"{name} does not run with a fixed KV cache ({first_line})")
+        super().__init__(f"{name} does not run with a fixed KV cache ({first_line(cause)})")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from vkq._errors import first_line, is_refusal
 from vkq._format import INPUT_NAMES, KIND, TASK
 from vkq._models.checkpoints.heads import UnsupportedTask
 from vkq._models.checkpoints.loading import Checkpoint, load_checkpoint
@@ -83,7 +84,10 @@ def _refusing_on_error(model: Any, problem: str) -> Iterator[None]:
     """Turns an error from inside transformers or PyTorch into a refusal that names the model."""
     try:
         yield
-    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        name = type(model).__name__
+    except (OSError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if is_refusal(error):
+            raise
+        name, cause = type(model).__name__, first_line(error)
         raise ValueError(f"vkq does not support {name}, which {problem} ({cause})") from error

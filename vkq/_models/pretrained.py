@@ -50,8 +50,8 @@ def export_pretrained(
         scheme: By default the layers start at "8da4w", or at "8w" in an encoder-decoder of speech,
             and the costliest are widened until the model keeps its answers. A given scheme is
             obeyed. "int8" is static, and needs `calibration`. "float" quantizes nothing.
-        calibration: Files of text, images or audio, or folders of them. By default a language model
-            writes its own text, and a text encoder gets one that ships with vkq.
+        calibration: Files of text, images or audio, or folders of them. By default a model of text
+            gets passages that ship with vkq, and a language model also writes its own.
         no_calibration: Is faster, and less accurate.
         embedding_bits: 3, 4, 5, 6 or 8, for embeddings and a head that is tied to one.
         group_size: How many weights share a scale; 32 by default.

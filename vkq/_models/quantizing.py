@@ -45,13 +45,19 @@ def quantize_and_measure(kind: Kind) -> Quantized:
     return Quantized(distance.for_report(), widened, warnings)
 
 
-def _quantize(kind: Kind, skipped: set[Module]) -> None:
+def _quantize(kind: Kind, skipped: set[Module], widening: Widening | None = None) -> None:
     options = kind.options
     if kind.scheme == "int8":
         kind.quantize_static()
     elif kind.scheme != FLOAT:
         batch = None if options.no_calibration else kind.calibration()
         with stage(f"quantizing linear layers and embeddings to {kind.scheme}") as progress:
+
+            def after_each_layer(done: int, total: int) -> None:
+                progress(done, total)
+                if widening:
+                    widening.free_memory()
+
             quantize(
                 kind.model,
                 kind.scheme,
@@ -59,7 +65,7 @@ def _quantize(kind: Kind, skipped: set[Module]) -> None:
                 calibration=batch,
                 embedding_bits=options.embedding_bits,
                 group_size=options.group_size,
-                progress=progress,
+                progress=after_each_layer,
             )
 
 
@@ -69,7 +75,7 @@ def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -
         return layer not in skipped and not has_given_bits
 
     widening = Widening(kind.model, kind.scheme, may_widen)
-    _quantize(kind, skipped)
+    _quantize(kind, skipped, widening)
     return widening.widen(distance.measure, distance.probes())
 
 

@@ -1,13 +1,17 @@
-"""Shows each linear layer its inputs, in a single call of the model.
+"""Shows each linear layer its inputs, in the float model and in the model as it is by then.
 
-A layer is quantized just before it runs, from the whole batch at once. So only one layer's
-statistics exist at a time, and a later layer sees the errors of those before it.
+The first call of the model records the float inputs, in a temporary folder. In the second, a layer
+is quantized just before it runs, from the whole batch at once. So only one layer's statistics exist
+at a time, and a later layer sees the errors of those before it.
 """
 
+import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module
@@ -29,14 +33,25 @@ def visit_in_running_order(
     model: Module, batch: Batch, layers: Collection[Linear], visit: Visit
 ) -> None:
     """Visits each layer once. One that is not called, or not with a plain tensor, is left out."""
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = _Inputs(Path(folder))
+        _on_first_calls(model, batch, layers, inputs.record)
+        _on_first_calls(
+            model, batch, layers, lambda each, x: visit(each, inputs.statistics(each, x))
+        )
+
+
+def _on_first_calls(
+    model: Module, batch: Batch, layers: Collection[Linear], see: Callable[[Linear, Tensor], None]
+) -> None:
     args, kwargs = ((), {}) if callable(batch) else arguments_in(batch)
     run = batch if callable(batch) else model
-    waiting, statistics_of = set(layers), _LatestStatistics()
+    waiting = set(layers)
 
     def before_layer(layer: Linear, given: tuple[Any, ...]) -> None:
         if layer in waiting and given and _are_rows_for(layer, given[0]):
             waiting.remove(layer)
-            visit(layer, statistics_of(given[0]))
+            see(layer, given[0])
             if not waiting:
                 raise _AllVisited
 
@@ -64,15 +79,39 @@ def _are_rows_for(layer: Linear, x: object) -> bool:
     return is_plain and isinstance(x, Tensor) and x.shape[-1:] == layer.weight.shape[1:]
 
 
-class _LatestStatistics:
-    """The query, key and value projections read one tensor, and share the work."""
+class _Inputs:
+    """The query, key and value projections read one tensor, and share its file and statistics."""
 
-    def __init__(self) -> None:
-        self._inputs: Tensor | None = None
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files: dict[Linear, Path] = {}
+        self._latest: Tensor | None = None
+        self._file: Path | None = None  # of the latest inputs
         self._statistics: InputStatistics | None = None
 
-    def __call__(self, inputs: Tensor) -> InputStatistics | None:
-        if self._inputs is None or not torch.equal(inputs, self._inputs):
-            self._inputs, self._statistics = inputs.clone(), None  # frees the last ones first
-            self._statistics = InputStatistics.of(inputs.float().reshape(-1, inputs.shape[-1]))
+    def record(self, layer: Linear, inputs: Tensor) -> None:
+        if self._is_new(inputs) or self._file is None:
+            self._file = self._folder / f"{len(self._files)}.npy"
+            np.save(self._file, _rows(inputs).numpy())
+        self._files[layer] = self._file
+
+    def statistics(self, layer: Linear, inputs: Tensor) -> InputStatistics | None:
+        file = self._files.get(layer)
+        if self._is_new(inputs) or file != self._file or self._statistics is None:
+            self._file, self._statistics = file, None  # frees the last ones first
+            rows, floats = _rows(inputs), torch.from_numpy(np.load(file)) if file else None
+            has_drifted = (
+                floats is not None and floats.shape == rows.shape and not floats.equal(rows)
+            )
+            self._statistics = InputStatistics.of(rows, floats if has_drifted else None)
         return self._statistics
+
+    def _is_new(self, inputs: Tensor) -> bool:
+        if self._latest is not None and torch.equal(inputs, self._latest):
+            return False
+        self._latest = inputs.clone()
+        return True
+
+
+def _rows(inputs: Tensor) -> Tensor:
+    return inputs.float().reshape(-1, inputs.shape[-1])

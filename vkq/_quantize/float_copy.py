@@ -10,20 +10,24 @@ from torch.nn import Module, Parameter
 
 
 class FloatCopy:
-    """Must be made before the layer is quantized. `weight` is the layer's, in any exact dtype."""
+    """Must be made before the layer is quantized.
 
-    def __init__(self, layer: Module, weight: Tensor) -> None:
-        self.layer, self._weight = layer, weight
-        self._dtype = layer.get_parameter("weight").dtype
+    Attributes:
+        weight: The float weight, which may be replaced by the same values in a narrower dtype.
+    """
+
+    def __init__(self, layer: Module) -> None:
+        self.layer, self.weight = layer, layer.get_parameter("weight").detach()
+        self._dtype = self.weight.dtype
         self._blank = _with_own_tables(layer)
         self._blank.register_parameter("weight", None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Returns what the float layer gives."""
-        return functional_call(self._blank, {"weight": self._weight.to(self._dtype)}, args, kwargs)
+        return functional_call(self._blank, {"weight": self.weight.to(self._dtype)}, args, kwargs)
 
     def float_weight(self) -> Parameter:
-        return Parameter(self._weight.to(self._dtype), requires_grad=False)
+        return Parameter(self.weight.to(self._dtype), requires_grad=False)
 
     def restore(self, weight: Parameter) -> None:
         """Makes the layer a float one again, in place. Tied layers must get the same `weight`."""

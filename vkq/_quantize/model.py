@@ -74,7 +74,8 @@ def quantize(
         embeddings: False keeps the embeddings in float.
         filter_fn: Gets each layer and its dotted name, and returns False to keep it in float.
         calibration: One batch of the model's inputs, for GPTQ: a tensor, a tuple of arguments, a
-            dictionary of keywords, or a function that runs the model's parts itself.
+            dictionary of keywords, or a function that runs the model's parts itself. It is run
+            twice.
         embedding_bits: 3, 4, 5, 6 or 8, for embeddings and a head that is tied to one.
         group_size: How many weights share a scale; 32 by default.
         search: False rounds to nearest instead, as torchao does.
@@ -127,6 +128,8 @@ def _quantize_layers(
             return
         tied = waiting[layer]
         weight, stored = layer.weight.detach(), recipe.format_for(tied)
+        if statistics and len(tied) == 1:  # the others have other inputs
+            weight = statistics.undoing_drift(weight)
         coded = (
             fit(weight, stored, statistics) if recipe.search else round_to_nearest(weight, stored)
         )

@@ -57,10 +57,18 @@ class Widening:
         self._weights = []
         for layers in tied.values():
             if all(map(may_widen, layers.values())):
-                name = next(iter(layers))
-                weight = narrowest_exact(layers[name].get_parameter("weight"))
-                copies = [FloatCopy(layer, weight) for layer in layers.values()]
-                self._weights.append(_Weight(name, copies, weight.numel(), scheme))
+                copies = [FloatCopy(layer) for layer in layers.values()]
+                size = copies[0].weight.numel()
+                self._weights.append(_Weight(next(iter(layers)), copies, size, scheme))
+        self._still_shared = set(self._weights)
+
+    def free_memory(self) -> None:
+        """Narrows the float weights that the model no longer holds. Call it while quantizing."""
+        for weight in [w for w in self._still_shared if not has_float_rows(w.copies[0].layer)]:
+            self._still_shared.remove(weight)
+            narrow = narrowest_exact(weight.copies[0].weight)
+            for copy in weight.copies:
+                copy.weight = narrow
 
     def widen(self, excess: Callable[[], float], probes: Sequence[Probe]) -> dict[str, str]:
         """Widens in rounds, and returns the new scheme of each layer that it has changed.

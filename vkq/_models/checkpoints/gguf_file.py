@@ -32,6 +32,12 @@ class GgufFile:
         self._path, reader = path, open_gguf(path)
         self._tensors = {each.name: each for each in reader.tensors}
         self._fields = {name: field.contents() for name, field in reader.fields.items()}
+        if (count := self._fields.get("split.count", 1)) > 1:
+            raise ValueError(
+                f"{path}: is one of {count} files, which must keep the names that llama.cpp gave "
+                "them, such as model-00001-of-00002.gguf"
+            )
+        self.has_vocabulary = "tokenizer.ggml.tokens" in self._fields
         self.quantized = [t for t in reader.tensors if t.tensor_type.name not in _FLOAT_TYPES]
         for tensor in self.quantized:
             if tensor.tensor_type.name not in BLOCK_TYPES:
@@ -73,10 +79,6 @@ class GgufFile:
             roles = sorted({".".join(each.name.split(".")[-2:]) for each in vectors})
             owner = type(model).__name__
             raise ValueError(f"{owner} has no use for some of the tensors {', '.join(roles)}")
-
-
-def has_vocabulary(path: Path) -> bool:
-    return "tokenizer.ggml.tokens" in open_gguf(path).fields
 
 
 def restore_codes(model: Any, tensors: list[Any]) -> None:

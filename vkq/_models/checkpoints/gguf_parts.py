@@ -35,16 +35,10 @@ def open_gguf(path: Path) -> Any:
 @contextmanager
 def as_one_file(path: Path) -> Iterator[Path]:
     """Yields the path itself, or a temporary file with the tensors of all its parts."""
-    readers = [open_gguf(each) for each in parts_of(path)]
-    stated = readers[0].get_field("split.count")
-    if stated and stated.contents() > len(readers):
-        raise ValueError(
-            f"{path}: is one of {stated.contents()} files, which must keep the names that "
-            "llama.cpp gave them, such as model-00001-of-00002.gguf"
-        )
-    if len(readers) == 1:
+    if len(parts := parts_of(path)) == 1:
         yield path
         return
+    readers = [open_gguf(each) for each in parts]
     with tempfile.TemporaryDirectory() as folder:
         _join(readers, Path(folder, "joined.gguf"))
         yield Path(folder, "joined.gguf")

@@ -27,7 +27,8 @@ from vkq._models.checkpoints.weight_files import check_weight_files
 from vkq._progress import stage
 from vkq._quantize.conv1d import replace_conv1d
 
-_TRAINING_COUNTER = "num_batches_tracked"  # of a batch norm
+# Only training reads these, of a batch norm and of wav2vec2, so a checkpoint may lack them.
+_OF_TRAINING = ("num_batches_tracked", "masked_spec_embed")
 
 
 @dataclass
@@ -138,7 +139,7 @@ def _load_weights(weights: _Weights, model_class: Any, config: Any) -> tuple[Any
         folder.restore_codes(_checked(name, model, loading))
         # A model that was decoded and saved again may still have its quantizer's file beside it.
         model.config.quantization_config = settings if folder.layers else None
-    unused = (key for key in loading["unexpected_keys"] if not key.endswith(_TRAINING_COUNTER))
+    unused = (key for key in loading["unexpected_keys"] if not key.endswith(_OF_TRAINING))
     return model, sorted(unused)
 
 
@@ -159,12 +160,11 @@ def _load_gguf(name: str, files: SideFiles) -> Checkpoint:
         gguf_file.restore_codes(model, file.quantized)
     model.config.quantization_config = {"quant_method": "gguf"} if file.quantized else None
     first = gguf_parts.parts_of(Path(name))[0]
-    return Checkpoint(name, files, model, gguf=first if gguf_file.has_vocabulary(first) else None)
+    return Checkpoint(name, files, model, gguf=first if file.has_vocabulary else None)
 
 
 def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
-    # wav2vec2 has one that only training reads, and that its checkpoints leave out.
-    missing = sorted(key for key in loading["missing_keys"] if "masked_spec_embed" not in key)
+    missing = sorted(key for key in loading["missing_keys"] if not key.endswith(_OF_TRAINING))
     if missing and all(key.startswith("pooler.") for key in missing):
         model.pooler = None  # many encoders are saved without it
     elif missing:

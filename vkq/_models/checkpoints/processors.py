@@ -11,6 +11,7 @@ import transformers
 
 # The name that transformers exports demands torchvision, which this class can do without.
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
+from transformers.models.auto.processing_auto import PROCESSOR_MAPPING
 
 from vkq._files.side_files import (
     CONFIG,
@@ -50,7 +51,7 @@ def load_processor(files: SideFiles, image_processor: Any = None) -> Any | None:
     """Loads a vision-language model's processor, which joins a tokenizer and an image processor."""
     if not files.matching(TOKENIZER_FILES):
         return None
-    kind = transformers.AutoProcessor
+    kind = _without_video(load_config(files)) or transformers.AutoProcessor
     processor = _load(kind, files, PROCESSOR_FILES, "a processor", trust_remote_code=False)
     if processor is None or not hasattr(processor, "image_processor"):
         return None
@@ -61,6 +62,16 @@ def load_processor(files: SideFiles, image_processor: Any = None) -> Any | None:
 def load_config(files: SideFiles) -> Any | None:
     noun = "a model's configuration"
     return _load(transformers.AutoConfig, files, [CONFIG], noun, trust_remote_code=False)
+
+
+def _without_video(config: Any) -> Any | None:
+    """Returns the model's class of processor with no part for video, which needs torchvision."""
+    own = PROCESSOR_MAPPING.get(type(config), None)
+    if own is None or own.get_attributes()[2:] != ["video_processor"]:
+        return None
+    kept = own.get_attributes()[:2]
+    changes = {"get_attributes": classmethod(lambda _: kept), "video_processor": None}
+    return type(own.__name__, (own,), changes | {"__module__": own.__module__})
 
 
 def _without_tiles(processor: Any) -> Any:

@@ -11,8 +11,9 @@ from torch.export import Dim
 Sides: TypeAlias = tuple[int, int]  # the height and the width
 Prepare: TypeAlias = Callable[[Image.Image], Tensor]
 
-_MOST_ELONGATED = 20 / 9  # as a phone's screen is
-_SHORTEST_PROBES = (45, 243, 459, 1215)  # the shorter sides of the images that are tried
+# Of the images that are tried. The last is a phone's screen, and the others find the sides' step.
+_PROPORTIONS = (1.0, 1.09, 1.19, 1.31, 1.43, 1.57, 1.73, 1.97, 20 / 9)
+_SHORTEST_PROBES = (45, 243, 459, 1215)  # their shorter sides
 _SMALLEST_SIDE = 64  # that a file with several sizes takes
 
 
@@ -23,10 +24,8 @@ def sizes_from(prepare: Prepare) -> set[Sides] | None:
         *_, rows, columns = prepare(Image.new("RGB", (width, height))).shape
         return rows, columns
 
-    sizes = set()
-    for side in _SHORTEST_PROBES:
-        longer = int(side * _MOST_ELONGATED)
-        sizes |= {size_for(side, side), size_for(side, longer), size_for(longer, side)}
+    tried = [(side, int(side * each)) for side in _SHORTEST_PROBES for each in _PROPORTIONS]
+    sizes = {size_for(*each) for each in tried} | {size_for(*reversed(tried[-1]))}
     largest = 2 * _SHORTEST_PROBES[-1]
     return None if min(size_for(largest, largest)) >= largest else sizes
 

@@ -15,10 +15,11 @@ _OPENINGS = (
     "The",
     "In the",
     "When",
-    "A new study",
     "She",
-    "I",
+    "A new study",
     "def",
+    "I",
+    "import",
     "Chapter 1\n",
     "How to",
     "The government",
@@ -44,9 +45,7 @@ def own_writing(
         outputs = model(tokens[:, -1:], use_cache=True, **state)
         # Whatever the model calls its cache, it takes it back under that name.
         state = {name: value for name, value in outputs.items() if name != "logits"}
-        following = torch.multinomial(
-            outputs.logits[:, -1].float().softmax(-1), 1, generator=generator
-        )
+        following = _drawn(outputs.logits[:, -1], generator)
         for row, opening in enumerate(openings):
             if position < len(opening):
                 following[row] = opening[position]
@@ -54,6 +53,13 @@ def own_writing(
         if progress:
             progress(position + 1, length)
     return tokens
+
+
+def _drawn(logits: Tensor, generator: torch.Generator) -> Tensor:
+    """Samples a token for each row. `torch.multinomial` would draw a number for every token."""
+    shares = logits.float().softmax(-1).cumsum(-1)
+    points = torch.rand(len(logits), 1, generator=generator) * shares[:, -1:]
+    return torch.searchsorted(shares, points).clamp(max=logits.shape[-1] - 1)
 
 
 def _openings(
@@ -64,7 +70,7 @@ def _openings(
         return torch.randint(vocabulary, (count, 1), generator=generator).tolist()
     openings = [tokenizer(_OPENINGS[i % len(_OPENINGS)])["input_ids"] for i in range(count)]
     if tokenizer.chat_template:  # then some are conversations, in which it also asks
-        for i, request in enumerate(["Explain", "Write", "What", "Can you"][: count // 8]):
+        for i, request in enumerate(["Explain", "Write", "What", "Can you"][: count // 3]):
             openings[i] = tokenizer.apply_chat_template(
                 [{"role": "user", "content": request}], continue_final_message=True
             )["input_ids"]
@@ -87,6 +93,6 @@ def with_own_answers(model: Any, sources: Tensor, context: int) -> dict[str, Ten
         state |= with_cache(model, cache_in(outputs))
         scores = outputs.logits[:, -1].float()
         scores[:, [] if ends is None else ends] = -torch.inf
-        following = torch.multinomial(scores.softmax(-1), 1, generator=generator)
+        following = _drawn(scores, generator)
         tokens = torch.cat([tokens, following], 1)
     return {model.main_input_name: sources, "decoder_input_ids": tokens}

@@ -19,7 +19,8 @@ _MOST_TOKENS = 8192  # they pass through the model together
 _MOST_CHARACTERS = 1 << 18  # that are worth tokenizing to find so many
 _EXCERPTS = 32
 _DECODER_WINDOW, _ENCODER_WINDOW = 192, 48
-_MOST_OWN_TEXTS = 32
+_DECODER_TOKENS = 3072  # unless the user gives more
+_OWN_TEXTS, _CALIBRATION_WINDOW = 12, 96
 _MOST_SOURCES = 96  # the model writes an answer to each
 _HELD_OUT_TOKENS = 1024
 
@@ -30,8 +31,7 @@ def calibration_tokens(
     """Makes a batch on which `quantize` can calibrate a transformers text model.
 
     Args:
-        text: With none, a language model writes its own, and an encoder gets one that ships with
-            vkq.
+        text: With none, the model gets one that ships with vkq. A language model adds its own.
         progress: Is called while the model writes, with the work done and its total.
 
     Returns:
@@ -43,12 +43,17 @@ def calibration_tokens(
     if not _writes_alone(model):
         text = _shipped("calibration.txt") if text is None else text
         return _windows(model, tokenizer, text, _MOST_TOKENS)
+    length = min(_window_length(model), _CALIBRATION_WINDOW)
+    rows = [] if text is None else [_windows(model, tokenizer, text, _MOST_TOKENS, length)]
     # A short text shows too little, and would make the model worse on other kinds.
-    length = _window_length(model)
-    rows = [] if text is None else [_windows(model, tokenizer, text, _MOST_TOKENS)["input_ids"]]
-    if count := min(_MOST_TOKENS // length - sum(map(len, rows)), _MOST_OWN_TEXTS):
-        rows.append(own_writing(model, tokenizer, (count, length), progress))
-    return {"input_ids": torch.cat(rows)}
+    lacking = _DECODER_TOKENS // _CALIBRATION_WINDOW - sum(len(r["input_ids"]) for r in rows)
+    if tokenizer is not None and lacking > _OWN_TEXTS:  # writing is slower than reading
+        most_tokens = (lacking - _OWN_TEXTS) * length
+        rows.append(_windows(model, tokenizer, _shipped("calibration.txt"), most_tokens, length))
+        lacking = _OWN_TEXTS
+    if lacking > 0:
+        rows.append({"input_ids": own_writing(model, tokenizer, (lacking, length), progress)})
+    return {"input_ids": torch.cat([each["input_ids"] for each in rows])}
 
 
 def source_batch(model: Any, tokenizer: Any, text: str | None) -> Tensor:
@@ -111,7 +116,9 @@ def _window_length(model: Any) -> int:
     return min(wanted, positions - 2) if positions else wanted  # RoBERTa's first two are padding
 
 
-def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
+def _windows(
+    model: Any, tokenizer: Any, text: str, most_tokens: int, window: int | None = None
+) -> Tokens:
     """Cuts the text into equal windows, so that none is padded. Each gets the special tokens."""
     if tokenizer is None:
         raise ValueError("text needs the model's tokenizer, and it has none")
@@ -119,7 +126,7 @@ def _windows(model: Any, tokenizer: Any, text: str, most_tokens: int) -> Tokens:
     if not tokens:
         raise ValueError("the text has no tokens")
     before, after = _special_tokens(tokenizer)
-    window = _window_length(model)
+    window = window or _window_length(model)
     length = max(window - len(before) - len(after), 1)
     count = min(ceil(len(tokens) / length), most_tokens // window)
     tokens *= ceil(length / len(tokens))  # a text too short for one window is repeated

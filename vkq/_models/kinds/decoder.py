@@ -94,7 +94,8 @@ class DecoderKind(Kind):
 
     def calibration(self) -> Batch:
         with stage("having the model write text to calibrate on") as progress:
-            return calibration_tokens(self.model, self.tokenizer, self.text, progress=progress)
+            tokens = calibration_tokens(self.model, self.tokenizer, self.text, progress=progress)
+        return {**tokens, "use_cache": False}
 
     def trace(self) -> dict[str, Method]:
         model, settings = self.model, (self.context, self.max_tokens, self.kv_cache, self.logits)

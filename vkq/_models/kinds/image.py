@@ -10,7 +10,9 @@ from torch.export import ExportedProgram
 from torch.nn.functional import interpolate
 from torch.utils._pytree import tree_leaves
 
+from vkq._errors import first_line
 from vkq._format import OUTPUT_NAMES
+from vkq._models.adapters.symbolic_sizes import keeping_sizes_symbolic
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.images import ImageSource, image_files
@@ -26,6 +28,7 @@ from vkq._models.traced import Method
 from vkq._progress import stage
 from vkq._quantize.calibration import Batch
 from vkq._quantize.static_int8 import quantize_static
+from vkq.partitioner.bounds import check_no_size_is_pinned
 
 _HELD_OUT = 4
 _FEWEST_TO_SPARE = 8 * _HELD_OUT  # with fewer images, calibration needs them all
@@ -113,7 +116,7 @@ class ImageKind(Kind):
         return (lambda: self._float(torch.cat(images))) if images else None
 
     def quantize_static(self) -> None:
-        with stage("calibrating static int8"):
+        with stage("calibrating static int8"), keeping_sizes_symbolic(self.model):
             batches = [self._as_batch(each) for each in self._source.calibration(None)]
             if self._source.dynamic_sides:  # the first is traced, and its sides must differ
                 batches[0] = interpolate(batches[0], self._example.shape[2:], mode="bilinear")
@@ -128,11 +131,16 @@ class ImageKind(Kind):
 
     def _program(self) -> ExportedProgram:
         try:
-            return torch.export.export(self._module, (self._example,), dynamic_shapes=self._shapes)
-        except RuntimeError as error:
+            with keeping_sizes_symbolic(self.model):
+                program = torch.export.export(
+                    self._module, (self._example,), dynamic_shapes=self._shapes
+                )
+            check_no_size_is_pinned(program)
+            return program
+        except (RuntimeError, ValueError) as error:
             if not self._source.dynamic_sides:
                 raise
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise ValueError(
                 f"the processor gives images of many sizes, and {type(self.model).__name__} cannot "
                 f"be traced for them all ({cause}). Choose one as `image_size`"

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vkq._errors import first_line
 from vkq._models.adapters.multimodal import EmbeddingsDecoder
 from vkq._models.adapters.vision_towers import takes_patches, tower_of
 from vkq._models.cache_check import rehearse, trace_and_check
@@ -58,7 +59,7 @@ class VisionLanguageKind(DecoderKind):
                 raise ValueError(f"`context` must be above an image's {self.max_tokens} tokens")
             rehearse(self._decoder(None))
         except (TypeError, ValueError, RuntimeError, LookupError, AttributeError) as error:
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             left_out.allow([str(tower_name(model, "image"))], cause)
             raise
 

@@ -1,0 +1,64 @@
+"""A part of a model, or its task, is never lost in silence."""
+
+import pytest
+import torch
+import transformers
+
+from support.transformers import SMALL
+from tools.families import FAMILIES
+from vkq._models.options import ExportOptions
+from vkq._models.sources import trace_source
+
+
+@pytest.fixture
+def trace(tmp_path):
+    def save_and_trace(model, **options):
+        model.save_pretrained(tmp_path)
+        return trace_source(str(tmp_path), ExportOptions(scheme="float", **options))
+
+    return save_and_trace
+
+
+def test_a_head_that_the_model_has_no_use_for(trace):
+    model = FAMILIES["ViT"].tiny()
+    model.extra_head = torch.nn.Linear(4, 4)
+    with pytest.raises(ValueError, match=r'would lose extra_head.bias.*`leave_out="extra_head"`'):
+        trace(model)
+    assert trace(model, leave_out="extra_head").warnings == []
+    with pytest.raises(ValueError, match="`leave_out` classifier names no part"):
+        trace(model, leave_out=["extra_head", "classifier"])
+
+
+def test_a_tower_of_audio(trace):
+    audio = {"d_model": 32, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 8}
+    config = transformers.Qwen2AudioConfig(
+        audio_config=audio, text_config=FAMILIES["Llama"].settings
+    )
+    with pytest.raises(ValueError, match=r"would lose .*audio_tower"):
+        trace(transformers.Qwen2AudioForConditionalGeneration(config))
+
+
+def test_a_vision_tower_stays_unless_it_is_left_out(trace):
+    model = FAMILIES["SmolVLM"].tiny()
+    with pytest.raises(ValueError, match=r"would lose model.vision_model: `context` must be above"):
+        trace(model, context=4)
+    assert list(trace(model, context=4, leave_out="vision_model").methods) == ["forward"]
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("Sam", "mask-generation"), ("Vits", "text-to-waveform"), ("Mimi", "codec")]
+)
+def test_an_unsupported_task_is_named_before_any_weight_is_read(name, task, command, tmp_path):
+    getattr(transformers, f"{name}Config")(architectures=[f"{name}Model"]).save_pretrained(tmp_path)
+    message = command(f"export {tmp_path} -o {tmp_path}/m.pte", status=2)
+    assert f"does not support the task of {name}Model" in message
+    assert task in message
+
+
+def test_a_model_that_needs_more_than_its_kind_gives_it(trace):
+    backbone = SMALL | {"model_type": "vitpose_backbone", "num_experts": 2, "part_features": 8}
+    model = transformers.VitPoseForPoseEstimation(
+        transformers.VitPoseConfig(backbone_config=backbone)
+    )
+    with pytest.raises(ValueError, match="does not support VitPoseForPoseEstimation"):
+        trace(model, image_size=(256, 192))
