@@ -130,8 +130,7 @@ def test_an_image_classifier(command):
 def test_a_detectors_boxes_are_printed_and_drawn(command):
     model = FAMILIES["DETR"].tiny(**LABELS)
     images = transformers.DetrImageProcessor(size={"shortest_edge": 64, "longest_edge": 99})
-    with pytest.warns(UserWarning, match="stretches each"):
-        exported(model, images)
+    exported(model, images, image_size=64)
     images = transformers.DetrImageProcessor(size={"height": 64, "width": 64})
     theirs = transformers.pipeline("object-detection", model, image_processor=images)
     expected = theirs("photo.png", threshold=0.0)

@@ -10,6 +10,7 @@ from vkq import recipes
 from vkq._experts import replace_experts
 from vkq._quantize.float_copy import FloatCopy
 from vkq._quantize.sensitivity import layer_costs
+from vkq._quantize.spill import Spill
 from vkq._quantize.widening import Widening
 
 TOKENS = torch.randint(259, (4, 32), generator=torch.Generator().manual_seed(0))
@@ -25,7 +26,7 @@ def linear_layers(model):
     return {name: each for name, each in model.named_modules() if isinstance(each, torch.nn.Linear)}
 
 
-def test_the_estimates_are_near_each_layers_own_error():
+def test_the_estimates_are_near_each_layers_own_error(tmp_path):
     model = FAMILIES["Qwen3-MoE"].tiny(num_experts_per_tok=8)  # so that no error changes a route
     replace_experts(model)
     expected, alone = model(TOKENS).logits, {}
@@ -34,17 +35,21 @@ def test_the_estimates_are_near_each_layers_own_error():
             copy.deepcopy(model), "8da6w", filter_fn=lambda _, n, a=name: n == a
         )
         alone[name] = float((only(TOKENS).logits - expected).square().sum())
-    copies = [FloatCopy(each) for each in linear_layers(model).values()]
+    spill = Spill(tmp_path)
+    copies = [FloatCopy(each, spill.keep(each.weight)) for each in linear_layers(model).values()]
     recipes.quantize(model, "8da6w")
     costs = layer_costs(model, copies, [lambda: model(TOKENS).logits] * 4)
     for name, layer in linear_layers(model).items():
         assert costs[layer] / 4 == pytest.approx(alone[name], rel=0.4), name
 
 
-def test_a_bound_of_nothing_gives_the_float_model_back_with_its_ties():
+def test_a_bound_of_nothing_gives_the_float_model_back_with_its_ties(tmp_path):
     model = FAMILIES["Llama"].tiny(tie_word_embeddings=True)
-    expected, widening = model(TOKENS).logits, Widening(model, "8da4w", lambda _: True)
-    recipes.quantize(model, "8da4w", progress=lambda *_: widening.free_memory())
+    expected, widening = (
+        model(TOKENS).logits,
+        Widening(model, "8da4w", lambda _: True, Spill(tmp_path)),
+    )
+    recipes.quantize(model, "8da4w")
 
     def excess():
         return 0 if torch.equal(model(TOKENS).logits, expected) else 3

@@ -25,8 +25,8 @@ _WINDOWS, _WINDOW, _CALIBRATION_TOKENS = 8, 512, 3000
 # Flags, and the most KL and megabytes where there is a target.
 _EXPORTS: list[tuple[str, tuple[float, float] | None]] = [
     ("--scheme 8da3w --embedding-bits 4", None),
-    ("--no-calibration", None),
-    ("", (0.18, 80)),
+    ("--scheme 8da4w --no-calibration", None),
+    ("", (0.10, 80)),
     ("--scheme codebook4 --embedding-bits 8 --calibration TEXT", (0.075, 92)),
     ("--scheme 8da5w --embedding-bits 8", None),
     ("--scheme 8da8w", None),
@@ -92,7 +92,7 @@ def encoder(run: Run) -> None:
     run.table(
         f"MiniLM's cosine to float, on {len(calls)} sentences", "File", "MB", "Cosine", "Target"
     )
-    for flags in ([], ["--no-calibration"], ["--scheme", "codebook4"]):
+    for flags in ([], ["--scheme", "8da4w"], ["--scheme", "codebook4"]):
         pte = exported(run, f"minilm export {' '.join(flags)}", name, *flags)
         method = load(pte)
         actual = torch.cat([method(*call)[0].mean(1) for call in calls])

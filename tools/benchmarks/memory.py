@@ -37,6 +37,7 @@ def small_model(run: Run) -> None:
             f"smollm export {flags} --no-calibration",
             smollm.MODEL,
             *flags.split(),
+            "--scheme=8da4w",
             "--no-calibration",
         )
         (plan,) = stored_plans(pte)

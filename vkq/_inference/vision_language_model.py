@@ -42,7 +42,7 @@ class VisionLanguageModel(DecoderModel):
         by_row = None if pixel_values is None else pixel_values.flatten(0, -4).chunk(len(input_ids))
         logits = []
         for index, row in enumerate(unpadded(input_ids, attention_mask)):
-            images = by_row and by_row[index]
+            images = by_row[index] if by_row else None
             if not are_equal(images, self._images):
                 self.prefix.forget()
                 self._images = images

@@ -14,6 +14,7 @@ from vkq._models.measures.distance import Distance
 from vkq._models.options import ExportOptions
 from vkq._progress import stage
 from vkq._quantize.model import quantize
+from vkq._quantize.spill import temporary_spill
 from vkq._quantize.widening import FLOAT, Widening
 
 
@@ -45,19 +46,13 @@ def quantize_and_measure(kind: Kind) -> Quantized:
     return Quantized(distance.for_report(), widened, warnings)
 
 
-def _quantize(kind: Kind, skipped: set[Module], widening: Widening | None = None) -> None:
+def _quantize(kind: Kind, skipped: set[Module]) -> None:
     options = kind.options
     if kind.scheme == "int8":
         kind.quantize_static()
     elif kind.scheme != FLOAT:
         batch = None if options.no_calibration else kind.calibration()
         with stage(f"quantizing linear layers and embeddings to {kind.scheme}") as progress:
-
-            def after_each_layer(done: int, total: int) -> None:
-                progress(done, total)
-                if widening:
-                    widening.free_memory()
-
             quantize(
                 kind.model,
                 kind.scheme,
@@ -65,7 +60,7 @@ def _quantize(kind: Kind, skipped: set[Module], widening: Widening | None = None
                 calibration=batch,
                 embedding_bits=options.embedding_bits,
                 group_size=options.group_size,
-                progress=after_each_layer,
+                progress=progress,
             )
 
 
@@ -74,9 +69,10 @@ def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -
         has_given_bits = isinstance(layer, Embedding) and kind.options.embedding_bits is not None
         return layer not in skipped and not has_given_bits
 
-    widening = Widening(kind.model, kind.scheme, may_widen)
-    _quantize(kind, skipped, widening)
-    return widening.widen(distance.measure, distance.probes())
+    with temporary_spill() as spill:
+        widening = Widening(kind.model, kind.scheme, may_widen, spill)
+        _quantize(kind, skipped)
+        return widening.widen(distance.measure, distance.probes())
 
 
 def _refuse_what_no_width_mends(distance: Distance, options: ExportOptions) -> None:

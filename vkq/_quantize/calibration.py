@@ -5,19 +5,17 @@ is quantized just before it runs, from the whole batch at once. So only one laye
 at a time, and a later layer sees the errors of those before it.
 """
 
-import tempfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module
 
 from vkq._quantize.gptq import InputStatistics
 from vkq._quantize.preserved_state import preserved_state
+from vkq._quantize.spill import Spill, Spilled, temporary_spill
 
 # One batch: the model's only argument, a tuple of its arguments, or its keyword arguments.
 # A model with several parts may get a function instead, which runs each of them once.
@@ -33,8 +31,8 @@ def visit_in_running_order(
     model: Module, batch: Batch, layers: Collection[Linear], visit: Visit
 ) -> None:
     """Visits each layer once. One that is not called, or not with a plain tensor, is left out."""
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = _Inputs(Path(folder))
+    with temporary_spill() as spill:
+        inputs = _Inputs(spill)
         _on_first_calls(model, batch, layers, inputs.record)
         _on_first_calls(
             model, batch, layers, lambda each, x: visit(each, inputs.statistics(each, x))
@@ -82,28 +80,24 @@ def _are_rows_for(layer: Linear, x: object) -> bool:
 class _Inputs:
     """The query, key and value projections read one tensor, and share its file and statistics."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._files: dict[Linear, Path] = {}
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._files: dict[Linear, Spilled] = {}
         self._latest: Tensor | None = None
-        self._file: Path | None = None  # of the latest inputs
+        self._file: Spilled | None = None  # of the latest inputs
         self._statistics: InputStatistics | None = None
 
     def record(self, layer: Linear, inputs: Tensor) -> None:
         if self._is_new(inputs) or self._file is None:
-            self._file = self._folder / f"{len(self._files)}.npy"
-            np.save(self._file, _rows(inputs).numpy())
+            self._file = self._spill.keep(_rows(inputs).bfloat16())
         self._files[layer] = self._file
 
     def statistics(self, layer: Linear, inputs: Tensor) -> InputStatistics | None:
         file = self._files.get(layer)
         if self._is_new(inputs) or file != self._file or self._statistics is None:
             self._file, self._statistics = file, None  # frees the last ones first
-            rows, floats = _rows(inputs), torch.from_numpy(np.load(file)) if file else None
-            has_drifted = (
-                floats is not None and floats.shape == rows.shape and not floats.equal(rows)
-            )
-            self._statistics = InputStatistics.of(rows, floats if has_drifted else None)
+            rows = _rows(inputs)
+            self._statistics = InputStatistics.of(rows, _if_drifted(file, rows))
         return self._statistics
 
     def _is_new(self, inputs: Tensor) -> bool:
@@ -111,6 +105,14 @@ class _Inputs:
             return False
         self._latest = inputs.clone()
         return True
+
+
+def _if_drifted(file: Spilled | None, rows: Tensor) -> Tensor | None:
+    """Returns the float model's rows, unless they are these, or do not correspond to them."""
+    floats = file.load() if file else None
+    if floats is None or floats.shape != rows.shape or floats.equal(rows.bfloat16()):
+        return None
+    return floats
 
 
 def _rows(inputs: Tensor) -> Tensor:

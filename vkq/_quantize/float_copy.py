@@ -8,26 +8,26 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn import Module, Parameter
 
+from vkq._quantize.spill import Spilled
+
+_COMPARED_ROWS = 4096
+
 
 class FloatCopy:
-    """Must be made before the layer is quantized.
+    """Must be made before the layer is quantized. `weight` has its weight's values, in any dtype."""
 
-    Attributes:
-        weight: The float weight, which may be replaced by the same values in a narrower dtype.
-    """
-
-    def __init__(self, layer: Module) -> None:
-        self.layer, self.weight = layer, layer.get_parameter("weight").detach()
-        self._dtype = self.weight.dtype
+    def __init__(self, layer: Module, weight: Spilled) -> None:
+        self.layer, self._weight = layer, weight
+        self._dtype = layer.get_parameter("weight").dtype
         self._blank = _with_own_tables(layer)
         self._blank.register_parameter("weight", None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Returns what the float layer gives."""
-        return functional_call(self._blank, {"weight": self.weight.to(self._dtype)}, args, kwargs)
+        return functional_call(self._blank, {"weight": self.float_weight()}, args, kwargs)
 
     def float_weight(self) -> Parameter:
-        return Parameter(self.weight.to(self._dtype), requires_grad=False)
+        return Parameter(self._weight.load().to(self._dtype), requires_grad=False)
 
     def restore(self, weight: Parameter) -> None:
         """Makes the layer a float one again, in place. Tied layers must get the same `weight`."""
@@ -39,9 +39,9 @@ class FloatCopy:
 def narrowest_exact(weight: Tensor) -> Tensor:
     """Returns the weight in 16 bits if that loses nothing, as when its checkpoint had 16."""
     for dtype in (torch.bfloat16, torch.half):
-        if torch.equal((narrow := weight.detach().to(dtype)).to(weight.dtype), weight):
-            return narrow
-    return weight.detach()
+        if all(rows.to(dtype).to(rows.dtype).equal(rows) for rows in weight.split(_COMPARED_ROWS)):
+            return weight.to(dtype)
+    return weight
 
 
 def _with_own_tables(layer: Module) -> Module:

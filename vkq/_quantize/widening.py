@@ -10,6 +10,7 @@ from vkq._quantize.float_copy import FloatCopy, narrowest_exact
 from vkq._quantize.layers import has_float_rows
 from vkq._quantize.model import quantize
 from vkq._quantize.sensitivity import Probe, layer_costs
+from vkq._quantize.spill import Spill
 
 FLOAT = "float"
 _GROUP = 32
@@ -46,9 +47,12 @@ class Widening:
     Args:
         scheme: The one that the model is about to be quantized to: "8da4w", "8da8w" or "8w".
         may_widen: Gets a layer, and returns False to leave it and those tied to it as they are.
+        spill: Where the float weights wait.
     """
 
-    def __init__(self, model: Module, scheme: str, may_widen: Callable[[Module], bool]) -> None:
+    def __init__(
+        self, model: Module, scheme: str, may_widen: Callable[[Module], bool], spill: Spill
+    ) -> None:
         self._model, self._first_scheme = model, scheme
         tied: dict[int, dict[str, Module]] = defaultdict(dict)
         for name, layer in model.named_modules():
@@ -57,18 +61,11 @@ class Widening:
         self._weights = []
         for layers in tied.values():
             if all(map(may_widen, layers.values())):
-                copies = [FloatCopy(layer) for layer in layers.values()]
-                size = copies[0].weight.numel()
-                self._weights.append(_Weight(next(iter(layers)), copies, size, scheme))
-        self._still_shared = set(self._weights)
-
-    def free_memory(self) -> None:
-        """Narrows the float weights that the model no longer holds. Call it while quantizing."""
-        for weight in [w for w in self._still_shared if not has_float_rows(w.copies[0].layer)]:
-            self._still_shared.remove(weight)
-            narrow = narrowest_exact(weight.copies[0].weight)
-            for copy in weight.copies:
-                copy.weight = narrow
+                name, first = next(iter(layers.items()))
+                weight = first.get_parameter("weight").detach()
+                kept = spill.keep(narrowest_exact(weight))
+                copies = [FloatCopy(layer, kept) for layer in layers.values()]
+                self._weights.append(_Weight(name, copies, weight.numel(), scheme))
 
     def widen(self, excess: Callable[[], float], probes: Sequence[Probe]) -> dict[str, str]:
         """Widens in rounds, and returns the new scheme of each layer that it has changed.

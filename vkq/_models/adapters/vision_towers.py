@@ -117,4 +117,5 @@ def pixels_of(patches: Tensor, config: Any, height: int, width: int) -> Tensor:
     frames = patches.unflatten(1, (-1, config.temporal_patch_size, side * side))[:, :, 0]
     grid = height // side // merged, width // side // merged, merged, merged
     blocks = frames.reshape(-1, *grid, frames.shape[1], side, side)
-    return blocks.permute(0, 5, 1, 3, 6, 2, 4, 7).reshape(len(blocks), -1, height, width)
+    pixels: Tensor = blocks.permute(0, 5, 1, 3, 6, 2, 4, 7).reshape(len(blocks), -1, height, width)
+    return pixels

@@ -42,7 +42,7 @@ _DEFAULT_CONTEXT = 2048
 @KINDS.register("decoder")
 class DecoderKind(Kind):
     noun = "a language model"
-    shaping_options = ("max_tokens", *DECODING)
+    shaping_options: ClassVar[tuple[str, ...]] = ("max_tokens", *DECODING)
     priority = 1
     lost_modalities: ClassVar[tuple[str, ...]] = ("image", "audio")  # whose towers it cannot export
 

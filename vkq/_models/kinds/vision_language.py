@@ -85,7 +85,12 @@ class VisionLanguageKind(DecoderKind):
         if not images:
             return tokens
         assert isinstance(tokens, dict)
-        return lambda: (self._tower.run_batch(torch.cat(images)), self.model(**tokens))
+
+        def run_both() -> None:
+            self._tower.run_batch(torch.cat(images))
+            self.model(**tokens)
+
+        return run_both
 
     def trace(self) -> dict[str, Method]:
         forward, decoder = super().trace()["forward"], self._decoder(self.kv_cache)

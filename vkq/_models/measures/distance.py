@@ -1,6 +1,6 @@
 """Takes a model's measures, before and after it is quantized."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -35,11 +35,11 @@ class Distance:
 
     def measure(self) -> float:
         """Updates the figures. Returns the worst one's error, as a multiple of the allowed one."""
-        with (
-            stage("measuring the distance from the float model"),
-            cached() if self._is_small else nullcontext(),
-            in_half_precision(self._model) if self._is_half else nullcontext({}) as self.saturated,
-        ):
+        with stage("measuring the distance from the float model"), ExitStack() as modes:
+            if self._is_small:
+                modes.enter_context(cached())
+            if self._is_half:
+                self.saturated = modes.enter_context(in_half_precision(self._model))
             for each, expected in zip(self._evaluations, self._expected, strict=True):
                 actual = [*map(each.run_as_exported or each.run, each.samples)]
                 found = each.measure.figures(expected, actual)
