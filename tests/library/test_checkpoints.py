@@ -20,6 +20,8 @@ from support.transformers import byte_tokenizer, text_decoder
 from tools.families import FAMILIES
 from tools.gguf_writer import as_type, write_gguf
 from vkq._models.checkpoints.loading import load_checkpoint
+from vkq._models.options import ExportOptions
+from vkq._models.sources import trace_source
 
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
 PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))
@@ -195,3 +197,13 @@ def test_awq_of_layers_that_transformers_joins_or_renames(family, tmp_path):
     assert not [
         name for name, _ in actual.get_decoder().named_parameters() if "proj.weight" in name
     ]
+
+
+def test_gptqs_biases_of_zeros_are_no_loss_and_fp16_is_still_checked(tmp_path):
+    save_with_a_packed_layer(tmp_path / "m", "gptq8", {"quant_method": "gptq", "group_size": 32})
+    tensors, layer = load_file(tmp_path / "m" / "model.safetensors"), "model.layers.0.mlp"
+    tensors[f"{layer}.down_proj.bias"] = torch.zeros(64)
+    tensors[f"{layer}.up_proj.weight"] *= 1e6
+    save_file(tensors, tmp_path / "m" / "model.safetensors")
+    with pytest.raises(ValueError, match="fp16 saturates"):
+        trace_source(f"{tmp_path}/m", ExportOptions(precision="fp16"))

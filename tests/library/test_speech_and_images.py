@@ -202,8 +202,8 @@ def test_qwens_tower_answers_as_transformers_does():
     photo = Image.open(PHOTOS[0])
     prompt = tokenizer(f"see {'<|image_pad|>' * 6}what", return_tensors="pt").input_ids
     pixels = images(photo.resize((48, 32)), return_tensors="pt")
-    own = model.generate(
-        prompt, **pixels, mm_token_type_ids=(prompt == 259).long(), max_new_tokens=8
-    )
-    answer = vkq.load("model.pte").generate("what", image=photo, max_new_tokens=8)
-    assert answer == tokenizer.decode(own[0, -8:])
+    for beams in (1, 2):
+        settings = {"max_new_tokens": 8, "num_beams": beams}
+        own = model.generate(prompt, **pixels, mm_token_type_ids=(prompt == 259).long(), **settings)
+        answer = vkq.load("model.pte").generate("what", image=photo, **settings)
+        assert answer == tokenizer.decode(own[0, -8:])

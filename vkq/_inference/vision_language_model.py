@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor
 from transformers.image_transforms import to_pil_image
@@ -21,6 +22,9 @@ class VisionLanguageModel(DecoderModel):
     def __init__(self, program: LoadedProgram, companions: Companions) -> None:
         super().__init__(program, companions)
         self._sides = program.input_sizes("vision_encoder")[0][2:]
+        self._image_length = program.output_sizes("vision_encoder")[0][1]
+        own_token = getattr(companions.processor, "image_token_id", None)
+        self._image_token = own_token or getattr(self.config, "image_token_id", -1)
         if takes_patches(self.config) and companions.processor is not None:
             _resize_first(companions.processor.image_processor, *self._sides)
 
@@ -37,12 +41,8 @@ class VisionLanguageModel(DecoderModel):
         image_grid_thw: Tensor | None = None,
         **_: Any,
     ) -> Any:
-        if pixel_values is not None and takes_patches(self.config):
-            pixel_values = pixels_of(pixel_values, self.config.vision_config, *self._sides)
-        by_row = None if pixel_values is None else pixel_values.flatten(0, -4).chunk(len(input_ids))
-        logits = []
-        for index, row in enumerate(unpadded(input_ids, attention_mask)):
-            images = by_row[index] if by_row else None
+        logits, by_row = [], self._images_by_row(input_ids, pixel_values)
+        for row, images in zip(unpadded(input_ids, attention_mask), by_row, strict=True):
             if not are_equal(images, self._images):
                 self.prefix.forget()
                 self._images = images
@@ -51,6 +51,32 @@ class VisionLanguageModel(DecoderModel):
             else:
                 logits.append(self._logits_with_images(row, logits_to_keep))
         return as_output(logits)
+
+    def _expand_inputs_for_generation(
+        self, expand_size: int = 1, pixel_values: Tensor | None = None, **inputs: Any
+    ) -> Any:
+        """Repeats a row's images together for its beams. transformers would repeat each patch."""
+        tokens, keywords = super()._expand_inputs_for_generation(expand_size, **inputs)
+        if pixel_values is not None:
+            by_row = self._images_by_row(inputs["input_ids"], pixel_values)
+            repeated = [each.repeat(expand_size, 1, 1, 1) for each in by_row if each is not None]
+            keywords["pixel_values"] = torch.cat(repeated)
+        return tokens, keywords
+
+    def _images_by_row(self, rows: Tensor, pixels: Tensor | None) -> list[Tensor | None]:
+        """Returns each row's images as [n, 3, H, W], however its processor has arranged them."""
+        if pixels is None:
+            return [None] * len(rows)
+        if pixels.dim() == 2:
+            pixels = pixels_of(pixels, self.config.vision_config, *self._sides)
+        counts = ((rows == self._image_token).sum(1) // self._image_length).tolist()
+        if len(rows) == 1:
+            return [pixels.flatten(0, -4)]
+        if pixels.dim() == 5:  # each row's are padded with blank ones
+            pixels = torch.cat([own[:n] for own, n in zip(pixels, counts, strict=True)])
+        if sum(counts) != len(pixels):
+            raise ValueError(f"the prompts have tokens for {sum(counts)} images, not {len(pixels)}")
+        return [each if len(each) else None for each in pixels.split(counts)]
 
     def _logits_with_images(self, row: Tensor, count: int) -> Tensor:
         images = [] if self._images is None else self._images.float().split(1)
@@ -68,9 +94,7 @@ class VisionLanguageModel(DecoderModel):
 
     def _image_spans(self, row: Tensor, count: int) -> list[range]:
         """Returns the positions of the first so many images' tokens."""
-        length = self.program.output_sizes("vision_encoder")[0][1]
-        image_token = getattr(self.companions.processor, "image_token_id", None)
-        places = (row == (image_token or getattr(self.config, "image_token_id", -1))).nonzero()
+        length, places = self._image_length, (row == self._image_token).nonzero()
         if len(places) < count * length:
             raise ValueError(
                 f"the prompt has {len(places)} image tokens, and needs {count * length}"

@@ -14,7 +14,7 @@ from vkq._models.checkpoints.loading import Checkpoint, load_checkpoint
 from vkq._models.kind import KINDS, Kind
 from vkq._models.left_out import LeftOut, unexported_parts
 from vkq._models.options import QUANTIZING, SHAPING, ExportOptions
-from vkq._models.quantizing import quantize_and_measure
+from vkq._models.quantizing import check_as_it_is, quantize_and_measure
 from vkq._models.traced import Traced
 from vkq._progress import stage
 
@@ -36,22 +36,23 @@ def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
     if options.task not in (None, kind.task()):
         raise ValueError(f"{name} exports for the task {kind.task()}, and not for {options.task}")
 
-    quantized = None if checkpoint.is_quantized else quantize_and_measure(kind)
+    left_out.check_patterns(still_possible=dict(model.named_modules()))
+
+    quantized = (check_as_it_is if checkpoint.is_quantized else quantize_and_measure)(kind)
     with stage("tracing"), _refusing_on_error(model, "cannot be traced by torch.export"):
         methods = kind.trace()
     if options.scheme != "int8":  # whose program has new weights of its own
         unexported = unexported_parts(model, (each.program for each in methods.values()))
         left_out.allow(unexported, "no method of this kind of model uses that")
-    left_out.check_all_named_something()
+    left_out.check_patterns()
 
-    if quantized:
-        kind.warnings += quantized.warnings
+    kind.warnings += quantized.warnings
     metadata = {KIND: kind_name, TASK: kind.task(), INPUT_NAMES: [model.main_input_name]}
     return Traced(
         methods,
         warnings=kind.warnings,
-        distance=quantized.distance if quantized else None,
-        widened=quantized.widened if quantized else {},
+        distance=quantized.distance,
+        widened=quantized.widened,
         kv_cache=kind.kv_cache,
         constant_methods=metadata | kind.metadata(),
         companions=[each for each in (config, *kind.processors()) if each is not None],

@@ -1,7 +1,7 @@
 """Refuses to export a model without a part of it, unless the user has asked to leave that out."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,16 +10,23 @@ from torch.nn import Module
 from transformers import PreTrainedModel
 
 _MOST_NAMED = 4
-# Checkpoints often keep these from pretraining, and the model's own library never runs them.
-_ONLY_FOR_TRAINING = re.compile(
-    r"(^|\.)(pooler|seq_relationship|sop_classifier|mask_token|masked_spec_embed|position_ids"
-    r"|quantizer|project_q|project_hid|aux\w*|criterion|loss\w*|mtp\w*)(\.|$)"
+# Checkpoints often keep these, and the model's own library never reads them.
+_LEFTOVERS = (
+    *("pooler", "seq_relationship", "sop_classifier", "lm_predictions", "mask_predictions"),
+    *("mask_token", "masked_spec_embed", "quantizer", "project_q", "project_hid"),
+    *("aux*", "criterion", "loss*", "mtp*"),
+    # Constants, which older releases of transformers saved.
+    *("position_ids", "masked_bias", "_float_tensor", "attn.attention.bias", "inv_freq"),
 )
 
 
 def names_match(name: str, pattern: str) -> bool:
     """A pattern is any run of whole parts of a name: `lm_head`, `layers.0` or `mlp.down*`."""
     return fnmatchcase(f".{name}.", f"*.{pattern}.*")
+
+
+def _is_leftover(name: str) -> bool:
+    return any(names_match(name, each) for each in _LEFTOVERS)
 
 
 class LeftOut:
@@ -35,9 +42,7 @@ class LeftOut:
 
     def allow(self, names: Iterable[str], cause: str) -> None:
         """Raises ValueError unless each of these parts may be left out."""
-        lost = [
-            name for name in names if not self.has(name) and not _ONLY_FOR_TRAINING.search(name)
-        ]
+        lost = [name for name in names if not self.has(name) and not _is_leftover(name)]
         if lost:
             more = len(lost) - _MOST_NAMED
             listed = ", ".join(lost[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
@@ -47,10 +52,13 @@ class LeftOut:
                 f'To export it all the same, name each such part, as in `leave_out="{part}"`'
             )
 
-    def check_all_named_something(self) -> None:
-        if self._unmatched:
-            pattern = min(self._unmatched)
-            raise ValueError(f"`leave_out` {pattern} names no part that the file can do without")
+    def check_patterns(self, still_possible: Collection[str] = ()) -> None:
+        """Raises ValueError for a pattern that has named no part, and names none of these."""
+        for pattern in sorted(self._unmatched):
+            if not any(names_match(name, pattern) for name in still_possible):
+                raise ValueError(
+                    f"`leave_out` {pattern} names no part that the file can do without"
+                )
 
 
 def tower_name(model: Any, modality: str) -> str | None:

@@ -20,7 +20,7 @@ from vkq._quantize.widening import FLOAT, Widening
 
 @dataclass(frozen=True)
 class Quantized:
-    distance: dict[str, Any]
+    distance: dict[str, Any] | None
     widened: dict[str, str]  # each layer's scheme, where the default's first one missed its bound
     warnings: list[str]
 
@@ -38,12 +38,28 @@ def quantize_and_measure(kind: Kind) -> Quantized:
         distance.measure()
     if kind.scheme in SCHEMES and FLOAT not in widened.values():
         warnings += _warnings_about_floats(model, kind.scheme, bool(skipped))
+    return Quantized(distance.for_report(), widened, warnings + _warnings_about(distance, options))
+
+
+def check_as_it_is(kind: Kind) -> Quantized:
+    """For a checkpoint that is quantized already, measures only narrow activations or caches."""
+    if not _narrow_options(kind.options):
+        return Quantized(None, {}, [])
+    distance = Distance(kind.model, kind.evaluations(), kind.options.precision)
+    if kind.options.scheme is None:
+        _refuse_what_no_width_mends(distance, kind.options)
+    else:
+        distance.measure()
+    return Quantized(None, {}, _warnings_about(distance, kind.options))
+
+
+def _warnings_about(distance: Distance, options: ExportOptions) -> list[str]:
     if distance.saturated:
-        warnings.append(f"{_saturation(distance)}. Leave out `precision`")
-    elif misses := distance.misses():
-        remedies = ", or ".join(_remedies(options))
-        warnings.append(f"the loss from quantization is large: {misses[0]}. Try {remedies}")
-    return Quantized(distance.for_report(), widened, warnings)
+        return [f"{_saturation(distance)}. Leave out `precision`"]
+    remedies = ", or ".join(_remedies(options))
+    return [
+        f"the loss from quantization is large: {m}. Try {remedies}" for m in distance.misses()[:1]
+    ]
 
 
 def _quantize(kind: Kind, skipped: set[Module]) -> None:
@@ -76,17 +92,21 @@ def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -
 
 
 def _refuse_what_no_width_mends(distance: Distance, options: ExportOptions) -> None:
-    """Measures the float weights with the narrow activations or cache that were asked for."""
-    narrow = {"precision": "fp16", "kv_cache": "int8"}
-    asked = [
-        f'`{name}="{value}"`' for name, value in narrow.items() if getattr(options, name) == value
-    ]
+    """Measures the checkpoint's own weights, with any narrow activations or cache."""
+    asked = _narrow_options(options)
     if asked and distance.measure() > 1:
         cause = _saturation(distance) if distance.saturated else distance.misses()[0]
         raise ValueError(
-            f"even with float weights, the model loses its answers to {' and '.join(asked)}: "
+            f"whatever its weights, the model loses its answers to {' and '.join(asked)}: "
             f"{cause}. Leave that out, or give a `scheme` to export it all the same"
         )
+
+
+def _narrow_options(options: ExportOptions) -> list[str]:
+    narrow = {"precision": "fp16", "kv_cache": "int8"}
+    return [
+        f'`{name}="{value}"`' for name, value in narrow.items() if getattr(options, name) == value
+    ]
 
 
 def _saturation(distance: Distance) -> str:

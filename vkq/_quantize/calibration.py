@@ -22,6 +22,9 @@ from vkq._quantize.spill import Spill, Spilled, temporary_spill
 Batch: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any] | Callable[[], object]
 Visit: TypeAlias = Callable[[Linear, InputStatistics | None], None]
 
+_STRANGE = 0.7  # the distance, relative to its length, at which a row is another one
+_MOST_STRANGERS = 0.15  # of the rows
+
 
 class _AllVisited(Exception):
     """Ends the call early. A language model's logits would be its largest tensor."""
@@ -112,7 +115,9 @@ def _if_drifted(file: Spilled | None, rows: Tensor) -> Tensor | None:
     floats = file.load() if file else None
     if floats is None or floats.shape != rows.shape or floats.equal(rows.bfloat16()):
         return None
-    return floats
+    # A detector picks and orders its queries by scores, which the earlier layers have changed.
+    are_strangers = (floats - rows).norm(dim=1) > _STRANGE * rows.norm(dim=1)
+    return None if are_strangers.float().mean() > _MOST_STRANGERS else floats
 
 
 def _rows(inputs: Tensor) -> Tensor:

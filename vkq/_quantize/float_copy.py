@@ -14,7 +14,7 @@ _COMPARED_ROWS = 4096
 
 
 class FloatCopy:
-    """Must be made before the layer is quantized. `weight` has its weight's values, in any dtype."""
+    """Make it before the layer is quantized. `weight` has the layer's values, in any dtype."""
 
     def __init__(self, layer: Module, weight: Spilled) -> None:
         self.layer, self._weight = layer, weight

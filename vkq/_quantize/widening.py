@@ -1,5 +1,6 @@
 """Gives a quantized model's costliest layers more bits, until the model is close enough."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _STEPS = {
 }
 _LEAST_SHARE = 0.3  # of the error, that a round takes on
 _MARGIN = 1.2  # since the costs are estimates
+_STUCK = 0.9  # the share of the error that a round must get below
 _CAREFUL_ROUNDS = 8  # after them, a round widens every layer
 
 
@@ -74,22 +76,28 @@ class Widening:
             excess: Measures the model, and returns its error as a multiple of the allowed one.
             probes: Rank the layers.
         """
-        rounds = 0
+        rounds, last_multiple = 0, math.inf
         while (multiple := excess()) > 1:
             narrow = [each for each in self._weights if each.scheme != FLOAT]
             if not narrow:
                 break
             share = max(1 - 1 / (multiple * _MARGIN), _LEAST_SHARE)
             rounds += 1
-            chosen = self._costliest(narrow, probes, share) if rounds <= _CAREFUL_ROUNDS else []
+            is_stuck, last_multiple = multiple > _STUCK * last_multiple, multiple
+            is_careful = rounds <= _CAREFUL_ROUNDS
+            chosen = self._costliest(narrow, probes, share, is_stuck) if is_careful else []
             for weight in chosen or narrow:
                 self._widen(weight)
         return {w.name: w.scheme for w in self._weights if w.scheme != self._first_scheme}
 
     def _costliest(
-        self, weights: list[_Weight], probes: Sequence[Probe], share: float
+        self, weights: list[_Weight], probes: Sequence[Probe], share: float, is_stuck: bool
     ) -> list[_Weight]:
-        """Returns the cheapest to widen that together cause this share of the error."""
+        """Returns the cheapest to widen that together cause this share of the error.
+
+        If the last round has not helped, it adds those whose cost is unknown, as when the model
+        reads a layer's weight without calling it.
+        """
         copies = [copy for weight in weights for copy in weight.copies]
         by_layer = layer_costs(self._model, copies, probes)
         costs = {each: sum(by_layer[copy.layer] for copy in each.copies) for each in weights}
@@ -98,7 +106,8 @@ class Widening:
             if wanted > 0 and costs[weight] > 0:
                 chosen.append(weight)
                 wanted -= costs[weight]
-        return chosen
+        unknown = [each for each in weights if costs[each] == 0 and each.scheme != _GROUPED]
+        return chosen + unknown if is_stuck else chosen
 
     def _widen(self, weight: _Weight) -> None:
         weight.scheme, floats = _STEPS[weight.scheme][0], weight.copies[0].float_weight()

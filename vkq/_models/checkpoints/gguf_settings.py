@@ -23,7 +23,6 @@ _ATTRIBUTES = {
     "expert_feed_forward_length": ("moe_intermediate_size",),
     "expert_shared_feed_forward_length": ("shared_expert_intermediate_size",),
     "expert_weights_norm": ("norm_topk_prob",),
-    "use_parallel_residual": ("use_parallel_residual",),
 }
 # With one of these values, a key changes nothing.
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
@@ -31,7 +30,10 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "attention.sliding_window": (0,),
     "attention.max_alibi_bias": (0,),
     "attention.clamp_kqv": (0,),
+    "attention.head_count": (0,),
     "expert_count": (0,),
+    "expert_shared_feed_forward_length": (0,),
+    "expert_shared_count": (0,),
     "expert_used_count": (0,),
     "expert_group_count": (0, 1),
     "expert_group_used_count": (0, 1),
@@ -44,7 +46,12 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
 _SHAPES = {
     *("vocab_size", "embedding_length", "feed_forward_length", "expert_feed_forward_length"),
     *("attention.head_count_kv", "attention.key_length", "attention.value_length"),
-    *("attention.value_length_swa", "context_length", "tensor_data_layout"),
+    *(
+        "attention.value_length_swa",
+        "context_length",
+        "tensor_data_layout",
+        "use_parallel_residual",
+    ),
 }
 # What transformers reads for the architectures that have a function of their own there.
 _OF_HYBRIDS = {

@@ -65,6 +65,14 @@ class QuantizedFolder:
             dtype=torch.float32,
             output_loading_info=True,
         )
+        # AutoGPTQ gives every layer a bias, of zeros if it had none.
+        zeros = {
+            key for key, each in self.floats.items() if key.endswith(".bias") and not each.any()
+        }
+        # transformers may have renamed the start of a key.
+        ends = tuple(".".join(key.split(".")[-4:]) for key in zeros)
+        unused = loaded[1]["unexpected_keys"]
+        loaded[1]["unexpected_keys"] = [key for key in unused if not key.endswith(ends)]
         return loaded
 
     def restore_codes(self, model: Any) -> None:

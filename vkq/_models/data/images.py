@@ -118,8 +118,12 @@ class ImageSource:
 
     def calibration(self, most: int | None) -> list[Tensor]:
         """Returns the central squares of the first files."""
-        images = map(read_image, self._files[:most])
-        return [self.prepare(ImageOps.fit(each, (min(each.size),) * 2)) for each in images]
+        prepared, side = [], None
+        for image in map(read_image, self._files[:most]):
+            # They make one batch, so where sizes may follow an image, all get the first one's.
+            side = side if side and self.dynamic_sides else min(image.size)
+            prepared.append(self.prepare(ImageOps.fit(image, (side, side))))
+        return prepared
 
 
 def _check_whole_blocks(sides: Sides, block: int) -> None:

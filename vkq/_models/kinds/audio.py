@@ -15,7 +15,7 @@ from vkq._models.left_out import LeftOut
 from vkq._models.measures.distributions import Classes
 from vkq._models.measures.measure import Evaluation
 from vkq._models.measures.transcripts import Transcripts
-from vkq._models.measures.vectors import Vectors
+from vkq._models.measures.vectors import Scores, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Method
 from vkq._quantize.calibration import Batch
@@ -49,7 +49,7 @@ class AudioKind(Kind):
     def evaluations(self) -> list[Evaluation]:
         measures = {
             TRANSCRIPTION: Transcripts(self._tokenizer),
-            "audio-classification": Classes(),
+            "audio-classification": Classes() if self.model.config.num_labels > 1 else Scores(),
         }
         clips = self._source.recordings()
 

@@ -1,6 +1,8 @@
 """An image model such as a classifier or a detector, as pixels to a list of its results."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -21,7 +23,7 @@ from vkq._models.left_out import LeftOut
 from vkq._models.measures.boxes import Boxes
 from vkq._models.measures.distributions import Classes
 from vkq._models.measures.measure import Evaluation
-from vkq._models.measures.vectors import DepthMaps, Embeddings, Vectors
+from vkq._models.measures.vectors import DepthMaps, Embeddings, Scores, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size
 from vkq._models.traced import Method
@@ -78,7 +80,20 @@ class ImageKind(Kind):
         self._example = self._as_batch(self._source.example)
         self._float = _ImageModel(self.model, is_resized=options.image_size is not None)
         self._module: torch.nn.Module = self._float  # static int8 replaces it by a graph
-        self._call = describe_call(["pixel_values"], self._float.outputs(self._example))
+        with self._advising_one_size():
+            self._call = describe_call(["pixel_values"], self._float.outputs(self._example))
+
+    @contextmanager
+    def _advising_one_size(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, ValueError) as error:
+            if not self._source.dynamic_sides:
+                raise
+            raise ValueError(
+                f"the processor gives images of many sizes, and {type(self.model).__name__} cannot "
+                f"take them all ({first_line(error)}). Choose one as `image_size`"
+            ) from error
 
     def _as_batch(self, pixels: Tensor) -> Tensor:
         return pixels.repeat(self._batch, 1, 1, 1)
@@ -103,6 +118,10 @@ class ImageKind(Kind):
 
         if task == "object-detection" and hasattr(processor, "post_process_object_detection"):
             return [evaluation(Boxes(processor), run=self._results)]
+        if task == "image-classification" and self.model.config.num_labels == 1:
+            return [evaluation(Scores(), run=first_result)]
+        if task == "image-segmentation" and self.model.config.num_labels == 1:
+            return [evaluation(Vectors(), run=first_result)]
         if task in ("image-classification", "image-segmentation") and first == "logits":
             return [evaluation(Classes(), run=lambda pixels: first_result(pixels).movedim(1, -1))]
         if "pooler_output" in self._call[OUTPUT_NAMES]:
@@ -130,21 +149,12 @@ class ImageKind(Kind):
         return {"forward": Method(self._program(), ((example,), {}), original)}
 
     def _program(self) -> ExportedProgram:
-        try:
-            with keeping_sizes_symbolic(self.model):
-                program = torch.export.export(
-                    self._module, (self._example,), dynamic_shapes=self._shapes
-                )
+        with self._advising_one_size(), keeping_sizes_symbolic(self.model):
+            program = torch.export.export(
+                self._module, (self._example,), dynamic_shapes=self._shapes
+            )
             check_no_size_is_pinned(program)
-            return program
-        except (RuntimeError, ValueError) as error:
-            if not self._source.dynamic_sides:
-                raise
-            cause = first_line(error)
-            raise ValueError(
-                f"the processor gives images of many sizes, and {type(self.model).__name__} cannot "
-                f"be traced for them all ({cause}). Choose one as `image_size`"
-            ) from error
+        return program
 
     def task(self) -> str:
         return task_of(self.model, "image-feature-extraction")
