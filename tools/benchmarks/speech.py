@@ -18,7 +18,7 @@ from tools.benchmarks.peers import load, load_methods, lower
 from tools.families import FAMILIES
 from vkq import recipes
 from vkq._files.audio import read_audio
-from vkq._format.schemes import SPEECH_SCHEME
+from vkq._format.schemes import CAUTIOUS_SCHEME
 from vkq._models.adapters.encoder_decoder import TextDecoder
 from vkq._models.caches.last_result import LastResult
 from vkq._models.data.audio import features_of
@@ -65,10 +65,10 @@ def _timer(methods: Any, name: str, calls: dict[str, list[Tensor]]) -> Timer:
 def whisper(run: Run) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER).eval()
     # XNNPACK has no lookup in a quantized table.
-    peer_model = recipes.quantize(deepcopy(model), SPEECH_SCHEME, embeddings=False)
+    peer_model = recipes.quantize(deepcopy(model), CAUTIOUS_SCHEME, embeddings=False)
     extractor = transformers.AutoFeatureExtractor.from_pretrained(WHISPER)
     features = features_of(extractor, read_audio(_recordings()[0], _RATE))
-    programs = recipes.export_encoder_decoder(recipes.quantize(model, SPEECH_SCHEME), features)
+    programs = recipes.export_encoder_decoder(recipes.quantize(model, CAUTIOUS_SCHEME), features)
     # Alone, XNNPACK's decoder finds zeros for the encoder's keys, which take it as long. It is
     # spared the comparison with the last encoded source, which would refuse it.
     with patch.object(LastResult, "equals", lambda _self, _given: torch.tensor([True])):
@@ -81,7 +81,7 @@ def whisper(run: Run) -> None:
     }
     pte = run.program("whisper vkq", lambda: bytes(vkq.export(programs).buffer))
     ours = {name: load_methods(pte, name) for name in ("vkq", "vkq, mobile tuning")}
-    run.table(f"Whisper-tiny in {SPEECH_SCHEME}, ms", "Work", *ours, "XNNPACK")
+    run.table(f"Whisper-tiny in {CAUTIOUS_SCHEME}, ms", "Work", *ours, "XNNPACK")
     for method, work in [("encoder", "30 seconds, encoded"), ("text_decoder", "Token 21")]:
         lower_for_peer = partial(lower, "XNNPACK", peer_programs[method])
         peer = run.program(f"whisper {method} XNNPACK", lower_for_peer)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from vkq._files.companions import weights_of
-from vkq._format.schemes import DEFAULT_SCHEME, KV_CACHES, LOGITS, SPEECH_SCHEME, WEIGHT_BITS
+from vkq._format.schemes import CAUTIOUS_SCHEME, DEFAULT_SCHEME, KV_CACHES, LOGITS, WEIGHT_BITS
 from vkq._format.tasks import TASKS
 from vkq._models.options import ALL_SCHEMES, ExportOptions
 
@@ -167,7 +167,7 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         "--scheme",
         choices=ALL_SCHEMES,
         help=f"int8 is static, and needs --calibration; default: {DEFAULT_SCHEME}, "
-        f"or {SPEECH_SCHEME} for an encoder-decoder of speech, with the costliest layers widened",
+        f"or {CAUTIOUS_SCHEME} for detectors and Whisper, with the costliest layers widened",
     )
     calibration = group.add_mutually_exclusive_group()
     calibration.add_argument(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 WEIGHT_BITS = (3, 4, 5, 6, 8)
 DEFAULT_SCHEME = "8da4w"
-# Anything narrower changes some of Whisper's words, too seldom for a few samples to show it.
-SPEECH_SCHEME = "8w"
+# Anything narrower changes some of Whisper's words and a detector's small objects, too seldom for a
+# few samples to show it.
+CAUTIOUS_SCHEME = "8w"
 DEFAULT_GROUP_SIZE = 32
 KV_CACHES = ("fp32", "fp16", "int8")
 LOGITS = ("all", "last")

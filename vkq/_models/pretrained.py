@@ -47,9 +47,10 @@ def export_pretrained(
             is the one that the checkpoint names.
         leave_out: Parts that the file may do without, such as "vision_tower". To lose any other
             part is an error.
-        scheme: By default the layers start at "8da4w", or at "8w" in an encoder-decoder of speech,
-            and the costliest are widened until the model keeps its answers. A given scheme is
-            obeyed. "int8" is static, and needs `calibration`. "float" quantizes nothing.
+        scheme: By default the layers start at "8da4w", or at "8w" in a detector or an
+            encoder-decoder of speech, and the costliest are widened until the model keeps its
+            answers. A given scheme is obeyed. "int8" is static, and needs `calibration`. "float"
+            quantizes nothing.
         calibration: Files of text, images or audio, or folders of them. By default a model of text
             gets passages that ship with vkq, and a language model also writes its own.
         no_calibration: Is faster, and less accurate.

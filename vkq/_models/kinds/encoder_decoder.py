@@ -11,7 +11,7 @@ from transformers import WhisperFeatureExtractor
 
 from vkq._export.lowering import export
 from vkq._files.text_folders import read_texts
-from vkq._format.schemes import SPEECH_SCHEME
+from vkq._format.schemes import CAUTIOUS_SCHEME
 from vkq._format.tasks import TRANSCRIPTION
 from vkq._models.adapters.encoder_decoder import TextDecoder
 from vkq._models.adapters.spectrogram import trace_spectrogram
@@ -82,7 +82,7 @@ class EncoderDecoderKind(Kind):
         if "pixel" not in model.main_input_name:
             options.refuse(["image_size"], "a model that takes no images")
         if model.main_input_name in AUDIO_INPUTS:
-            self._source, self.scheme = self._audio(), options.scheme or SPEECH_SCHEME
+            self._source, self.scheme = self._audio(), options.scheme or CAUTIOUS_SCHEME
         else:
             options.refuse(["max_seconds"], "a model that takes no audio")
             self._source = self._images() if "pixel" in model.main_input_name else self._text()

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from vkq._errors import first_line
 from vkq._format import OUTPUT_NAMES
+from vkq._format.schemes import CAUTIOUS_SCHEME
 from vkq._models.adapters.symbolic_sizes import keeping_sizes_symbolic
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
@@ -69,6 +70,8 @@ class ImageKind(Kind):
 
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)
+        if self.task() == "object-detection":
+            self.scheme = options.scheme or CAUTIOUS_SCHEME
         files = image_files(options.calibration_paths)
         own = files[-_HELD_OUT:] if len(files) >= _FEWEST_TO_SPARE else []
         self._source = ImageSource(
