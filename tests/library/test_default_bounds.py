@@ -67,6 +67,18 @@ def test_each_kind_meets_the_bounds_of_its_own_task(family, bounded):
     assert not [each for each in traced.warnings if "beyond its bound" in each]
 
 
+def test_only_the_tower_that_misses_its_bound_is_widened():
+    model = FAMILIES["SmolVLM"].tiny()
+    model.model.connector.modality_projection.proj.weight[:, 0] = 0.6  # which coarsens the others
+    for layer in model.model.vision_model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.weight.normal_(std=0.5)
+    model.save_pretrained("model")
+    widened = trace_source("model", ExportOptions(**SHAPE)).widened
+    assert widened
+    assert not [name for name in widened if "text_model" in name or "lm_head" in name]
+
+
 def test_boxes_must_keep_their_label_place_and_score():
     def detections(label=0, left=0.5, logit=3.0):
         logits = torch.full((1, 2, 3), -9.0)

@@ -54,6 +54,6 @@ def test_a_bound_of_nothing_gives_the_float_model_back_with_its_ties(tmp_path):
     def excess():
         return 0 if torch.equal(model(TOKENS).logits, expected) else 3
 
-    widened = widening.widen(excess, [lambda: model(TOKENS).logits])
+    widened = widening.widen(excess, lambda: [lambda: model(TOKENS).logits])
     assert (set(widened.values()), excess()) == ({"float"}, 0)
     assert model.lm_head.weight is model.model.embed_tokens.weight

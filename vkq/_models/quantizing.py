@@ -88,7 +88,7 @@ def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -
     with temporary_spill() as spill:
         widening = Widening(kind.model, kind.scheme, may_widen, spill)
         _quantize(kind, skipped)
-        return widening.widen(distance.measure, distance.probes())
+        return widening.widen(distance.measure, distance.probes)
 
 
 def _refuse_what_no_width_mends(distance: Distance, options: ExportOptions) -> None:

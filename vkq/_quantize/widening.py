@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from torch.nn import Embedding, Linear, Module
@@ -69,35 +70,48 @@ class Widening:
                 copies = [FloatCopy(layer, kept) for layer in layers.values()]
                 self._weights.append(_Weight(name, copies, weight.numel(), scheme))
 
-    def widen(self, excess: Callable[[], float], probes: Sequence[Probe]) -> dict[str, str]:
+    def widen(
+        self, excess: Callable[[], float], probes: Callable[[], Sequence[Probe]]
+    ) -> dict[str, str]:
         """Widens in rounds, and returns the new scheme of each layer that it has changed.
 
         Args:
             excess: Measures the model, and returns its error as a multiple of the allowed one.
-            probes: Rank the layers.
+            probes: Returns runs of what that measure has found wanting, which rank the layers.
         """
+        with self._noting_calls() as called:
+            multiple = excess()
+        # The model reads such a layer's weight itself, so its cost is unknown.
+        uncalled = [w for w in self._weights if not any(each.layer in called for each in w.copies)]
         rounds, last_multiple = 0, math.inf
-        while (multiple := excess()) > 1:
+        while multiple > 1:
             narrow = [each for each in self._weights if each.scheme != FLOAT]
             if not narrow:
                 break
             share = max(1 - 1 / (multiple * _MARGIN), _LEAST_SHARE)
             rounds += 1
-            is_stuck, last_multiple = multiple > _STUCK * last_multiple, multiple
-            is_careful = rounds <= _CAREFUL_ROUNDS
-            chosen = self._costliest(narrow, probes, share, is_stuck) if is_careful else []
+            chosen = self._costliest(narrow, probes(), share) if rounds <= _CAREFUL_ROUNDS else []
+            if chosen and multiple > _STUCK * last_multiple:
+                chosen += [each for each in uncalled if each.scheme not in (_GROUPED, FLOAT)]
             for weight in chosen or narrow:
                 self._widen(weight)
+            last_multiple, multiple = multiple, excess()
         return {w.name: w.scheme for w in self._weights if w.scheme != self._first_scheme}
 
-    def _costliest(
-        self, weights: list[_Weight], probes: Sequence[Probe], share: float, is_stuck: bool
-    ) -> list[_Weight]:
-        """Returns the cheapest to widen that together cause this share of the error.
+    @contextmanager
+    def _noting_calls(self) -> Iterator[set[Module]]:
+        called: set[Module] = set()
+        with ExitStack() as undo:
+            for copy in (copy for weight in self._weights for copy in weight.copies):
+                undo.enter_context(
+                    copy.layer.register_forward_hook(lambda layer, *_: called.add(layer))
+                )
+            yield called
 
-        If the last round has not helped, it adds those whose cost is unknown, as when the model
-        reads a layer's weight without calling it.
-        """
+    def _costliest(
+        self, weights: list[_Weight], probes: Sequence[Probe], share: float
+    ) -> list[_Weight]:
+        """Returns the cheapest to widen that together cause this share of the error."""
         copies = [copy for weight in weights for copy in weight.copies]
         by_layer = layer_costs(self._model, copies, probes)
         costs = {each: sum(by_layer[copy.layer] for copy in each.copies) for each in weights}
@@ -106,8 +120,7 @@ class Widening:
             if wanted > 0 and costs[weight] > 0:
                 chosen.append(weight)
                 wanted -= costs[weight]
-        unknown = [each for each in weights if costs[each] == 0 and each.scheme != _GROUPED]
-        return chosen + unknown if is_stuck else chosen
+        return chosen
 
     def _widen(self, weight: _Weight) -> None:
         weight.scheme, floats = _STEPS[weight.scheme][0], weight.copies[0].float_weight()

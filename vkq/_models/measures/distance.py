@@ -27,9 +27,7 @@ class Distance:
             self._expected = [[*map(each.run, each.samples)] for each in evaluations]
         self.figures: Figures = {}
         self.bounds = {
-            each.prefix + name: bound
-            for each in evaluations
-            for name, bound in each.measure.bounds.items()
+            name: bound for each in evaluations for name, bound in _bounds_of(each).items()
         }
         self.saturated: dict[str, float] = {}  # the layers whose results fp16 cannot hold
 
@@ -55,16 +53,21 @@ class Distance:
         ]
 
     def probes(self) -> list[Probe]:
-        """Returns a few runs of each evaluation, by which to rank the layers."""
+        """Returns a few runs of each evaluation that misses a bound, to rank the layers by."""
         return [
             partial(_features, each, sample)
             for each in self._evaluations
+            if excess(self.figures, _bounds_of(each)) > 1
             for sample in each.samples[:: -(-len(each.samples) // _MOST_PROBES)]
         ]
 
     def for_report(self) -> dict[str, Any]:
         inputs = " and ".join(dict.fromkeys(each.described for each in self._evaluations))
         return self.figures | {"inputs": inputs, "bounds": self.bounds}
+
+
+def _bounds_of(evaluation: Evaluation) -> Figures:
+    return {evaluation.prefix + name: bound for name, bound in evaluation.measure.bounds.items()}
 
 
 def _features(evaluation: Evaluation, sample: Any) -> Tensor:
