@@ -161,10 +161,14 @@ int main(int argc, char** argv) {
     }
   }
   require(survive({"vkCreateDevice", 0, VK_SUCCESS}, Error::Internal, true), "a null device");
+  // On one thread, the second pipeline is the second step's first choice. The first step's
+  // pipeline has none to give way to.
+  set_option("compile_threads", "1");
   for (const VkResult result : {VK_ERROR_UNKNOWN, VK_ERROR_OUT_OF_HOST_MEMORY, VK_SUCCESS}) {
-    inject({"vkCreateComputePipelines", 0, result});
+    inject({"vkCreateComputePipelines", 1, result});
     require(load_and_call() == Error::Ok && withdraw(), "the step's next choice runs");
   }
+  set_option("compile_threads", "");
   set_option("tuning", "baseline");  // so that no pipeline has a next choice
   set_option("pipeline_cache", argv[2]);
   for (const char* function : {"vkCreatePipelineCache", "vkGetPipelineCacheData"}) {
