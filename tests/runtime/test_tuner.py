@@ -36,7 +36,8 @@ def race():
     graph, target = Graph(), empty([4], torch.float32)
     is_small = at_most(graph.input_integer("size", 0, 9), 5)
     graph.output("y", target)
-    ballast = copy(*(empty([1 << 20], torch.float32) for _ in range(2)))
+    # It must take longer than a busy machine may hold a thread back.
+    ballast = copy(*(empty([1 << 23], torch.float32) for _ in range(2)))
 
     def writes(number):
         return copy(constant(torch.full([4], float(number))), target)
