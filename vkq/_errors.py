@@ -30,9 +30,8 @@ def check_length(tokens: int, most: int, option: str) -> None:
 def is_refusal(error: Exception) -> bool:
     """Returns whether vkq's own code has raised this ValueError, which then names its cause."""
     *_, (last_frame, _) = traceback.walk_tb(error.__traceback__)
-    return isinstance(error, ValueError) and str(last_frame.f_globals.get("__name__")).startswith(
-        "vkq."
-    )
+    module = str(last_frame.f_globals.get("__name__"))
+    return isinstance(error, ValueError) and module.startswith("vkq.")
 
 
 def first_line(cause: object) -> str:

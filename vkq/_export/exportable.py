@@ -1,6 +1,5 @@
 """Replaces the quantized modules, weights and experts that torch.export cannot trace."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch.nn import Module
 from torch.nn.utils.parametrize import register_parametrization
 
 from vkq._experts import holds_bare_experts, with_expert_layers
+from vkq._module_copy import with_own_tables
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._packing import join_rows
 from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
@@ -44,11 +44,7 @@ def _parts(module: Module, done: dict[Module, Module]) -> Module:
     ]
     if not coded and children == module._modules:
         return module
-    clone = copy.copy(module)
-    clone.__dict__ = {
-        name: copy.copy(value) if isinstance(value, dict | set) else value
-        for name, value in clone.__dict__.items()
-    }
+    clone = with_own_tables(module)
     clone._modules.update(children)
     for name in coded:
         register_parametrization(clone, name, _Codebook(), unsafe=True)

@@ -69,9 +69,9 @@ class VisionLanguageModel(DecoderModel):
             return [None] * len(rows)
         if pixels.dim() == 2:
             pixels = pixels_of(pixels, self.config.vision_config, *self._sides)
-        counts = ((rows == self._image_token).sum(1) // self._image_length).tolist()
         if len(rows) == 1:
             return [pixels.flatten(0, -4)]
+        counts = ((rows == self._image_token).sum(1) // self._image_length).tolist()
         if pixels.dim() == 5:  # each row's are padded with blank ones
             pixels = torch.cat([own[:n] for own, n in zip(pixels, counts, strict=True)])
         if sum(counts) != len(pixels):

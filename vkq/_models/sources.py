@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from vkq._errors import needs_models_extra
+from vkq._errors import first_line, needs_models_extra
 from vkq._models.checkpoints.finding import find_folder
 from vkq._models.options import QUANTIZING, SHAPING, ExportOptions
 from vkq._models.traced import Method, Traced
@@ -33,6 +33,6 @@ def _load_pt2(path: Path, options: ExportOptions) -> Traced:
         try:
             program = torch.export.load(file)
         except Exception as error:
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             raise ValueError(f"{not_a_program} that this PyTorch can read: {cause}") from error
     return Traced({"forward": Method(program, program.example_inputs)})

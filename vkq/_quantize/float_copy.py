@@ -1,6 +1,5 @@
 """Remembers a layer as it was before it was quantized."""
 
-import copy
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn import Module, Parameter
 
+from vkq._module_copy import with_own_tables
 from vkq._quantize.spill import Spilled
 
 _COMPARED_ROWS = 4096
@@ -19,7 +19,7 @@ class FloatCopy:
     def __init__(self, layer: Module, weight: Spilled) -> None:
         self.layer, self._weight = layer, weight
         self._dtype = layer.get_parameter("weight").dtype
-        self._blank = _with_own_tables(layer)
+        self._blank = with_own_tables(layer)
         self._blank.register_parameter("weight", None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -31,7 +31,7 @@ class FloatCopy:
 
     def restore(self, weight: Parameter) -> None:
         """Makes the layer a float one again, in place. Tied layers must get the same `weight`."""
-        restored = _with_own_tables(self._blank)
+        restored = with_own_tables(self._blank)
         self.layer.__class__, self.layer.__dict__ = restored.__class__, restored.__dict__
         self.layer.register_parameter("weight", weight)
 
@@ -42,13 +42,3 @@ def narrowest_exact(weight: Tensor) -> Tensor:
         if all(rows.to(dtype).to(rows.dtype).equal(rows) for rows in weight.split(_COMPARED_ROWS)):
             return weight.to(dtype)
     return weight
-
-
-def _with_own_tables(layer: Module) -> Module:
-    """Returns a copy that shares the tensors, but not the tables of parameters and hooks."""
-    clone = copy.copy(layer)
-    clone.__dict__ = {
-        name: copy.copy(value) if isinstance(value, dict | set) else value
-        for name, value in vars(layer).items()
-    }
-    return clone

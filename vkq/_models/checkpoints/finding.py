@@ -3,7 +3,7 @@
 import errno
 from pathlib import Path
 
-from vkq._errors import needs_models_extra
+from vkq._errors import first_line, needs_models_extra
 from vkq._files.folders import check_exists, check_readable
 from vkq._files.side_files import ADAPTER_CONFIG, CONFIG, SIDE_FILES
 
@@ -40,7 +40,7 @@ def _download_side_files(name: str) -> Path:
         except RemoteEntryNotFoundError:
             huggingface_hub.hf_hub_download(name, ADAPTER_CONFIG)
     except (OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         message = f"no such file or folder, and no model on Hugging Face ({cause})"
         raise FileNotFoundError(errno.ENOENT, message, name) from error
     try:

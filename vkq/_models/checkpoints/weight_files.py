@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from safetensors import safe_open
 
+from vkq._errors import first_line
 from vkq._files.side_files import (
     WEIGHT_INDEXES,
     check_downloaded,
@@ -44,5 +45,5 @@ def check_weight_file(path: Path) -> None:
         else:
             torch.load(path, map_location="meta", weights_only=True)
     except Exception as error:  # unpickling can raise anything
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise ValueError(f"{path}: is cut short or damaged ({cause})") from error

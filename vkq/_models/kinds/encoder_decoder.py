@@ -139,11 +139,8 @@ class EncoderDecoderKind(Kind):
         if is_speech:
             answers = [*map(self._transcript, sources)]
         else:
-            answers = [
-                *with_own_answers(model, source.held_out, self._context)["decoder_input_ids"].split(
-                    1
-                )
-            ]
+            batch = with_own_answers(model, source.held_out, self._context)
+            answers = list(batch["decoder_input_ids"].split(1))
         # It reads a whole answer in one call, through the caches, whose rounding counts too.
         cached = self._decoder(self.kv_cache, "all", self._context)
 
