@@ -1,6 +1,7 @@
 """The tasks that a caller can ask of a checkpoint, by transformers' names for them."""
 
 FEATURE_EXTRACTION = "feature-extraction"
+TEXT_GENERATION = "text-generation"
 TRANSCRIPTION = "automatic-speech-recognition"
 
 # The tasks of a base model, which has no head.
@@ -11,7 +12,7 @@ HEADS = {
     "token-classification": ("TOKEN_CLASSIFICATION",),
     "fill-mask": ("MASKED_LM",),
     "question-answering": ("QUESTION_ANSWERING",),
-    "text-generation": ("CAUSAL_LM",),
+    TEXT_GENERATION: ("CAUSAL_LM",),
     "text2text-generation": ("SEQ_TO_SEQ_CAUSAL_LM",),
     "image-classification": ("IMAGE_CLASSIFICATION",),
     "object-detection": ("OBJECT_DETECTION",),

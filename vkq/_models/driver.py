@@ -9,6 +9,7 @@ import torch
 
 from vkq._errors import first_line, is_refusal
 from vkq._format import INPUT_NAMES, KIND, TASK
+from vkq._format.tasks import TEXT_GENERATION
 from vkq._models.checkpoints.heads import UnsupportedTask
 from vkq._models.checkpoints.loading import Checkpoint, load_checkpoint
 from vkq._models.kind import KINDS, Kind
@@ -25,6 +26,8 @@ def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
     checkpoint, left_out = load_checkpoint(name, options.task), LeftOut(options.leave_out_patterns)
     model = checkpoint.model
     left_out.allow(checkpoint.unused_weights, f"{type(model).__name__} has no such weights")
+    if options.task == TEXT_GENERATION:
+        left_out.keep_only_text(model)
     # The kinds change the configuration, and the saved one is to describe the model itself.
     config = copy.deepcopy(model.config)
     vars(config).pop("quantization_config", None)

@@ -35,6 +35,14 @@ class LeftOut:
     def __init__(self, patterns: list[str]) -> None:
         self._patterns, self._unmatched = patterns, set(patterns)
 
+    def keep_only_text(self, model: Any) -> None:
+        """Adds a language model's towers, and all else that its tokens need not pass through."""
+        table = model.get_input_embeddings()
+        for name, module in model.named_modules():
+            is_part = "." not in name or isinstance(module, PreTrainedModel)
+            if is_part and table not in module.modules():
+                self._patterns.append(name)
+
     def has(self, name: str) -> bool:
         matching = {each for each in self._patterns if names_match(name, each)}
         self._unmatched -= matching

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 
 from vkq._files.text_folders import read_texts
+from vkq._format.tasks import TEXT_GENERATION
 from vkq._models.adapters.decoder import Decoder
 from vkq._models.cache_check import (
     CACHE_ERRORS,
@@ -110,7 +111,7 @@ class DecoderKind(Kind):
         return {"forward": Method(program, ((), example), own_logits, CACHE_ERRORS[self.kv_cache])}
 
     def task(self) -> str:
-        return "text-generation"
+        return TEXT_GENERATION
 
     def metadata(self) -> dict[str, Any]:
         return decoder_metadata(self.model, self.tokenizer, self.context, self.max_tokens)

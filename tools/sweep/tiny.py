@@ -1,0 +1,114 @@
+"""Builds a tiny random model of an architecture, from transformers' default configuration."""
+
+import copy
+import dataclasses
+import math
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from transformers import PreTrainedConfig
+
+from tools.sweep.architectures import TEXT_DECODERS, Architecture
+from tools.sweep.sizes import LAYER_COUNTS, OWN_SETTINGS, SIZES, VOCABULARY
+
+_MOST_PARAMETERS = 60_000_000
+_FEWEST_LAYERS = 2
+# A weight of plus or minus this, times a power of two, has an exact scale in 4 bits and in 8.
+_EXACT_STEP = 3 * 7 * 127
+
+
+def tiny_model(architecture: Architecture) -> Any:
+    """Returns a model whose matrices are ternary, so that quantizing them loses nothing."""
+    model_class = getattr(transformers, architecture.class_name)
+    # BERT and its like are decoders only on request.
+    must_ask = architecture.group == TEXT_DECODERS and hasattr(model_class.config_class, "is_decoder")
+    own = {"is_decoder": True} if must_ask else {}
+    config = _tiny_config(model_class.config_class, None, own)
+    with torch.device("meta"):
+        count = model_class(copy.deepcopy(config)).num_parameters()
+    if count > _MOST_PARAMETERS:
+        raise ValueError(f"it has {count:,} parameters")
+    torch.manual_seed(0)
+    model = model_class(config).eval()
+    _randomize(model)
+    return model
+
+
+def _tiny_config(config_class: Any, default: Any, wanted: dict[str, Any]) -> Any:
+    """`default` is the configuration that a larger one holds, if this is such a part."""
+    fields = {each.name for each in dataclasses.fields(config_class)}
+    own = copy.deepcopy(OWN_SETTINGS.get(config_class.model_type, {}))
+    settings: dict[str, Any] = {}
+    default = default or config_class()
+    for name, value in vars(default).items():
+        if isinstance(value, PreTrainedConfig):
+            part = _tiny_config(type(value), value, own.pop(name, {}))
+            settings[name] = part.to_dict() | {"model_type": part.model_type}
+    settings |= _small_sizes(default, fields) | _few_layers(default, fields)
+    return config_class(**settings | own | wanted)
+
+
+def _small_sizes(default: Any, fields: set[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    free_token = VOCABULARY
+    for name, value in vars(default).items():
+        if name not in fields:
+            continue
+        if name in SIZES and type(value) is int and value > 0:
+            settings[name] = min(SIZES[name], value)
+        elif name == "pad_token_id" and value is None:
+            settings[name] = 0  # a classifier finds the end of each text by it
+        elif name.endswith(("token_id", "token_index")) and value is not None:
+            if not isinstance(value, int) or value >= VOCABULARY:
+                settings[name] = free_token = free_token - 1
+        elif name in ("depths", "block_sizes", "stage_num_blocks", "n_attn_blocks"):
+            settings[name] = [min(each, _FEWEST_LAYERS) for each in value]
+    heads = [vars(default).get(f"num_{each}_heads") for each in ("attention", "key_value")]
+    if heads[0] == heads[1] and "num_key_value_heads" in settings:  # as latent attention needs
+        settings["num_key_value_heads"] = settings["num_attention_heads"]
+    return settings
+
+
+def _few_layers(default: Any, fields: set[str]) -> dict[str, Any]:
+    """Keeps one layer of each kind, such as a sliding and a full attention."""
+    counts = [n for n in LAYER_COUNTS if n in fields and type(vars(default).get(n)) is int]
+    if not counts:
+        return {}
+    count = getattr(default, counts[0])
+    by_layer = {
+        name: value
+        for name, value in vars(default).items()
+        if name in fields and isinstance(value, list | tuple) and len(value) == count
+    }
+    kinds = [repr([each[i] for each in by_layer.values()]) for i in range(count)]
+    kept = sorted({kinds.index(kind) for kind in kinds} | {0})
+    kept += [kept[-1]] * (min(_FEWEST_LAYERS, count) - len(kept))
+    lists = {name: [value[i] for i in kept] for name, value in by_layer.items()}
+    return dict.fromkeys(counts, len(kept)) | lists
+
+
+@torch.no_grad()
+def _randomize(model: torch.nn.Module) -> None:
+    """Makes every weight matter. transformers starts many at 0, or too small to be seen."""
+    for parameter in model.parameters():
+        if not parameter.is_floating_point():
+            continue
+        if parameter.dim() != 2 and parameter.squeeze().dim() < 2:
+            parameter += 0.1 * torch.randn_like(parameter)
+        else:
+            parameter.copy_(_ternary(parameter))
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Embedding):
+            layer.weight *= 4
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+            layer.running_mean.normal_(std=0.1)
+            layer.running_var.uniform_(0.8, 1.2)
+
+
+def _ternary(like: Tensor) -> Tensor:
+    """Returns weights that roughly keep the size of a layer's input."""
+    inputs = like.shape[-1] if like.dim() == 3 and like.shape[-1] > 16 else like[0].numel()
+    exponent = round(math.log2(1 / math.sqrt(inputs) / _EXACT_STEP))
+    return torch.randint_like(like, -1, 2) * _EXACT_STEP * 2.0**exponent
