@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from vkq._errors import unsupported_release
 from vkq.partitioner.assertions import give_assertions_messages
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
+from vkq.partitioner.empty_constants import compute_empty_constants
 from vkq.partitioner.result_types import return_plain_tuples
 from vkq.partitioner.training_mode import refuse_training_mode
 from vkq.partitioner.wide_numbers import spell_out_wide_numbers
@@ -27,6 +28,7 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
         raise unsupported_release("torch", "ExportedProgram keeps its tensors elsewhere")
     return_plain_tuples(program)
     give_assertions_messages(program)
+    compute_empty_constants(program)
     spell_out_buffer_copies(program)
     spell_out_wide_numbers(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]

@@ -16,7 +16,8 @@ class Recurrence(Operation):
     keys: Value
     values: Value  # [batch, tokens, heads, channels], as the gains
     gains: Value
-    decays: Value  # logarithms in that shape, or else rates in the state's
+    decays: Value  # logarithms in that shape or in the keys', or else rates in the state's
     state: Value  # [batch, heads, channels, width]
     has_rates: bool
     corrects: bool
+    decays_along_width: bool

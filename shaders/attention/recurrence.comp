@@ -21,6 +21,8 @@ layout(constant_id = 3) const bool CORRECTS = false;  // the delta rule
 // Whether `decays` holds a rate for each number of the state, which the gain multiplies. Otherwise
 // it holds the logarithm of each token's decay.
 layout(constant_id = 4) const bool HAS_RATES = false;
+// Whether each number of the state has its own logarithm, which all of a head's channels share.
+layout(constant_id = 5) const bool DECAYS_ALONG_WIDTH = false;
 
 layout(binding = 0) readonly buffer queries { vec4 query_quads[]; };
 layout(binding = 1) readonly buffer keys { vec4 key_quads[]; };
@@ -88,6 +90,13 @@ void main() {
       bvec4 exists = bvec4(quad == inside);
       vec4 query = mix(vec4(0.0), query_quads[AT(queries, token) / 4u + inside], exists);
       key[o] = mix(vec4(0.0), key_quads[AT(keys, token) / 4u + inside], exists);
+      if (DECAYS_ALONG_WIDTH) {
+        EACH_LANE {
+          uvec3 number = uvec3(channel.xy, min(quad * 4u + i, width - 1u));
+          decay[i] = decay_floats[address(decays_strides, decays_offset, number, token)];
+        }
+        decay = exponential(decay);
+      }
       held[o] *= HAS_RATES ? exponential(rates[o] * gain) : decay;
       sums.xyz += vec3(dot(held[o], key[o]), dot(held[o], query), dot(key[o], query));
     }

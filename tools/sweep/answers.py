@@ -47,7 +47,11 @@ def _vision_language(file: LoadedProgram, model: Any) -> Pairs:
     pixels = torch.randn(file.input_sizes("vision_encoder")[0])
     before, after = _tokens(model, 1, 3), _tokens(model, 1, 4)
     position = 0
-    for method, given in (("token_embedding", before), ("vision_encoder", pixels), ("token_embedding", after)):
+    for method, given in (
+        ("token_embedding", before),
+        ("vision_encoder", pixels),
+        ("token_embedding", after),
+    ):
         embeddings = file.call(method, given)[0].clone()
         at = position + torch.arange(embeddings.shape[1])
         logits, position = file.call("text_decoder", embeddings, at)[0], int(at[-1]) + 1
@@ -76,7 +80,8 @@ def _encoder_decoder(file: LoadedProgram, model: Any) -> Pairs:
 
 def _text_encoder(file: LoadedProgram, model: Any) -> Pairs:
     batch, longest = file.input_sizes("forward")[0]
-    for rows, length in ((1, 7), (batch, longest)):
+    is_an_image = file.task == "image-classification"
+    for rows, length in ((1, longest if is_an_image else 7), (batch, longest)):
         tokens = _tokens(model, rows, length)
         mask = torch.ones_like(tokens)
         mask[1:, -5:] = 0

@@ -9,13 +9,14 @@ _NAMES: dict[int, str] = {
     VOCABULARY: """vocab_size decoder_vocab_size unpadded_vocab_size vocab_size_per_layer_input
         entity_vocab_size shape_vocab_size pronunciation_vocab_size src_vocab_size tgt_vocab_size""",
     128: """max_position_embeddings n_positions n_ctx max_seq_len context_length model_max_length
-        max_target_positions max_encoder_position_embeddings max_decoder_position_embeddings""",
+        max_target_positions max_decoder_position_embeddings""",
     96: """intermediate_size encoder_ffn_dim decoder_ffn_dim ffn_dim ffn_hidden_size d_ff dff dim_ff
         d_inner hidden_dim mlp_dim feed_forward_size dense_intermediate_size intermediate_size_mlp
         first_dense_intermediate_size mlp_only_intermediate_size""",
     64: """hidden_size d_model n_embd emb_dim dim embedding_dim word_embed_proj_dim lru_width
         pooler_hidden_size pooler_output_size prediction_head_size out_hidden_size projection_dim
-        projection_size image_size decoder_hidden_size encoder_hidden_dim output_dim""",
+        projection_size image_size decoder_hidden_size encoder_hidden_dim output_dim text_hidden_size
+        audio_hidden_size projector_hidden_size alignment_intermediate_size fusion_hidden_size""",
     32: """moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size
         shared_experts_intermediate_size moe_shared_expert_intermediate_size expert_ffn_hidden_size
         kv_lora_rank q_lora_rank o_lora_rank hidden_size_per_layer_input laurel_rank hc_lowrank
@@ -35,10 +36,9 @@ _NAMES: dict[int, str] = {
     1: "topk_group first_k_dense_replace num_dense_layers",
 }
 SIZES = {name: size for size, names in _NAMES.items() for name in names.split()}
-LAYER_COUNTS = """num_hidden_layers num_layers n_layer n_layers encoder_layers decoder_layers depth
-    num_decoder_layers num_encoder_layers""".split()
+LAYER_COUNTS = ["num_hidden_layers", "num_layers", "n_layer", "n_layers", "encoder_layers", "decoder_layers", "depth", "num_decoder_layers", "num_encoder_layers"]
 
-# What those names do not settle, by model type.
+# What those names do not settle, by model type or by class.
 _SLIDING_AND_FULL = ["sliding_attention", "full_attention"]
 _MAMBA_HEADS = {"mamba_n_heads": 8}
 _FOUR_STAGES = {"hidden_sizes": [32, 32, 64, 64]}
@@ -48,8 +48,52 @@ _SHARED_KEYS = {
     "layer_types": _SLIDING_AND_FULL * 2,
     "num_kv_shared_layers": 2,
 }
+_RESNET_BACKBONE = {
+    "backbone_config": {"model_type": "resnet", "depths": [1] * 4, "out_indices": [4]} | _FOUR_STAGES
+}
+_HEADS_OF_BEIT = {"num_hidden_layers": 4, "out_indices": [1, 2, 3, 4], "pool_scales": [1, 2]}
+_FOUR_LAYERS = {"num_hidden_layers": 4, "backbone_out_indices": [0, 1, 2, 3]}
+
+
+def _rope_over_a_grid(*sections: int) -> dict[str, Any]:
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": list(sections)}
+    return {"rope_parameters": rope}
+
+
 _INDEXER = {"indexer_n_heads": 2, "indexer_kv_heads": 1, "indexer_head_dim": 16}
 OWN_SETTINGS: dict[str, dict[str, Any]] = {
+    "align_vision_model": {"width_coefficient": 0.25, "depth_coefficient": 0.25, "hidden_dim": 320},
+    "align": {"projection_dim": 80},
+    "chameleon": {"vocabulary_map": {"<image>": 263}},
+    "conditional_detr": _RESNET_BACKBONE,
+    "cosmos3_edge_text": _rope_over_a_grid(4, 2, 2),
+    "dab-detr": _RESNET_BACKBONE,
+    "deepseek_ocr2_text": {"mlp_layer_types": ["dense", "sparse"]},
+    "deformable_detr": _RESNET_BACKBONE,
+    "detr": _RESNET_BACKBONE,
+    "dpt": _FOUR_LAYERS,
+    "emu3": {"vocabulary_map": {"<image>": 263, "<|extra_200|>": 262}},
+    "ernie4_5_vl_moe_text": _rope_over_a_grid(3, 3, 2) | {"moe_intermediate_size": [32, 32]},
+    "florence_vision": {"embed_dim": [16, 32, 32, 64], "window_size": 2},
+    "glm4v_moe_text": _rope_over_a_grid(2, 1, 1),
+    "glm4v_text": _rope_over_a_grid(4, 2, 2),
+    "glm_ocr_text": _rope_over_a_grid(4, 2, 2),
+    "hunyuan_vl_text": {"head_dim": 16},
+    "hy_v4_vl_text": _rope_over_a_grid(2, 1, 1),
+    "janus_vqgan": {"base_channels": 32, "channel_multiplier": [1], "image_token_embed_dim": 64},
+    "kosmos_2_5_text_model": {"embed_dim": 64, "layers": 2},
+    "kosmos_2_text_model": {"embed_dim": 64, "layers": 2},
+    "led": {"attention_window": 8},
+    "paddleocr_vl_text": _rope_over_a_grid(4, 2, 2),
+    "qwen2_5_omni_text": _rope_over_a_grid(4, 2, 2),
+    "qwen2_5_vl_text": _rope_over_a_grid(4, 2, 2),
+    "qwen2_vl_text": _rope_over_a_grid(4, 2, 2),
+    "qwen2_vl_vision": {"embed_dim": 32},
+    "table-transformer": _RESNET_BACKBONE,
+    "wav2vec2-bert": {"vocab_size": 32},
+    "wav2vec2-conformer": {"vocab_size": 32},
+    "BeitForSemanticSegmentation": _HEADS_OF_BEIT,
+    "Data2VecVisionForSemanticSegmentation": _HEADS_OF_BEIT,
     "bamba": _MAMBA_HEADS | {"attn_layer_indices": [1]},
     "bit": _FOUR_STAGES | {"num_groups": 4},
     "blt": {"encoder_hash_byte_group_vocab": 101},
@@ -57,7 +101,11 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "blt_local_encoder": {"hidden_size_global": 64},
     "cohere_compass_text": {
         "rope_parameters": {
-            "full_attention": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
+            "full_attention": {
+                "rope_type": "default",
+                "rope_theta": 1e4,
+                "mrope_section": [4, 2, 2],
+            }
         }
     },
     "convnext": _FOUR_STAGES,
@@ -90,15 +138,20 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "hunyuan_v1_dense": {"head_dim": 16},
     "hunyuan_v1_moe": {"head_dim": 16},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
-    "kolibri1_1": {"num_hidden_layers": 2, "layer_types": ["sliding_attention", "indexed_attention"]}
-    | {"kv_source_layers": None, "index_num_heads": 2},
+    "kolibri1_1": {
+        "num_hidden_layers": 2,
+        "layer_types": ["sliding_attention", "indexed_attention"],
+    }
+    | {"kv_source_layers": None, "index_num_heads": 2, "index_topk": 16},
     "layoutlmv3": {"hidden_size": 96, "coordinate_size": 16, "shape_size": 16},
     "lfm2": {"layer_types": ["conv", "full_attention"], "num_hidden_layers": 2},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"]},
     "lilt": {"hidden_size": 96},
     "longcat_flash": {"head_dim": 8, "zero_expert_num": 2, "num_layers": 1},
+    "longformer": {"attention_window": 8},
     "mamba2": {"num_heads": 8, "n_groups": 2},
     "ministral": {"head_dim": 16},
+    "moshi": {"sliding_window": 128},  # as long as its context, as in its checkpoints
     "nemotron": {"num_key_value_heads": 2},
     "nemotron_h": {"mamba_num_heads": 8, "mamba_head_dim": 16, "n_groups": 2},
     "perceiver": {"d_latents": 64, "num_latents": 16, "num_self_attends_per_block": 2},
@@ -115,5 +168,8 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "swinv2": _SWIN,
     "xlstm": {"hidden_size": 128, "embedding_dim": 128, "num_heads": 1},
     "xmod": {"default_language": "en_XX"},
-    "zamba": {"num_hidden_layers": 3, "layers_block_type": ["linear_attention", "hybrid", "hybrid"]},
+    "zamba": {
+        "num_hidden_layers": 3,
+        "layers_block_type": ["linear_attention", "hybrid", "hybrid"],
+    },
 }

@@ -23,8 +23,9 @@ def tiny_model(architecture: Architecture) -> Any:
     """Returns a model whose matrices are ternary, so that quantizing them loses nothing."""
     model_class = getattr(transformers, architecture.class_name)
     # BERT and its like are decoders only on request.
-    must_ask = architecture.group == TEXT_DECODERS and hasattr(model_class.config_class, "is_decoder")
-    own = {"is_decoder": True} if must_ask else {}
+    flags = [each for each in ("is_decoder", "causal") if hasattr(model_class.config_class, each)]
+    own = dict.fromkeys(flags, True) if architecture.group == TEXT_DECODERS else {}
+    own |= OWN_SETTINGS.get(architecture.class_name, {})
     config = _tiny_config(model_class.config_class, None, own)
     with torch.device("meta"):
         count = model_class(copy.deepcopy(config)).num_parameters()
@@ -44,6 +45,8 @@ def _tiny_config(config_class: Any, default: Any, wanted: dict[str, Any]) -> Any
     default = default or config_class()
     for name, value in vars(default).items():
         if isinstance(value, PreTrainedConfig):
+            if "model_type" in own.get(name, {}):  # another kind of part
+                continue
             part = _tiny_config(type(value), value, own.pop(name, {}))
             settings[name] = part.to_dict() | {"model_type": part.model_type}
     settings |= _small_sizes(default, fields) | _few_layers(default, fields)
@@ -65,6 +68,8 @@ def _small_sizes(default: Any, fields: set[str]) -> dict[str, Any]:
                 settings[name] = free_token = free_token - 1
         elif name in ("depths", "block_sizes", "stage_num_blocks", "n_attn_blocks"):
             settings[name] = [min(each, _FEWEST_LAYERS) for each in value]
+        elif name in ("conv_dim", "neck_hidden_sizes", "post_process_channels"):
+            settings[name] = [32] * len(value)
     heads = [vars(default).get(f"num_{each}_heads") for each in ("attention", "key_value")]
     if heads[0] == heads[1] and "num_key_value_heads" in settings:  # as latent attention needs
         settings["num_key_value_heads"] = settings["num_attention_heads"]
@@ -82,10 +87,13 @@ def _few_layers(default: Any, fields: set[str]) -> dict[str, Any]:
         for name, value in vars(default).items()
         if name in fields and isinstance(value, list | tuple) and len(value) == count
     }
+    numbered = {name for name, value in by_layer.items() if list(value) == list(range(count))}
+    by_layer = {name: value for name, value in by_layer.items() if name not in numbered}
     kinds = [repr([each[i] for each in by_layer.values()]) for i in range(count)]
     kept = sorted({kinds.index(kind) for kind in kinds} | {0})
     kept += [kept[-1]] * (min(_FEWEST_LAYERS, count) - len(kept))
     lists = {name: [value[i] for i in kept] for name, value in by_layer.items()}
+    lists |= {name: list(range(len(kept))) for name in numbered}
     return dict.fromkeys(counts, len(kept)) | lists
 
 
@@ -93,7 +101,7 @@ def _few_layers(default: Any, fields: set[str]) -> dict[str, Any]:
 def _randomize(model: torch.nn.Module) -> None:
     """Makes every weight matter. transformers starts many at 0, or too small to be seen."""
     for parameter in model.parameters():
-        if not parameter.is_floating_point():
+        if not parameter.is_floating_point() or not parameter.numel():
             continue
         if parameter.dim() != 2 and parameter.squeeze().dim() < 2:
             parameter += 0.1 * torch.randn_like(parameter)

@@ -41,9 +41,9 @@ def decoder_metadata(
 
 def start_token(model: Any) -> int:
     """Returns the token with which an encoder-decoder starts each answer."""
-    for config in (model.generation_config, model.config):
-        if (token := getattr(config, "decoder_start_token_id", None)) is not None:
-            return int(token)
+    for name in ("decoder_start_token_id", "bos_token_id"):  # in the order of `generate`
+        if tokens := _ids([model.generation_config, model.config], name):
+            return tokens[0]
     raise ValueError("the model's configuration has no decoder_start_token_id")
 
 

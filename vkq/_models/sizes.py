@@ -1,8 +1,10 @@
 """The bounds of a model's inputs, from the options and from what the model can take."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.export import Dim
+
+from vkq._models.adapters.sparse_attention import key_budget
 
 WINDOWS = ("sliding_window", "attention_chunk_size")  # a configuration's names for them
 _TRAINED_LENGTH = "original_max_position_embeddings"
@@ -11,10 +13,9 @@ _TRAINED_LENGTH = "original_max_position_embeddings"
 def length_bound(model: Any, given: int | None, default: int, option: str) -> int:
     """Returns the given length or the default one, within the positions that the model has."""
     config = model.config.get_text_config(decoder=True) if model.can_generate() else model.config
-    names = "max_position_embeddings", "max_target_positions"
-    limit: int = next(
-        filter(None, (getattr(config, each, None) for each in names)), given or default
-    )
+    names = "max_position_embeddings", "max_target_positions", "max_seq_len"
+    stated = (getattr(config, each, None) or 0 for each in names)
+    limit: int = next((each for each in stated if each > 0), given or default)
     for name, layer in model.named_modules():
         if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
             limit -= layer.padding_idx + 1  # RoBERTa counts its positions from there
@@ -23,7 +24,24 @@ def length_bound(model: Any, given: int | None, default: int, option: str) -> in
     return given or min(default, limit)
 
 
-def rope_change(model: Any) -> int | None:
+class ContextLimit(NamedTuple):
+    tokens: int
+    cause: str  # follows the model's name in a message
+
+
+def context_limit(model: Any) -> ContextLimit | None:
+    """Returns the length beyond which a decoder's cache would give other logits than the model."""
+    limits = []
+    if change := _rope_change(model):
+        cause = f"changes its rope factors after {change} tokens, for the earlier tokens too"
+        limits.append(ContextLimit(change, f"{cause}, which a KV cache cannot follow"))
+    if budget := key_budget(model):
+        cause = f"attends to only some tokens after the first {budget}, which vkq does not support"
+        limits.append(ContextLimit(budget, cause))
+    return min(limits, default=None)
+
+
+def _rope_change(model: Any) -> int | None:
     """Returns the length beyond which a decoder rotates all its keys by other factors, if any."""
     config, lengths = model.config.get_text_config(decoder=True), []
     for rope in _rope_settings(config):
@@ -37,7 +55,10 @@ def rope_change(model: Any) -> int | None:
 def turning_points(model: Any) -> list[int]:
     """Returns the positions at which a decoder may change its ways, such as a window's end."""
     config = model.config.get_text_config(decoder=True)
-    points = [getattr(config, name, None) for name in (*WINDOWS, "window_size", _TRAINED_LENGTH)]
+    points = [
+        getattr(config, name, None)
+        for name in (*WINDOWS, "window_size", "index_topk", _TRAINED_LENGTH)
+    ]
     points += [rope.get(_TRAINED_LENGTH) for rope in _rope_settings(config)]
     return [each for each in points if isinstance(each, int)]
 

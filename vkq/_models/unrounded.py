@@ -4,6 +4,7 @@ Rounding is chaotic: a difference in the last bit flips a code, and that flips o
 two ways to compute the same logits agree to a float's precision, and a small fault shows.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -60,17 +61,22 @@ class OwnState:
 
     def call(self, program: ExportedProgram, *inputs: Tensor) -> Tensor:
         """Returns the program's first result."""
-        held, given, arguments = program.state_dict | program.constants, iter(inputs), []
-        for spec in program.graph_signature.input_specs:
-            if spec.kind == InputKind.USER_INPUT:
-                arguments.append(next(given))
-            elif spec.kind == InputKind.BUFFER:
-                buffer = held[spec.target]
-                arguments.append(self._copies.get(buffer.data_ptr(), buffer))
-            else:
-                arguments.append(held[spec.target])
-        result: Tensor = program.graph_module(*arguments)[0]
-        return result
+        return run_graph(program, inputs, self._copies)[0]
+
+
+def run_graph(
+    program: ExportedProgram, inputs: Iterable[Tensor], buffers: Mapping[int, Tensor] | None = None
+) -> list[Tensor]:
+    """Returns the program's results. `buffers` replace its own, by their addresses."""
+    held, given, arguments = program.state_dict | program.constants, iter(inputs), []
+    for spec in program.graph_signature.input_specs:
+        if spec.kind == InputKind.USER_INPUT:
+            arguments.append(next(given))
+        elif spec.kind == InputKind.BUFFER and buffers:
+            arguments.append(buffers.get(held[spec.target].data_ptr(), held[spec.target]))
+        else:
+            arguments.append(held[spec.target])
+    return list(program.graph_module(*arguments))
 
 
 def _as_floats(cache: Tensor, dtype: torch.dtype) -> Tensor:

@@ -14,6 +14,7 @@ def recurrence(
     log_decays: Tensor | None,
     rates: Tensor | None,
     corrects: bool,
+    decays_along_width: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Each token decays the state, writes its value under its key, and reads with its query.
 
@@ -21,6 +22,7 @@ def recurrence(
     Queries and keys are [batch, tokens, heads, width], and the state [batch, heads, channels,
     width]. With `rates`, which broadcast to the state, a decay is exp(gain * rate) instead. With
     `corrects`, what the state holds under the key is first taken off the value: the delta rule.
+    With `decays_along_width`, `log_decays` has the keys' shape instead.
 
     Returns the results, in the values' shape, and the last state.
     """
@@ -31,7 +33,7 @@ def recurrence(
         if rates is not None:
             last = last * (gain * rates).exp()
         elif log_decays is not None:
-            last = last * log_decays[:, token, ..., None].exp()
+            last = last * log_decays[:, token].unsqueeze(-2 if decays_along_width else -1).exp()
         held = (last * key).sum(3, keepdim=True) if corrects else 0
         last = last + key * (gain * (value - held))
         results[:, token] = (last * query).sum(3)

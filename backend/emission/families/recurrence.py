@@ -64,6 +64,7 @@ class RecurrenceKernel(KernelFamily[Scan, int]):
             "OWNED": -(-quads // team),
             "CORRECTS": scan.corrects,
             "HAS_RATES": scan.has_rates,
+            "DECAYS_ALONG_WIDTH": scan.decays_along_width,
             "sizes": [*divisor(channels), *divisor(heads)],
             "team_count": teams,
             "token_count": tokens,

@@ -31,6 +31,13 @@ for _name in _OPERATORS:
     lowers(_name)(partial(_arithmetic, _name))
 
 
+@lowers("pow")
+def power(_graph: Graph, size: Size, exponent: int) -> Size:
+    if not isinstance(size, int | Expression) or not isinstance(exponent, int) or exponent < 0:
+        raise Unsupported("only a size's constant, whole powers are worked out in a delegate")
+    return product([size] * exponent)
+
+
 @lowers("aten.sym_size.int")
 def size_of(_graph: Graph, x: Value, dimension: int) -> Size:
     return x.shape[dimension]

@@ -21,6 +21,7 @@ def recurrence(
     log_decays: Value | None,
     rates: Value | None,
     corrects: bool,
+    decays_along_width: bool = False,
 ) -> tuple[Value, ...]:
     (batch, tokens, heads, channels), width = values.shape, state.shape[3]
     if not isinstance(width, int) or not 0 < width <= MAX_STATE_WIDTH:
@@ -28,15 +29,18 @@ def recurrence(
     state = broadcast_to(graph, state, [batch, heads, channels, width])
     decays = rates or log_decays
     assert decays is not None
+    keys_shape = [batch, tokens, heads, width]
+    logarithms_shape = keys_shape if decays_along_width else values.shape
     operation = Recurrence(
-        broadcast_to(graph, queries, [batch, tokens, heads, width]),
-        broadcast_to(graph, keys, [batch, tokens, heads, width]),
+        broadcast_to(graph, queries, keys_shape),
+        broadcast_to(graph, keys, keys_shape),
         values,
         broadcast_to(graph, gains, values.shape),
-        broadcast_to(graph, decays, state.shape if rates else values.shape),
+        broadcast_to(graph, decays, state.shape if rates else logarithms_shape),
         state,
         has_rates=rates is not None,
         corrects=corrects,
+        decays_along_width=decays_along_width,
     )
     result = empty(values.shape, values.dtype, stored=FLOAT32)
     new_state = empty(state.shape, state.dtype, memory_order(state), FLOAT32)

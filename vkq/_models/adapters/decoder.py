@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,9 +14,14 @@ from torch.nn import Module
 from transformers.cache_utils import Cache
 
 from vkq._export.exportable import make_exportable
+from vkq._models.adapters.device_positions import PositionsOnTheDevice, position_stand_ins
 from vkq._models.adapters.scans import with_whole_scans
+from vkq._models.adapters.sparse_attention import dense_stand_ins, key_budget
+from vkq._models.adapters.stand_ins import standing_in
+from vkq._models.adapters.token_mixers import TOKEN_MIXERS
 from vkq._models.caches.caches import Caches
-from vkq._models.sizes import rope_change
+from vkq._models.sizes import context_limit
+from vkq._models.tracing import trace
 
 EXAMPLE_TOKENS = 3  # export would fix a size that is traced at 1, and perhaps at 2
 
@@ -41,17 +47,15 @@ class Decoder(Module):
         self, model: Any, context: int, max_tokens: int, kv_cache: str | None, logits: str
     ) -> None:
         super().__init__()
-        if context > (change := rope_change(model) or context):
-            raise ValueError(
-                f"{type(model).__name__} changes its rope factors after {change} tokens, for the "
-                f"earlier tokens too, which a KV cache cannot follow: pass `context={change}`"
-            )
+        if (limit := context_limit(model)) and context > limit.tokens:
+            raise ValueError(f"{type(model).__name__} {limit.cause}: pass `context={limit.tokens}`")
         self.model: Any = make_exportable(model)
         self.context, self.max_tokens = context, max_tokens
         self._options = {"logits_to_keep": 1} if logits == "last" else {}
         self._tokens = Dim("tokens", max=max_tokens)
         self._takes_positions = _takes_positions(model)
-        self.caches = Caches(model, context, max_tokens, kv_cache, self._filled_cache)
+        self.caches = Caches(model, context, max_tokens, kv_cache, self._filled_cache().layers)
+        self._has_indexers = key_budget(model) is not None
 
     @torch.no_grad()
     def _filled_cache(self) -> Cache:
@@ -79,12 +83,23 @@ class Decoder(Module):
         with (
             self.caches.for_call(positions, as_block) as (cache, checked),
             with_whole_scans(self.model, must_scan),
+            self._traceable(checked),
         ):
             if self._takes_positions:
                 inputs["position_ids"] = rotary(checked) if rotary else checked[None]
             outputs = self.model(**inputs, **with_cache(self.model, cache), **self._options)
         result: Tensor = outputs.logits if "logits" in outputs else outputs.last_hidden_state
         return result
+
+    @contextmanager
+    def _traceable(self, positions: Tensor) -> Iterator[None]:
+        stand_ins = {**TOKEN_MIXERS, **position_stand_ins(positions)}
+        stand_ins |= dense_stand_ins(positions) if self._has_indexers else {}
+        with (
+            standing_in(self.model, stand_ins),
+            PositionsOnTheDevice(positions.shape[0], self.context),
+        ):
+            yield
 
     def methods(self) -> dict[str, Module]:
         """Returns the modules that become the file's methods, by their names."""
@@ -93,7 +108,7 @@ class Decoder(Module):
     def trace(self) -> dict[str, ExportedProgram]:
         example = {"input_ids": example_tokens(), "cache_position": torch.arange(EXAMPLE_TOKENS)}
         shapes = {"input_ids": {1: self._tokens}, "cache_position": {0: self._tokens}}
-        return {"forward": torch.export.export(self, (), example, dynamic_shapes=shapes)}
+        return {"forward": trace(self, (), example, shapes)}
 
     def begin(self, call: Call) -> Conversation:
         """Makes any call that must come before the first token."""

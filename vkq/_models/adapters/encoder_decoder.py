@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
-from torch.overrides import TorchFunctionMode
 from transformers.cache_utils import Cache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -25,6 +24,7 @@ from vkq._models.adapters.decoder import (
 from vkq._models.caches.kv_cache import CacheLayer, Places, as_cached
 from vkq._models.caches.last_result import LastResult
 from vkq._models.caches.positions import Positions
+from vkq._models.tracing import trace
 from vkq._ops.state import check
 
 _STALE_SOURCE = (
@@ -69,19 +69,6 @@ class _CrossCache(torch.nn.Module):
         filled: Any = Places(1, torch.empty(0))  # type: ignore[arg-type]
         pairs = ((first_rows(f"keys_{i}"), first_rows(f"values_{i}")) for i in range(self._count))
         return Cache(layers=[_FilledLayer(*pair, filled, is_sliding=False) for pair in pairs])
-
-
-class _PositionsOnTheDevice(TorchFunctionMode):
-    """TrOCR's `arange(past, past + n)` reads its ends on the host, unlike `past + arange(n)`."""
-
-    def __init__(self, token_count: int) -> None:
-        super().__init__()
-        self._token_count = token_count
-
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is torch.arange and len(args) == 2 and all(map(torch.is_tensor, args)):
-            return args[0] + torch.arange(self._token_count, **kwargs or {})
-        return function(*args, **kwargs or {})
 
 
 class Encoder(torch.nn.Module):
@@ -140,7 +127,7 @@ class TextDecoder(Decoder):
     ) -> Tensor:
         cross = self.cross.read(encoder_output.shape[1], self.model.dtype)
         positions = check(cache_position, self.last_encoded.equals(encoder_output), _STALE_SOURCE)
-        with self.caches.for_call(positions) as (own, _), _PositionsOnTheDevice(input_ids.shape[1]):
+        with self.caches.for_call(positions) as (own, checked), self._traceable(checked):
             logits: Tensor = self.model(
                 encoder_outputs=self._output_class(last_hidden_state=encoder_output),
                 decoder_input_ids=input_ids,
@@ -165,6 +152,6 @@ class TextDecoder(Decoder):
         call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)
         shapes = {1: self._tokens}, lengths, {0: self._tokens}
         return {
-            "encoder": torch.export.export(self.encoder(), (source,), dynamic_shapes=(lengths,)),
-            "text_decoder": torch.export.export(self, call, dynamic_shapes=shapes),
+            "encoder": trace(self.encoder(), (source,), {}, (lengths,)),
+            "text_decoder": trace(self, call, {}, shapes),
         }

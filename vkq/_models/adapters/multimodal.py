@@ -20,6 +20,7 @@ from vkq._models.adapters.decoder import (
 )
 from vkq._models.adapters.image_calls import GridPositions, LastEmbedded
 from vkq._models.adapters.vision_towers import Tower, tower_of
+from vkq._models.tracing import trace
 
 # The keywords by which transformers tells a decoder which of its tokens are an image's.
 _SEES_WHOLE_IMAGE, _HAS_GRID = "token_type_ids", "mm_token_type_ids"
@@ -100,7 +101,7 @@ class EmbeddingsDecoder(Decoder):
             ),
         }
         return {
-            name: torch.export.export(method, calls[name][0], dynamic_shapes=calls[name][1])
+            name: trace(method, calls[name][0], {}, calls[name][1])
             for name, method in self.methods().items()
         }
 

@@ -3,37 +3,25 @@
 Every family that uses a scan has its own copy of the function, under the same name.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch.nn import Conv1d, Module, functional
 from transformers.activations import ACT2FN
 
+from vkq._models.adapters.stand_ins import StandIns, standing_in
 from vkq._ops.recurrence import recurrence
 
 
 @contextmanager
 def with_whole_scans(model: Module, must_scan: bool) -> Iterator[None]:
     """With `must_scan`, it raises ValueError if the model has called no scan of these names."""
-    sources = {sys.modules[type(each).__module__] for each in model.modules()}
-    called: set[str] = set()
-
-    def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
-        called.add(name)
-        return _STAND_INS[name](*args, **kwargs)
-
-    with ExitStack() as undo:
-        for source in (each for each in sources if each.__name__.startswith("transformers.")):
-            for name in _STAND_INS.keys() & vars(source).keys():
-                undo.enter_context(patch.object(source, name, partial(call, name)))
+    with standing_in(model, _CONVOLUTIONS), standing_in(model, _SCANS) as called:
         yield
-    if must_scan and not called - {"causal_conv1d_forward"}:
+    if must_scan and not called:
         raise ValueError(f"{type(model).__name__} has a recurrent layer of a form that vkq lacks")
 
 
@@ -52,6 +40,15 @@ def _causal_convolution(
     return result if activation is None else ACT2FN[activation](result)
 
 
+def _convolution_by_token(x: Tensor, fixed: Tensor, added: Tensor, **_: object) -> Tensor:
+    """x is [batch, channels, past and tokens], and each token adds [heads, taps] to the weights."""
+    _, tokens, heads, taps = added.shape
+    weights = (fixed.T.view(heads, -1, taps) + added[..., None, :]).flatten(2, 3)
+    first = x.shape[2] - tokens
+    earlier = [x.narrow(2, first - tap, tokens).mT * weights[..., tap] for tap in range(taps)]
+    return sum(earlier[1:], earlier[0])
+
+
 def _mamba(
     mixer: Any,
     x: Tensor,
@@ -63,14 +60,35 @@ def _mamba(
     **_: object,
 ) -> Tensor:
     """All the channels are one head. x, the steps and the gate are [batch, channels, tokens]."""
-    bias = mixer.dt_proj.bias
-    gains = functional.softplus(steps.mT if bias is None else steps.mT + bias)
     state, rates = cache.get_recurrent_state(mixer.layer_idx), -mixer.A_log.float().exp()
-    one_head = (each.unsqueeze(2) for each in (c, b, x.mT, gains))
+    given = {"delta_bias": mixer.dt_proj.bias, "D": mixer.D, "z": gate}
+    result, state = _mamba_head(x, steps, rates, b.mT, c.mT, state, **given)
+    cache.update_recurrent_state(state, mixer.layer_idx)
+    return result
+
+
+def _mamba_head(
+    x: Tensor, steps: Tensor, rates: Tensor, b: Tensor, c: Tensor, state: Tensor, **given: Any
+) -> tuple[Tensor, Tensor]:
+    """All of these tensors but the rates and the state are [batch, channels or width, tokens]."""
+    bias = given["delta_bias"]
+    gains = functional.softplus(steps.mT if bias is None else steps.mT + bias)
+    one_head = (each.unsqueeze(2) for each in (c.mT, b.mT, x.mT, gains))
     result, state = recurrence(*one_head, state.unsqueeze(1), None, rates, False)
-    cache.update_recurrent_state(state[:, 0], mixer.layer_idx)
-    gated: Tensor = (result[:, :, 0] + x.mT * mixer.D) * functional.silu(gate.mT)
-    return gated.mT
+    gated = (result[:, :, 0] + x.mT * given["D"]) * functional.silu(given["z"].mT)
+    return gated.mT, state[:, 0]
+
+
+def _zamba_mixer(mixer: Any, *args: Any, original: Any, **kwargs: Any) -> Any:
+    """It scans each of its heads in turn, and gives that function no state to start from."""
+    states = iter(kwargs["cache"].get_recurrent_state(mixer.layer_idx).unbind(1))
+
+    def scan(*tensors: Tensor, **given: Any) -> tuple[Tensor, Tensor]:
+        x, steps, rates, b, c = tensors
+        return _mamba_head(x, steps, rates, b, c, next(states), **given)
+
+    with standing_in(mixer, {"mamba_selective_scan": scan}):
+        return original(mixer, *args, **kwargs)
 
 
 def _for_each_head(groups: Tensor, heads: int) -> Tensor:
@@ -95,14 +113,18 @@ def _mamba2(
 def _gated_delta_rule(
     queries: Tensor, keys: Tensor, values: Tensor, g: Tensor, beta: Tensor, **given: Any
 ) -> tuple[Tensor, Tensor]:
-    """All are [batch, tokens, heads, ...]. transformers' state is the transpose of ours."""
+    """All are [batch, tokens, heads, ...]. transformers' state is the transpose of ours.
+
+    `g` has the logarithm of a head's decay, or in Kimi's form, one for each number of a key.
+    """
     width, heads = keys.shape[3], values.shape[2]
     if given.get("use_qk_l2norm_in_kernel"):
         queries, keys = _unit_length(queries), _unit_length(keys)
     queries, keys = _for_each_head(queries * width**-0.5, heads), _for_each_head(keys, heads)
-    state = given["initial_state"].mT
+    state, along_width = given["initial_state"].mT, g.dim() == 4
+    log_decays = g if along_width else g[..., None]
     result, state = recurrence(
-        queries, keys, values, beta[..., None], state, g[..., None], None, True
+        queries, keys, values, beta[..., None], state, log_decays, None, True, along_width
     )
     return result, state.mT
 
@@ -115,9 +137,14 @@ def _unit_length(x: Tensor) -> Tensor:
     return unit
 
 
-_STAND_INS: dict[str, Callable[..., Any]] = {
+_CONVOLUTIONS: StandIns = {
     "causal_conv1d_forward": _causal_convolution,
+    "dynamic_causal_conv1d_fn": _convolution_by_token,
+}
+_SCANS: StandIns = {
     "mamba_scan_forward": _mamba,
+    "ZambaMambaMixer.forward": _zamba_mixer,
     "mamba2_chunk_scan": _mamba2,
     "torch_chunk_gated_delta_rule": _gated_delta_rule,
+    "chunk_kimi_delta_attention": _gated_delta_rule,
 }

@@ -1,14 +1,13 @@
 """All that a decoder remembers from call to call, as buffers."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers.cache_utils import Cache, StaticCache, StaticLayer, StaticSlidingWindowLayer
-from transformers.integrations.executorch import get_head_shapes
 
 from vkq._models.caches.kv_cache import CacheLayer, Places, Ring, empty_cache
 from vkq._models.caches.positions import Positions
@@ -23,33 +22,28 @@ class Caches(torch.nn.Module):
         context: int,
         max_tokens: int,
         kv_cache: str | None,
-        filled_cache: Callable[[], Any],
+        filled: list[Any],
     ) -> None:
-        """`filled_cache` runs the model, where its configuration does not give every shape."""
+        """`filled` are the layers of the model's own cache after a call, for their shapes."""
         super().__init__()
         self._kinds, self._context = layer_kinds(model, context), context
         windows = [each.max_cache_len for each in self._kinds if _slides(each)]
         window = max(windows, default=context)  # all sliding layers share one mask
         self.ring = Ring(window, max_tokens) if window + max_tokens < context else None
-        self.recurrent: Any = None
+        # A model that loops over some of its layers adds a cache for each further pass.
+        for layer in filled[len(self._kinds) :]:
+            slides = bool(windows) and layer.is_sliding
+            self._kinds.append(
+                StaticSlidingWindowLayer(context, window) if slides else StaticLayer(context)
+            )
+        self.recurrent: Any = (
+            RecurrentState(filled) if any(map(is_recurrent, self._kinds)) else None
+        )
 
-        config = model.config.get_text_config()
-        if model.config.is_encoder_decoder:
-            filled = filled_cache().layers
-            self._kinds = [StaticLayer(context) for _ in filled]
-            heads = [_heads_of(layer) for layer in filled]
-        elif any(map(is_recurrent, self._kinds)):
-            filled = filled_cache().layers
-            self.recurrent, heads = RecurrentState(filled), [_heads_of(layer) for layer in filled]
-        elif hasattr(config, "kv_lora_rank"):  # latent attention, whose values have their own shape
-            heads = [_heads_of(layer) for layer in filled_cache().layers]
-        else:
-            counts, widths = (_for_each(n, self._kinds) for n in get_head_shapes(config))
-            heads = [[shape, shape] for shape in zip(counts, widths, strict=False)]
-
+        heads = [_heads_of(layer) for layer in filled]
         self.positions = Positions(context, can_go_back=self.recurrent is None)
         for i, kind in enumerate(self._kinds):
-            if _has_keys(kind):
+            if _has_keys(kind) and i < len(heads) and heads[i]:
                 length = self.ring.length if self.ring and _slides(kind) else context
                 for name, (count, width) in zip(("keys", "values"), heads[i], strict=True):
                     cache = empty_cache((1, count, length, width), kv_cache, model.dtype)
@@ -75,7 +69,7 @@ class Caches(torch.nn.Module):
 
         def layer(i: int, kind: Any) -> Any:
             attending = None
-            if _has_keys(kind):
+            if hasattr(self, f"keys_{i}"):
                 keys, values = self.get_buffer(f"keys_{i}"), self.get_buffer(f"values_{i}")
                 places = in_ring if _slides(kind) else in_order
                 attending = CacheLayer(keys, values, places, _slides(kind))
@@ -125,7 +119,3 @@ def _heads_of(layer: Any) -> list[tuple[int, int]]:
     """Their number and their width, in its keys and in its values. Empty if it has none."""
     held = (getattr(layer, name, None) for name in ("keys", "values"))
     return [(each.shape[1], each.shape[3]) for each in held if each is not None]
-
-
-def _for_each(size: int | list[int], layers: list[Any]) -> list[int]:
-    return [size] * len(layers) if isinstance(size, int) else size

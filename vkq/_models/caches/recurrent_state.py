@@ -62,8 +62,9 @@ class RecurrentState(torch.nn.Module):
 
     @property
     def has_scans(self) -> bool:
-        """Whether any layer keeps more than a convolution's inputs."""
-        return any(kind == "recurrent_states" for _, kind, _ in self._slots)
+        """Whether any layer keeps more than its last inputs."""
+        states = (each for name, each in self.named_buffers() if name.startswith("recurrent"))
+        return any(each.dim() > 2 for each in states)
 
     def layer(self, index: int, kind: Any, start: Tensor, attending: CacheLayer | None) -> Any:
         count = kind.number_of_states

@@ -42,7 +42,10 @@ def class_for(config: Any, task: str | None) -> Any:
     if task in HEADLESS_TASKS:
         encoders = _class_names(_TEXT_ENCODERS, config.model_type)
         return getattr(transformers, encoders[0]) if encoders else transformers.AutoModel
-    if not (names := _class_names(HEADS[task], config.model_type)):
+    names = _class_names(HEADS[task], config.model_type)
+    if not names and named in _class_names(HEADS[task]):  # listed under its larger model's type
+        return getattr(transformers, named)
+    if not names:
         raise ValueError(f"transformers has no {config.model_type} model for the task {task}")
     return getattr(transformers, named if named in names else names[0])
 

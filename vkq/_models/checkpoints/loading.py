@@ -1,5 +1,6 @@
 """Loads a model by name, from a folder or from a GGUF file."""
 
+import inspect
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,7 @@ from vkq._quantize.conv1d import replace_conv1d
 
 # Only training reads these, of a batch norm and of wav2vec2, so a checkpoint may lack them.
 _OF_TRAINING = ("num_batches_tracked", "masked_spec_embed")
+_USUAL_INPUTS = ("input_ids", "pixel_values")
 
 
 @dataclass
@@ -174,6 +176,9 @@ def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
             f"{name}: the checkpoint lacks {len(missing)} weights, such as {missing[0]}"
             + (advice if has_body else "")
         )
+    if model.main_input_name == "inputs":  # Perceiver's, whose heads also take the usual name
+        keywords = inspect.signature(model.forward).parameters
+        model.main_input_name = next((n for n in _USUAL_INPUTS if n in keywords), "inputs")
     replace_conv1d(model)
     replace_experts(model)
     return model.eval()

@@ -40,7 +40,7 @@ def calibration_tokens(
     Raises:
         ValueError: The text has no tokens, or some that the model lacks.
     """
-    if not _writes_alone(model):
+    if not writes_alone(model):
         text = _shipped("calibration.txt") if text is None else text
         return _windows(model, tokenizer, text, _MOST_TOKENS)
     length = min(_window_length(model), _CALIBRATION_WINDOW)
@@ -61,8 +61,10 @@ def source_batch(model: Any, tokenizer: Any, text: str | None) -> Tensor:
     return calibration_tokens(model, tokenizer, text)["input_ids"][:_MOST_SOURCES]
 
 
-def _writes_alone(model: Any) -> bool:
-    return bool(model.can_generate() and not model.config.is_encoder_decoder)
+def writes_alone(model: Any) -> bool:
+    """Returns whether it is a decoder with no encoder. XLM's one class may also fill masks."""
+    is_causal = getattr(model.config, "causal", True)
+    return bool(model.can_generate() and is_causal and not model.config.is_encoder_decoder)
 
 
 def held_out_batch(model: Any, tokenizer: Any) -> Tokens:
@@ -111,7 +113,7 @@ def _shipped(name: str) -> str:
 
 
 def _window_length(model: Any) -> int:
-    wanted = _DECODER_WINDOW if _writes_alone(model) else _ENCODER_WINDOW
+    wanted = _DECODER_WINDOW if writes_alone(model) else _ENCODER_WINDOW
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     return min(wanted, positions - 2) if positions else wanted  # RoBERTa's first two are padding
 

@@ -16,7 +16,7 @@ from vkq._models.cache_check import (
     trace_and_check,
 )
 from vkq._models.checkpoints.loading import Checkpoint
-from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens
+from vkq._models.data.texts import calibration_tokens, held_out_batch, random_tokens, writes_alone
 from vkq._models.kind import KINDS, Kind
 from vkq._models.left_out import LeftOut, tower_name
 from vkq._models.measures.distributions import NextTokens
@@ -24,7 +24,7 @@ from vkq._models.measures.measure import Evaluation
 from vkq._models.metadata import decoder_metadata
 from vkq._models.options import DECODING, ExportOptions
 from vkq._models.runner_tokenizer import prepare_for_runners
-from vkq._models.sizes import length_bound, rope_change
+from vkq._models.sizes import context_limit, length_bound
 from vkq._models.traced import Method
 from vkq._progress import stage
 from vkq._quantize.calibration import Batch
@@ -50,14 +50,15 @@ class DecoderKind(Kind):
     @staticmethod
     def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
         model = checkpoint.model
-        return bool(model.can_generate() and model.main_input_name == "input_ids")
+        return writes_alone(model) and model.main_input_name == "input_ids"
 
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)
         model, self.tokenizer, self.text = self.model, checkpoint.tokenizer, self._read_text()
         towers = filter(None, (tower_name(model, each) for each in self.lost_modalities))
         left_out.allow(towers, f"{self.noun} has no method for it")
-        default_context = min(rope_change(model) or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
+        limit = context_limit(model)
+        default_context = min(limit.tokens, _DEFAULT_CONTEXT) if limit else _DEFAULT_CONTEXT
         self.context = length_bound(model, options.context, default_context, "context")
         self.max_tokens = options.max_tokens or min(128, self.context - 1)
         if not 3 <= self.max_tokens < self.context:

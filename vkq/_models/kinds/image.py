@@ -74,8 +74,9 @@ class ImageKind(Kind):
             self.scheme = options.scheme or CAUTIOUS_SCHEME
         files = image_files(options.calibration_paths)
         own = files[-_HELD_OUT:] if len(files) >= _FEWEST_TO_SPARE else []
+        config = getattr(self.model.config, "vision_config", self.model.config)
         self._source = ImageSource(
-            checkpoint, self.model.config, options, files[: len(files) - len(own)], may_vary=True
+            checkpoint, config, options, files[: len(files) - len(own)], may_vary=True
         )
         self._own_held_out = self._source.read(own)
         self._batch, sizes = batch_size(options.max_batch)

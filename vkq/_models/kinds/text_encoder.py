@@ -11,10 +11,13 @@ from torch.utils._pytree import tree_leaves
 
 from vkq._files.text_folders import read_texts
 from vkq._format.tasks import FEATURE_EXTRACTION
+from vkq._models.adapters.stand_ins import standing_in
+from vkq._models.adapters.token_mixers import TOKEN_MIXERS
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.texts import Tokens, calibration_tokens, held_out_inputs, random_tokens
+from vkq._models.encoder_check import check_encoder
 from vkq._models.kind import KINDS, Kind, describe_call
 from vkq._models.left_out import LeftOut
 from vkq._models.measures.distributions import Classes, NextTokens
@@ -23,6 +26,7 @@ from vkq._models.measures.vectors import Embeddings, Scores, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
+from vkq._models.tracing import trace
 from vkq._quantize.calibration import Batch
 
 _TOKEN_TYPES = "token_type_ids"
@@ -37,6 +41,12 @@ class _Encoder(torch.nn.Module):
         self.model, self.separator = model, separator
 
     def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
+    ) -> list[Tensor]:
+        with standing_in(self.model, TOKEN_MIXERS):
+            return self.own_results(input_ids, attention_mask, token_type_ids)
+
+    def own_results(
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
     ) -> list[Tensor]:
         inputs = {"input_ids": input_ids, "attention_mask": attention_mask}
@@ -62,10 +72,14 @@ class TextEncoderKind(Kind):
         model.config.use_cache = False
         self._text = read_texts(options.calibration_paths) if options.calibration else None
         self.network: torch.nn.Module = model  # what is measured and traced
-        max_tokens = length_bound(model, options.max_tokens, 128, "max_tokens")
+        # ImageGPT's tokens are an image's pixels, and it needs them all.
+        self._reads_pixels = self.task() == "image-classification"
+        default_tokens = model.config.max_position_embeddings if self._reads_pixels else 128
+        max_tokens = length_bound(model, options.max_tokens, default_tokens, "max_tokens")
         self._max_tokens = max_tokens
         batch, self._sizes = batch_size(options.max_batch)
-        self._sizes |= {1: Dim("tokens", max=max_tokens)} if max_tokens > 2 else {}
+        if max_tokens > 2 and not self._reads_pixels:
+            self._sizes |= {1: Dim("tokens", max=max_tokens)}
 
         takes_token_types = "token_type_ids" in inspect.signature(model.forward).parameters
         tells_texts_apart = takes_token_types and getattr(model.config, "type_vocab_size", 2) > 1
@@ -85,7 +99,8 @@ class TextEncoderKind(Kind):
     def _encoded_pair(self, batch: int, max_tokens: int, has_types: bool) -> dict[str, Tensor]:
         """Returns the example: a question and its answer, as far as they fit."""
         if self._tokenizer is None:
-            tokens = random_tokens(self.model, batch, min(max_tokens, 16))
+            length = max_tokens if self._reads_pixels else min(max_tokens, 16)
+            tokens = random_tokens(self.model, batch, length)
             return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         encoded = self._tokenizer(QUESTION, ANSWER, return_attention_mask=True)
         if not has_types:
@@ -131,8 +146,17 @@ class TextEncoderKind(Kind):
     def trace(self) -> dict[str, Method]:
         encoder, inputs = _Encoder(self.network, self._separator), self._inputs
         shapes = dict.fromkeys(inputs, self._sizes)
-        program = torch.export.export(encoder, (), inputs, dynamic_shapes=shapes)
+        program = trace(encoder, (), inputs, shapes)
+        check_encoder(self.model, program, encoder.own_results, self._other_calls())
         return {"forward": Method(program, ((), inputs), lambda: self.network(**self._pair))}
+
+    def _other_calls(self) -> list[list[Tensor]]:
+        """Returns the example at the longest length, and one text of it with its ends alone."""
+        example, length = list(self._inputs.values()), self._inputs["input_ids"].shape[1]
+        if 1 not in self._sizes:
+            return [example]
+        longest = torch.linspace(0, length - 1, self._max_tokens).long()
+        return [[each[:, longest] for each in example], [each[:1, [0, -1]] for each in example]]
 
     def task(self) -> str:
         return task_of(self.model, FEATURE_EXTRACTION)
@@ -141,4 +165,4 @@ class TextEncoderKind(Kind):
         return describe_call(list(self._inputs), self.network(**self._pair))
 
     def processors(self) -> list[Any]:
-        return [self._tokenizer]
+        return [self.checkpoint.image_processor if self._reads_pixels else self._tokenizer]
