@@ -12,7 +12,9 @@ from torch.export import ExportedProgram
 def compute_empty_constants(program: ExportedProgram) -> None:
     graph, signature = program.graph, program.graph_signature
     mutated = set(signature.buffers_to_mutate.values())
-    stored = {spec.arg.name for spec in signature.input_specs if spec.target not in (None, *mutated)}
+    stored = {
+        spec.arg.name for spec in signature.input_specs if spec.target not in (None, *mutated)
+    }
     placeholders = graph.find_nodes(op="placeholder")
     first_step = placeholders[-1].next if placeholders else None
     for node in placeholders:

@@ -16,6 +16,7 @@ _COMMANDS = """commands:
   suite opinfo     the same for PyTorch's own samples of its operators
   test-1.6 [ARGS]  run the end-to-end tests on ExecuTorch 1.6, which downloads some gigabytes
   fuzz [ARGS]      run a thousand random graphs beside eager; see ./dev fuzz --help
+  sweep [ARGS]     export and run every architecture of transformers; see ./dev sweep --help
   gguf FOLDER      compare vkq's reading of GGUF files with llama.cpp's, whose programs are there
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
@@ -32,6 +33,7 @@ _PROGRAMS = {
     "suite": "pytest -q -n auto --dist worksteal --tb=short -p no:logging",
     "test-1.6": "python -m tools.newer_executorch",
     "fuzz": "python -m tools.random_graphs",
+    "sweep": "python -m tools.sweep",
     "gguf": "python -m tools.gguf_check",
     "bundle": "python -m tools.bundle",
     "bench": "python -m tools.benchmarks",

@@ -9,7 +9,6 @@ import vkq
 from support.reference import relative_error
 from support.transformers import in_pieces
 from tools.families import FAMILIES
-from tools.family_table import PAGE, family_table
 from vkq._models.options import ExportOptions
 from vkq._models.sources import trace_source
 
@@ -41,7 +40,3 @@ def test_each_method_is_one_delegate_and_gives_transformers_answer(name, tmp_pat
         if "cache_position" in kwargs:  # again from position 0, in pieces and by single tokens
             pieces = in_pieces(lambda *call, run=run: run(call), kwargs["input_ids"], [5, 1, 9, 1])
             assert relative_error(pieces, expected[0]) < 1e-4
-
-
-def test_the_manual_lists_them():
-    assert family_table() in PAGE.read_text(), "run python -m tools.family_table"

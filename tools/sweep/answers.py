@@ -1,5 +1,6 @@
 """Runs an exported file on the device, and the model in transformers, on the same inputs."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
@@ -57,16 +58,12 @@ def _vision_language(file: LoadedProgram, model: Any) -> Pairs:
         logits, position = file.call("text_decoder", embeddings, at)[0], int(at[-1]) + 1
     image_token = model.config.image_token_id
     tokens = torch.cat([before, torch.full([1, position - 7], image_token), after], 1)
-    names = {"token_type_ids", "mm_token_type_ids"} & set(_keywords(model))
+    names = {"token_type_ids", "mm_token_type_ids"} & inspect.signature(
+        model.forward
+    ).parameters.keys()
     types = dict.fromkeys(names, (tokens == image_token).long())
     own = model(input_ids=tokens, **types, **tower_of(model, pixels).own_inputs(pixels))
     yield logits, own.logits[:, -4:]
-
-
-def _keywords(model: Any) -> list[str]:
-    import inspect
-
-    return list(inspect.signature(model.forward).parameters)
 
 
 def _encoder_decoder(file: LoadedProgram, model: Any) -> Pairs:

@@ -2,16 +2,20 @@
 
 import copy
 import dataclasses
+import inspect
 import math
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
-from transformers import PreTrainedConfig
+from transformers import FEATURE_EXTRACTOR_MAPPING, PreTrainedConfig
 
 from tools.sweep.architectures import TEXT_DECODERS, Architecture
-from tools.sweep.sizes import LAYER_COUNTS, OWN_SETTINGS, SIZES, VOCABULARY
+from tools.sweep.own_settings import OWN_SETTINGS
+from tools.sweep.sizes import LAYER_COUNTS, SIZES, VOCABULARY
+from vkq._models.data.audio import AUDIO_INPUTS
 
 _MOST_PARAMETERS = 60_000_000
 _FEWEST_LAYERS = 2
@@ -19,7 +23,44 @@ _FEWEST_LAYERS = 2
 _EXACT_STEP = 3 * 7 * 127
 
 
-def tiny_model(architecture: Architecture) -> Any:
+def saved_tiny_model(architecture: Architecture, folder: Path) -> Any:
+    """Saves a tiny model, and returns it as transformers loads it from there."""
+    model = _tiny_model(architecture)
+    model.save_pretrained(folder)
+    if model.main_input_name in AUDIO_INPUTS and type(model.config) in FEATURE_EXTRACTOR_MAPPING:
+        FEATURE_EXTRACTOR_MAPPING[type(model.config)]().save_pretrained(folder)
+    model = type(model).from_pretrained(folder)
+    _run_once(model)
+    return model
+
+
+def inexact_layers(model: Any) -> list[str]:
+    """Returns those that loading has computed anew, such as a table of sines."""
+    kinds = torch.nn.Linear | torch.nn.Embedding
+    layers = ((name, each) for name, each in model.named_modules() if isinstance(each, kinds))
+    return [name for name, layer in layers if len(layer.weight.unique()) > 3]
+
+
+def _run_once(model: Any) -> None:
+    """Shows that the tiny sizes fit each other, so that a later error is vkq's."""
+    if hasattr(model, "get_text_features"):
+        return
+    if model.main_input_name == "input_ids":
+        tokens = torch.arange(5, 16)[None]
+        if isinstance(end := getattr(model.config, "eos_token_id", None), int):
+            tokens[0, -1] = end
+        answer = {"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {}
+        model(tokens, **answer, use_cache=False)
+    elif model.main_input_name == "pixel_values" and not model.can_generate():
+        config = getattr(model.config, "vision_config", model.config)
+        if (
+            "spatial_shapes" not in inspect.signature(model.forward).parameters
+        ):  # or it takes patches
+            side = getattr(config, "image_size", None) or 224
+            model(torch.randn(1, 3, *([side, side] if isinstance(side, int) else side)))
+
+
+def _tiny_model(architecture: Architecture) -> Any:
     """Returns a model whose matrices are ternary, so that quantizing them loses nothing."""
     model_class = getattr(transformers, architecture.class_name)
     # BERT and its like are decoders only on request.
@@ -27,6 +68,8 @@ def tiny_model(architecture: Architecture) -> Any:
     own = dict.fromkeys(flags, True) if architecture.group == TEXT_DECODERS else {}
     own |= OWN_SETTINGS.get(architecture.class_name, {})
     config = _tiny_config(model_class.config_class, None, own)
+    if config.is_encoder_decoder and getattr(config, "decoder_start_token_id", None) is None:
+        config.decoder_start_token_id = 0
     with torch.device("meta"):
         count = model_class(copy.deepcopy(config)).num_parameters()
     if count > _MOST_PARAMETERS:
@@ -40,17 +83,25 @@ def tiny_model(architecture: Architecture) -> Any:
 def _tiny_config(config_class: Any, default: Any, wanted: dict[str, Any]) -> Any:
     """`default` is the configuration that a larger one holds, if this is such a part."""
     fields = {each.name for each in dataclasses.fields(config_class)}
-    own = copy.deepcopy(OWN_SETTINGS.get(config_class.model_type, {}))
-    settings: dict[str, Any] = {}
+    own = copy.deepcopy(OWN_SETTINGS.get(config_class.model_type, {})) | wanted
+    settings = {} if default is None else _set_by_owner(default, fields)
     default = default or config_class()
     for name, value in vars(default).items():
-        if isinstance(value, PreTrainedConfig):
-            if "model_type" in own.get(name, {}):  # another kind of part
-                continue
+        if isinstance(value, PreTrainedConfig) and "model_type" not in own.get(name, {}):
             part = _tiny_config(type(value), value, own.pop(name, {}))
             settings[name] = part.to_dict() | {"model_type": part.model_type}
     settings |= _small_sizes(default, fields) | _few_layers(default, fields)
-    return config_class(**settings | own | wanted)
+    if "out_indices" in settings and "num_hidden_layers" in fields:  # each result needs a layer
+        count = len(settings["out_indices"])
+        settings |= {"num_hidden_layers": count, "out_indices": list(range(1, count + 1))}
+    return config_class(**settings | own)
+
+
+def _set_by_owner(part: Any, fields: set[str]) -> dict[str, Any]:
+    """Returns what a larger model has chosen for this part, such as a backbone's results."""
+    flags = {name: value for name, value in vars(part).items() if isinstance(value, bool | str)}
+    chosen = {name: value for name, value in flags.items() if name in fields}
+    return chosen | ({"out_indices": part.out_indices} if "_out_indices" in vars(part) else {})
 
 
 def _small_sizes(default: Any, fields: set[str]) -> dict[str, Any]:
@@ -70,6 +121,8 @@ def _small_sizes(default: Any, fields: set[str]) -> dict[str, Any]:
             settings[name] = [min(each, _FEWEST_LAYERS) for each in value]
         elif name in ("conv_dim", "neck_hidden_sizes", "post_process_channels"):
             settings[name] = [32] * len(value)
+        elif name == "decoder_in_channels":
+            settings[name] = [SIZES["encoder_hidden_dim"]] * len(value)
     heads = [vars(default).get(f"num_{each}_heads") for each in ("attention", "key_value")]
     if heads[0] == heads[1] and "num_key_value_heads" in settings:  # as latent attention needs
         settings["num_key_value_heads"] = settings["num_attention_heads"]

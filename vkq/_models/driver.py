@@ -41,7 +41,8 @@ def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
 
     left_out.check_patterns(still_possible=dict(model.named_modules()))
 
-    quantized = (check_as_it_is if checkpoint.is_quantized else quantize_and_measure)(kind)
+    with _refusing_on_error(model, f"does not run as {kind_class.noun}"):
+        quantized = (check_as_it_is if checkpoint.is_quantized else quantize_and_measure)(kind)
     with stage("tracing"), _refusing_on_error(model, "cannot be traced by torch.export"):
         methods = kind.trace()
     if options.scheme != "int8":  # whose program has new weights of its own
@@ -67,7 +68,11 @@ def _kind_of(checkpoint: Checkpoint, left_out: LeftOut) -> str:
     for name, kind in sorted(KINDS.all().items(), key=lambda item: -item[1].priority):
         if kind.matches(checkpoint, left_out):
             return name
-    raise UnsupportedTask(type(checkpoint.model), "it takes no tokens, images or audio")
+    model = checkpoint.model
+    task = "it takes no tokens, images or audio"
+    if model.main_input_name == "pixel_values":
+        task = "it writes text from an image, and is no encoder-decoder or plain language model"
+    raise UnsupportedTask(type(model), task)
 
 
 def _refuse_options(kind: type[Kind], checkpoint: Checkpoint, options: ExportOptions) -> None:

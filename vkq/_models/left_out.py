@@ -39,8 +39,7 @@ class LeftOut:
         """Adds a language model's towers, and all else that its tokens need not pass through."""
         table = model.get_input_embeddings()
         for name, module in model.named_modules():
-            is_part = "." not in name or isinstance(module, PreTrainedModel)
-            if is_part and table not in module.modules():
+            if _is_part(model, name, module) and table not in module.modules():
                 self._patterns.append(name)
 
     def has(self, name: str) -> bool:
@@ -78,12 +77,18 @@ def tower_name(model: Any, modality: str) -> str | None:
 def unexported_parts(model: Any, programs: Iterable[ExportedProgram]) -> list[str]:
     """Returns the names of the heads and towers of which no program reads a weight."""
     used = {address for program in programs for address in _addresses_read_by(program)}
-    return [
-        name
-        for name, module in _unused_modules(model, used, "")
-        # Deeper layers are unused by the model's own call too, such as a tower's last norm.
-        if "." not in name or isinstance(module, PreTrainedModel)
-    ]
+    unused = _unused_modules(model, used, "")
+    return [name for name, module in unused if _is_part(model, name, module)]
+
+
+def _is_part(model: Any, name: str, module: Module) -> bool:
+    """Returns whether it is a head, a tower, or what else stands beside a language model.
+
+    A deeper layer may be unused by the model's own call too, as a tower's last norm is.
+    """
+    holds_a_decoder = model.can_generate() and model.get_decoder() is not model.base_model
+    parents = ("", model.base_model_prefix) if holds_a_decoder else ("",)
+    return name.rpartition(".")[0] in parents or isinstance(module, PreTrainedModel)
 
 
 def _addresses_read_by(program: ExportedProgram) -> Iterator[int]:

@@ -21,8 +21,11 @@ def trace(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Expor
     except UserError as error:
         if " != 1" not in str(error):
             raise
-    with symbolic_config.patch(backed_size_oblivious=True):
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
+        try:
+            with symbolic_config.patch(backed_size_oblivious=True):
+                program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
+        except Exception:
+            raise error from None  # which names the cause better
     _assume_sizes_above_one(program)
     return program
 

@@ -140,4 +140,4 @@ def cache_in(outputs: Any) -> Any:
     for each in outputs.values():
         if isinstance(each, Cache):
             return each
-    raise ValueError("the model returns no cache, so its state cannot be exported")
+    raise TypeError("it returns no cache of transformers' kind")

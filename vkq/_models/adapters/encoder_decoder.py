@@ -152,6 +152,6 @@ class TextDecoder(Decoder):
         call = example_tokens(), encoded, torch.arange(EXAMPLE_TOKENS)
         shapes = {1: self._tokens}, lengths, {0: self._tokens}
         return {
-            "encoder": trace(self.encoder(), (source,), {}, (lengths,)),
+            "encoder": torch.export.export(self.encoder(), (source,), dynamic_shapes=(lengths,)),
             "text_decoder": trace(self, call, {}, shapes),
         }

@@ -37,6 +37,7 @@ _NOT_FOR_RUNNERS = (
     "ExecuTorch's runners cannot read the model's tokenizer, or get other tokens from it. "
     "`vkq generate` and vkq.load can, and an app must tokenize by other means"
 )
+AUDIO_TOWER = {"audio": "a language model that takes audio"}
 _DEFAULT_CONTEXT = 2048
 
 
@@ -45,7 +46,8 @@ class DecoderKind(Kind):
     noun = "a language model"
     shaping_options: ClassVar[tuple[str, ...]] = ("max_tokens", *DECODING)
     priority = 1
-    lost_modalities: ClassVar[tuple[str, ...]] = ("image", "audio")  # whose towers it cannot export
+    # The towers that it cannot export, by their modality.
+    lost_towers: ClassVar[dict[str, str]] = {"image": "this form of vision tower"} | AUDIO_TOWER
 
     @staticmethod
     def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
@@ -55,8 +57,9 @@ class DecoderKind(Kind):
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)
         model, self.tokenizer, self.text = self.model, checkpoint.tokenizer, self._read_text()
-        towers = filter(None, (tower_name(model, each) for each in self.lost_modalities))
-        left_out.allow(towers, f"{self.noun} has no method for it")
+        for modality, described in self.lost_towers.items():
+            tower = tower_name(model, modality)
+            left_out.allow([tower] if tower else [], f"vkq does not support {described}")
         limit = context_limit(model)
         default_context = min(limit.tokens, _DEFAULT_CONTEXT) if limit else _DEFAULT_CONTEXT
         self.context = length_bound(model, options.context, default_context, "context")

@@ -66,7 +66,8 @@ class ImageKind(Kind):
 
     @staticmethod
     def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
-        return bool(checkpoint.model.main_input_name == "pixel_values")
+        model = checkpoint.model
+        return model.main_input_name == "pixel_values" and not model.can_generate()
 
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)

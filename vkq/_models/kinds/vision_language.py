@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vkq._errors import first_line
+from vkq._errors import first_line, is_refusal
 from vkq._models.adapters.multimodal import EmbeddingsDecoder
 from vkq._models.adapters.vision_towers import takes_patches, tower_of
 from vkq._models.cache_check import rehearse, trace_and_check
@@ -15,7 +15,7 @@ from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.checkpoints.processors import load_processor
 from vkq._models.data.images import ImageSource, images_and_text
 from vkq._models.kind import KINDS
-from vkq._models.kinds.decoder import DecoderKind
+from vkq._models.kinds.decoder import AUDIO_TOWER, DecoderKind
 from vkq._models.left_out import LeftOut, tower_name
 from vkq._models.measures.measure import Evaluation
 from vkq._models.measures.vectors import Vectors
@@ -31,7 +31,7 @@ _MOST_BLOCKS = 16  # along a side, for a tower that takes any size. Each block i
 class VisionLanguageKind(DecoderKind):
     shaping_options = (*DecoderKind.shaping_options, "image_size")
     priority = 2
-    lost_modalities = ("audio",)
+    lost_towers = AUDIO_TOWER
 
     @staticmethod
     def matches(checkpoint: Checkpoint, left_out: LeftOut) -> bool:
@@ -60,6 +60,8 @@ class VisionLanguageKind(DecoderKind):
             rehearse(self._decoder(None))
         except (TypeError, ValueError, RuntimeError, LookupError, AttributeError) as error:
             cause = first_line(error)
+            if not is_refusal(error):
+                cause = f"vkq does not support this form of vision tower ({cause})"
             left_out.allow([str(tower_name(model, "image"))], cause)
             raise
 
