@@ -53,3 +53,13 @@ def test_an_assertion_beside_an_empty_tensor():
     x, empty = torch.ones(2), torch.ones(0)
     with pytest.raises(RuntimeError, match="must be positive"):
         load(lower_folded(model, [x, empty]))(-x, empty)
+
+
+@routes
+def test_a_number_that_only_an_assertion_reads_splits_nothing(route):
+    def doubled(x):
+        torch._check(x.max().item() <= 9)
+        return x * 2
+
+    x = torch.arange(4)
+    assert_same(load(route(doubled, [x]))(x), [x * 2])

@@ -169,3 +169,11 @@ def test_readers_of_a_wide_literal_stay_on_the_cpu():
 
     x, on_cpu = torch.arange(4), ["aten.scalar_tensor", "aten.where.self", "aten.amin"]
     assert load(lower(model, [x], on_cpu=on_cpu))(x)[0] == model(x)
+
+
+def test_a_file_loads_whose_only_constant_is_empty():
+    def joined(x):
+        return torch.cat([torch.tensor([]), x * 2])
+
+    x = torch.randn(3)
+    assert_same(load(lower(joined, [x]))(x), [x * 2])

@@ -156,3 +156,11 @@ def test_a_product_whose_weight_or_result_is_over_128_mib():
     for rows in (700, 3):
         results, expected = run(args[0][:rows], args[1]), model(args[0][:rows], args[1], **buffers)
         assert all(map(torch.equal, results, expected))
+
+
+def test_a_power_of_a_size():
+    def squares(x):
+        return torch.arange(x.shape[0] ** 2) + x.sum()
+
+    run = load(lower(squares, [torch.arange(3)], [{0: Dim("n", max=8)}]))
+    assert_same(run(torch.arange(5)), [squares(torch.arange(5))])

@@ -62,3 +62,15 @@ def test_a_model_that_needs_more_than_its_kind_gives_it(trace):
     )
     with pytest.raises(ValueError, match="does not support VitPoseForPoseEstimation"):
         trace(model, image_size=(256, 192))
+
+
+def test_a_projection_of_images_beside_the_language_model(trace):
+    text = FAMILIES["Llama"].settings | {"model_type": "llama"}
+    model = transformers.FuyuForCausalLM(transformers.FuyuConfig(text_config=text))
+    with pytest.raises(ValueError, match=r"would lose model.vision_embed_tokens"):
+        trace(model, context=8)
+
+
+def test_the_task_of_text_alone_needs_no_tower(trace):
+    traced = trace(FAMILIES["Gemma 3"].tiny(), context=8, task="text-generation")
+    assert list(traced.methods) == ["forward"]

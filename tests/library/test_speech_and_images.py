@@ -135,13 +135,13 @@ def test_executorchs_multimodal_runner_reads_an_image(command):
     # The runner hands Python each token as text, so the model must write whole characters.
     model, tokenizer = writing_letters(saved("SmolVLM")), byte_tokenizer()
     model.save_pretrained("model")
-    command(f"export model -o m.pte {EXACT}")
+    command(f"export model -o m.pte {EXACT} --max-tokens 4")  # the text is longer
     multimodal = runner.MultimodalRunner("m.pte", "m.tokenizer/tokenizer.json")
     config = runner.GenerationConfig(echo=False, max_new_tokens=3, temperature=0.0)
     pixels = torch.randn(1, 3, 32, 32)
-    inputs = [runner.make_image_input(pixels), runner.make_text_input("what")]
+    inputs = [runner.make_image_input(pixels), runner.make_text_input("what is it")]
     image = [model.config.image_token_id] * len(model.get_image_features(pixels[None])[1][0])
-    prompt = torch.tensor([image + tokenizer("what").input_ids])
+    prompt = torch.tensor([image + tokenizer("what is it").input_ids])
     tokens = model.generate(prompt, pixel_values=pixels[None], max_new_tokens=3, do_sample=False)
     assert multimodal.generate_text(inputs, config) == tokenizer.decode(tokens[0, -3:])
 

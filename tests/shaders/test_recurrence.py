@@ -22,4 +22,7 @@ def test_each_rule_at_widths_that_take_one_thread_or_a_team(tuning):
         state = randn(2, 3, width, 5).mT if rule == "delta" else randn(2, 3, 5, width)
         arguments = queries, keys, values, gains, state, *decays, rule == "delta"
         batch.add(torch.ops.vkq.recurrence, *arguments)
+        if rule != "rates":
+            along_width = -rand(2, tokens, 3, width), None, rule == "delta", True
+            batch.add(torch.ops.vkq.recurrence, *arguments[:5], *along_width)
     batch.check(assert_close)

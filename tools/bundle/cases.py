@@ -221,7 +221,8 @@ def _routing_and_scans() -> Iterator[Case]:
     def scans(x: Tensor, gains: Tensor, state: Tensor) -> tuple[Tensor, ...]:
         values, rates = x[..., :4], -state.abs()
         mamba = ops.recurrence(x, x, values, gains, state, None, rates, False)
-        return *mamba, *ops.recurrence(x, x, values, gains, state, -gains, None, True)
+        kimi = ops.recurrence(x, x, values, gains, state, -x.abs(), None, True, True)
+        return *mamba, *kimi, *ops.recurrence(x, x, values, gains, state, -gains, None, True)
 
     yield _plain(
         "sorting", in_order, randn(6, 300), torch.tensor([3, 0, 3, 1, 3, 0]), tolerance=1e-6

@@ -25,6 +25,12 @@ def _rope_over_a_grid(*sections: int) -> dict[str, Any]:
     return {"rope_parameters": rope}
 
 
+_GEMMA4_TOWER = {
+    "model_type": "gemma4_vision",
+    "hidden_size": 48,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+}
 _INDEXER = {"indexer_n_heads": 2, "indexer_kv_heads": 1, "indexer_head_dim": 16}
 OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "align": {"projection_dim": 80},
@@ -83,6 +89,14 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "Gemma3ForConditionalGeneration": {"mm_tokens_per_image": 4},
     "gemma3n_text": _SHARED_KEYS
     | {"intermediate_size": 96, "activation_sparsity_pattern": [0.95, 0.0, 0.0, 0.0]},
+    "Gemma4ForConditionalGeneration": {"vision_config": _GEMMA4_TOWER},
+    "Gemma4UnifiedForConditionalGeneration": {
+        "vision_config": {
+            "model_type": "gemma4_unified_vision",
+            "mm_embed_dim": 64,
+            "output_proj_dims": 64,
+        }
+    },
     "gemma4_text": _SHARED_KEYS | {"global_head_dim": 32},
     "glm4v_moe_text": _rope_over_a_grid(2, 1, 1),
     "glm4v_text": _rope_over_a_grid(4, 2, 2),

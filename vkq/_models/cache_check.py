@@ -6,7 +6,6 @@ positions in a way that it misleads. Every route of export ends with `trace_and_
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import accumulate, pairwise, repeat, takewhile
 from typing import Any
 
@@ -15,11 +14,11 @@ from torch import Tensor
 from torch.export import ExportedProgram
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from vkq._errors import first_line
 from vkq._models.adapters.decoder import Call, Conversation, Decoder, Trial
 from vkq._models.caches.kv_cache import is_kv_cache
 from vkq._models.sizes import turning_points
 from vkq._models.unrounded import OwnState, Unrounded
+from vkq._models.unsuited import UnsuitedModel, blaming
 
 # How far a cache's rounding may move the logits from those of transformers' own call.
 CACHE_ERRORS = {"fp32": 0.0, "fp16": 5e-3, "int8": 0.1}
@@ -32,21 +31,6 @@ _ROUNDING_TOLERANCE = 0.1
 # Keys and values are projections of normalized rows, so a few tokens show their order of magnitude.
 # This leaves other tokens 32 times as much before fp16 saturates.
 _LARGEST_FOR_FP16 = 2048
-
-
-class UnsuitedModel(ValueError):
-    def __init__(self, model: Any, cause: object) -> None:
-        name = type(model).__name__
-        super().__init__(f"{name} does not run with a fixed KV cache ({first_line(cause)})")
-
-
-@contextmanager
-def blaming(model: Any) -> Iterator[None]:
-    """Turns an error from inside the model into a refusal that names it."""
-    try:
-        yield
-    except (AttributeError, IndexError, RuntimeError, TypeError) as error:
-        raise UnsuitedModel(model, error) from error
 
 
 def trace_and_check(decoder: Decoder) -> dict[str, ExportedProgram]:

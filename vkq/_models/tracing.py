@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch._dynamo.exc import UserError
+from torch._dynamo.exc import UserError, UserErrorType
 from torch.export import ExportedProgram
 from torch.fx.experimental import _config as symbolic_config
 from torch.utils._sympy.value_ranges import ValueRanges
@@ -13,13 +13,13 @@ def trace(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Expor
     """Returns the module's program for all these shapes, if it can.
 
     PyTorch gives a tensor with a size of 1 another layout. So a model that computes a size such as
-    `tokens - 1` seems to exclude a length of 2. A second trace ignores layouts, and the caller must
-    try that length.
+    `tokens - 1` seems to exclude some lengths. A second trace ignores layouts, and the caller must
+    compare its program with the model, at a length of 2 too.
     """
     try:
         return torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
     except UserError as error:
-        if " != 1" not in str(error):
+        if error.error_type != UserErrorType.CONSTRAINT_VIOLATION:
             raise
         try:
             with symbolic_config.patch(backed_size_oblivious=True):

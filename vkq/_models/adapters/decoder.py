@@ -22,6 +22,7 @@ from vkq._models.adapters.token_mixers import TOKEN_MIXERS
 from vkq._models.caches.caches import Caches
 from vkq._models.sizes import context_limit
 from vkq._models.tracing import trace
+from vkq._models.unsuited import blaming
 
 EXAMPLE_TOKENS = 3  # export would fix a size that is traced at 1, and perhaps at 2
 
@@ -54,7 +55,8 @@ class Decoder(Module):
         self._options = {"logits_to_keep": 1} if logits == "last" else {}
         self._tokens = Dim("tokens", max=max_tokens)
         self._takes_positions = _takes_positions(model)
-        self.caches = Caches(model, context, max_tokens, kv_cache, self._filled_cache().layers)
+        with blaming(model):
+            self.caches = Caches(model, context, max_tokens, kv_cache, self._filled_cache().layers)
         self._has_indexers = key_budget(model) is not None
 
     @torch.no_grad()

@@ -25,6 +25,7 @@ from vkq._models.caches.kv_cache import CacheLayer, Places, as_cached
 from vkq._models.caches.last_result import LastResult
 from vkq._models.caches.positions import Positions
 from vkq._models.tracing import trace
+from vkq._models.unsuited import blaming
 from vkq._ops.state import check
 
 _STALE_SOURCE = (
@@ -103,7 +104,7 @@ class TextDecoder(Decoder):
         logits: str,
     ) -> None:
         """`source` is an example. With `max_source`, its length may be anything up to that."""
-        with torch.no_grad():
+        with torch.no_grad(), blaming(model):
             outputs = model.get_encoder()(source)
             filled = _cache_after_a_token(model, outputs)
         encoded, self._output_class = outputs.last_hidden_state, type(outputs)

@@ -59,8 +59,15 @@ class EmbeddingsDecoder(Decoder):
         max_tokens: int,
         kv_cache: str | None,
         logits: str,
+        longest_text: int = 0,
     ) -> None:
-        """`pixels` are an example image, of [1, 3, H, W]."""
+        """`pixels` are an example image, of [1, 3, H, W].
+
+        A call may have up to `longest_text` tokens, and then gives the logits of its last
+        `max_tokens`, since all of them could take gigabytes.
+        """
+        self._most_logits = max_tokens if logits == "all" and longest_text > max_tokens else None
+        max_tokens = max(max_tokens, longest_text)
         super().__init__(model, context, max_tokens, kv_cache, logits)
         self.tower, self._pixels = tower_of(self.model, pixels), pixels
         with torch.no_grad():
@@ -74,13 +81,17 @@ class EmbeddingsDecoder(Decoder):
         self.grid_positions = None if grid is None else GridPositions(grid, context, max_tokens)
 
     def forward(self, embeddings: Tensor, cache_position: Tensor) -> Tensor:
+        inputs: dict[str, Any] = {"inputs_embeds": embeddings}
+        if self._most_logits:
+            first_kept = torch.sym_max(embeddings.shape[1] - self._most_logits, 0)
+            inputs["logits_to_keep"] = slice(first_kept, None)
         if self.last is None:
-            return self._logits(cache_position, inputs_embeds=embeddings)
+            return self._logits(cache_position, None, None, **inputs)
         positions, is_image = self.last.checked(cache_position, embeddings)
         as_block = is_image if _SEES_WHOLE_IMAGE in self._type_names else None
         rotary = partial(self.grid_positions, is_image=is_image) if self.grid_positions else None
         with self.last.adding_features(self.model, is_image):
-            return self._logits(positions, as_block, rotary, inputs_embeds=embeddings)
+            return self._logits(positions, as_block, rotary, **inputs)
 
     def methods(self) -> dict[str, Module]:
         return {

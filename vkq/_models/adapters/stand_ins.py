@@ -33,7 +33,8 @@ def standing_in(model: Module, stand_ins: StandIns) -> Iterator[set[str]]:
 
         return call
 
-    classes = {type(each) for each in model.modules()}
+    # With their bases, since a trace gives a module that has two names a subclass.
+    classes = {base for each in model.modules() for base in type(each).__mro__}
     with ExitStack() as undo:
         for key in stand_ins:
             owner_pattern, _, name = key.rpartition(".")
@@ -46,7 +47,7 @@ def standing_in(model: Module, stand_ins: StandIns) -> Iterator[set[str]]:
 def _owners(classes: set[type], pattern: str, name: str) -> list[Any]:
     """Returns the classes that match the pattern, or with none, the files that define the name."""
     if pattern:
-        return [each for each in classes if fnmatchcase(each.__name__, pattern)]
+        return [c for c in classes if fnmatchcase(c.__name__, pattern) and name in vars(c)]
     files = {each.__module__ for each in classes} | {"transformers.masking_utils"}
     own = [sys.modules[each] for each in files if each.startswith("transformers.")]
     return [each for each in own if hasattr(each, name)]

@@ -10,7 +10,6 @@ from vkq._format.tasks import TEXT_GENERATION
 from vkq._models.adapters.decoder import Decoder
 from vkq._models.cache_check import (
     CACHE_ERRORS,
-    blaming,
     narrowest_float_cache,
     rehearse,
     trace_and_check,
@@ -57,9 +56,13 @@ class DecoderKind(Kind):
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)
         model, self.tokenizer, self.text = self.model, checkpoint.tokenizer, self._read_text()
+        has_lost_a_tower = False
         for modality, described in self.lost_towers.items():
-            tower = tower_name(model, modality)
-            left_out.allow([tower] if tower else [], f"vkq does not support {described}")
+            if tower := tower_name(model, modality):
+                left_out.allow([tower], f"vkq does not support {described}")
+                has_lost_a_tower = True
+        if has_lost_a_tower:  # and with it, what projects its results
+            left_out.keep_only_text(model)
         limit = context_limit(model)
         default_context = min(limit.tokens, _DEFAULT_CONTEXT) if limit else _DEFAULT_CONTEXT
         self.context = length_bound(model, options.context, default_context, "context")
@@ -67,8 +70,7 @@ class DecoderKind(Kind):
         if not 3 <= self.max_tokens < self.context:
             limits = f"at least 3 and below the context of {self.context}"
             raise ValueError(f"`max_tokens` must be {limits}")
-        with blaming(model):
-            tried = Decoder(model, self.context, self.max_tokens, None, "all")
+        tried = Decoder(model, self.context, self.max_tokens, None, "all")
         rehearse(tried)
         self.kv_cache: str = options.kv_cache or narrowest_float_cache(tried)
         self.logits = options.logits or "all"

@@ -17,7 +17,6 @@ from vkq._models.adapters.encoder_decoder import TextDecoder
 from vkq._models.adapters.spectrogram import trace_spectrogram
 from vkq._models.cache_check import (
     CACHE_ERRORS,
-    blaming,
     narrowest_float_cache,
     rehearse,
     trace_and_check,
@@ -87,8 +86,7 @@ class EncoderDecoderKind(Kind):
             options.refuse(["max_seconds"], "a model that takes no audio")
             self._source = self._images() if "pixel" in model.main_input_name else self._text()
         self._example = self._source.held_out[:1]
-        with blaming(model):
-            tried = self._decoder(None, "all")
+        tried = self._decoder(None, "all")
         rehearse(tried)
         self.kv_cache: str = options.kv_cache or narrowest_float_cache(tried)
 

@@ -24,6 +24,7 @@ from vkq._models.traced import Call, Method
 from vkq._quantize.calibration import Batch
 
 _MOST_IMAGES = 8
+_LONGEST_TEXT = 2048  # in one call, as ExecuTorch's runner passes each text whole
 _MOST_BLOCKS = 16  # along a side, for a tower that takes any size. Each block is a token.
 
 
@@ -67,7 +68,8 @@ class VisionLanguageKind(DecoderKind):
 
     def _decoder(self, kv_cache: str | None) -> EmbeddingsDecoder:
         settings = self.context, self.max_tokens, kv_cache, self.logits
-        return EmbeddingsDecoder(self.model, self._pixels, *settings)
+        longest_text = min(self.context - 1, _LONGEST_TEXT)
+        return EmbeddingsDecoder(self.model, self._pixels, *settings, longest_text)
 
     def _read_text(self) -> str | None:
         self._image_files, text = images_and_text(self.options.calibration_paths)
