@@ -6,6 +6,8 @@ Each becomes a check on a tensor that is read after it:
     y = f(x)                       ->    y = f(x)
 """
 
+import operator
+
 import torch
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
@@ -14,6 +16,37 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from vkq.partitioner.stand_ins import stand_in
 
 _ASSERT = torch.ops.aten._assert_async
+_COMPARISONS = {
+    getattr(operator, name): getattr(torch.ops.aten, name).Scalar
+    for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+
+
+def assert_on_tensors(program: ExportedProgram) -> None:
+    """Turns `assert x.max().item() <= n` into an assertion on `x.max() <= n`, which needs no host.
+
+    An input's own number is left as it is, since the host has that, and checks its bounds.
+    """
+    graph = program.graph
+    for item in graph.find_nodes(op="call_function", target=torch.ops.aten.item.default):
+        tensor = item.all_input_nodes[0]
+        if tensor.op == "placeholder" or not all(_only_asserts(u, item) for u in item.users):
+            continue
+        for comparison in list(item.users):
+            with graph.inserting_before(comparison):
+                arguments = tensor, comparison.args[1]
+                holds = graph.call_function(_COMPARISONS[comparison.target], arguments)
+            holds.meta = comparison.meta | {"val": tensor.meta["val"].bool()}
+            for assertion in list(comparison.users):
+                assertion.target, assertion.args = _ASSERT.msg, (holds, assertion.args[1])
+            graph.erase_node(comparison)
+        graph.erase_node(item)
+        program.graph_module.recompile()
+
+
+def _only_asserts(node: Node, item: Node) -> bool:
+    compares = node.target in _COMPARISONS and node.args[0] is item and node.args[1] is not item
+    return compares and all(u.target is torch.ops.aten._assert_scalar.default for u in node.users)
 
 
 def give_assertions_messages(program: ExportedProgram) -> None:

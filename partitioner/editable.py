@@ -8,7 +8,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from vkq._errors import unsupported_release
-from vkq.partitioner.assertions import give_assertions_messages
+from vkq.partitioner.assertions import assert_on_tensors, give_assertions_messages
 from vkq.partitioner.buffer_copies import spell_out_buffer_copies
 from vkq.partitioner.empty_constants import compute_empty_constants
 from vkq.partitioner.result_types import return_plain_tuples
@@ -27,6 +27,7 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     if program.state_dict is not program._state_dict or program.constants is not program._constants:
         raise unsupported_release("torch", "ExportedProgram keeps its tensors elsewhere")
     return_plain_tuples(program)
+    assert_on_tensors(program)
     give_assertions_messages(program)
     compute_empty_constants(program)
     spell_out_buffer_copies(program)

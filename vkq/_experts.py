@@ -39,6 +39,10 @@ def holds_bare_experts(module: Module) -> bool:
     return (is_marked and "down_proj" in module._parameters) or type(module).__name__ in _OWN_FORMS
 
 
+def has_own_form_of_experts(model: Module) -> bool:
+    return any(type(each).__name__ in _OWN_FORMS for each in model.modules())
+
+
 def with_expert_layers(experts: Any) -> Module:
     """Returns a copy with linear layers, which shares the weights unless they are transposed."""
     if convert := _OWN_FORMS.get(type(experts).__name__):

@@ -127,9 +127,7 @@ def name_of(node: Node) -> str:
 
 
 def is_assertion(node: Node) -> bool:
-    """An assertion on sizes, or a comparison or a number that only such assertions read."""
-    if name_of(node) == "aten._local_scalar_dense" and node.users:
-        return all(map(is_assertion, node.users))
+    """An assertion on sizes, or a comparison that only such assertions read."""
     if isinstance(node.meta.get("val"), SymBool):
         return all(name_of(user) == "aten._assert_scalar" for user in node.users)
     return name_of(node).startswith(("aten._assert_scalar", "aten.sym_constrain_range"))

@@ -56,10 +56,13 @@ def test_an_assertion_beside_an_empty_tensor():
 
 
 @routes
-def test_a_number_that_only_an_assertion_reads_splits_nothing(route):
+def test_an_assertion_on_a_computed_number(route):
     def doubled(x):
         torch._check(x.max().item() <= 9)
         return x * 2
 
     x = torch.arange(4)
-    assert_same(load(route(doubled, [x]))(x), [x * 2])
+    run = load(route(doubled, [x]))
+    assert_same(run(x), [x * 2])
+    with pytest.raises(RuntimeError, match="<= 9"):
+        run(x * 4)

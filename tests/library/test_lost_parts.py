@@ -71,6 +71,12 @@ def test_a_projection_of_images_beside_the_language_model(trace):
         trace(model, context=8)
 
 
-def test_the_task_of_text_alone_needs_no_tower(trace):
-    traced = trace(FAMILIES["Gemma 3"].tiny(), context=8, task="text-generation")
+@pytest.mark.parametrize("family", ["Gemma 3", "Qwen3-VL"])
+def test_the_task_of_text_alone_needs_no_tower(family, trace):
+    traced = trace(FAMILIES[family].tiny(), context=8, task="text-generation")
     assert list(traced.methods) == ["forward"]
+
+
+def test_a_table_that_an_encoder_decoder_never_reads_is_no_loss(trace):
+    traced = trace(FAMILIES["BART"].tiny(tie_word_embeddings=False))
+    assert list(traced.methods) == ["encoder", "text_decoder"]

@@ -15,7 +15,7 @@ from tools.sweep.outcomes import FAULTS, WHOLE, WRONG, Outcome, read_outcomes
 from tools.sweep.page import PAGE, page_of
 from tools.sweep.tiny import saved_tiny_model
 from tools.sweep.trial import try_architecture
-from vkq._models.adapters import token_mixers
+from vkq._models.adapters import encoder_layers
 from vkq._models.adapters.decoder import Decoder
 from vkq._models.checkpoints.loading import load_checkpoint
 
@@ -49,7 +49,7 @@ def test_it_is_right_and_whole_on_the_device(group, model_type):
         *(
             "gpt_neo",
             "mpt",
-            "roformer",
+            "megatron-bert",
             "xmod",
             "gemma4_unified",
         ),  # they read positions on the host
@@ -79,11 +79,22 @@ def test_an_indexer_is_left_out_only_while_it_would_pick_every_key(tmp_path):
         vkq.recipes.export_decoder(loaded, context=13, max_tokens=4)
 
 
-def test_a_stand_in_that_does_not_fit_leads_to_a_refusal(monkeypatch):
-    stand_ins, key = token_mixers.TOKEN_MIXERS, "FNetBasicFourierTransform.forward"
-    monkeypatch.setitem(stand_ins, key, lambda _, x: (x,))
+@pytest.mark.parametrize("wrong", [lambda x: x, lambda x: x * torch.nan])
+def test_a_stand_in_that_does_not_fit_leads_to_a_refusal(wrong, monkeypatch):
+    stand_ins, key = encoder_layers.LAYER_STAND_INS, "FNetBasicFourierTransform.forward"
+    monkeypatch.setitem(stand_ins, key, lambda _, x: (wrong(x),))
     outcome = try_architecture(architecture(TEXT_ENCODERS, "fnet"))
     assert "once it is traced, it gives other results" in outcome.detail
+
+
+def test_experts_that_work_otherwise_than_vkq_takes_them_to(monkeypatch, tmp_path):
+    monkeypatch.setattr("vkq._experts._DbrxExperts._apply_gate", lambda _, x: x.chunk(2, -1)[0])
+    with pytest.raises(RuntimeError, match="the experts of DbrxForCausalLM differ"):
+        tiny_decoder("dbrx", tmp_path)
+
+
+def test_a_model_whose_prompt_is_not_causal_is_refused():
+    assert "prefix_lm" in try_architecture(architecture(TEXT_DECODERS, "hrm_text")).detail
 
 
 def test_the_sweep_finds_a_wrong_answer(monkeypatch):

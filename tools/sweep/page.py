@@ -21,7 +21,8 @@ and compares it with transformers. [Testing](../internals/testing.md#the-sweep) 
 - **Whole:** right, and each method is one delegate.
 - **Split:** right, with some operators on the CPU.
 - **Refused:** `vkq export` stops, and names the cause.
-- **Untried:** transformers itself does not build or run the tiny model, so nothing is known.
+- **Untried:** the tiny model needs another package, other inputs or other sizes before transformers
+  itself runs it, so nothing is known.
 
 A checkpoint with other settings than the tiny model may end otherwise.
 [Performance](performance.md#real-checkpoints) has those that were run with real weights.
@@ -32,6 +33,7 @@ _CAUSES = {
     "vision tower": "for its vision tower; `--task text-generation` exports the rest, if it can",
     "takes audio": "for its audio tower; `--leave-out` exports the rest",
     "would lose": "for a part that the file would lose",
+    "prefix_lm": "since its prompt is not causal",
     "the task of": "for its task",
     "KV cache": "for its cache",
     "cannot be traced": "since torch.export cannot trace it for all sizes",

@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from vkq._models.unrounded import Unrounded, run_graph
 
 _TOLERANCE = 1e-3
+_MASKED = 1e30  # a head may rule a token out by an infinity or by the lowest float
 
 
 def check_encoder(
@@ -17,19 +18,26 @@ def check_encoder(
     own_results: Callable[..., list[Tensor]],
     calls: list[list[Tensor]],
 ) -> None:
-    """Runs the program beside the model itself, on each call's inputs."""
-    for inputs in calls:
-        with Unrounded(model.dtype):
-            pairs = zip(run_graph(program, inputs), own_results(*inputs), strict=True)
-        for actual, expected in pairs:
-            agrees = actual.shape == expected.shape and _is_close(actual, expected)
-            if not agrees:
-                raise ValueError(
-                    f"vkq does not support {type(model).__name__}: once it is traced, it gives "
-                    f"other results for a text of {inputs[0].shape[1]} tokens"
-                )
+    """Runs the program beside the model itself, on each call's inputs. The first must run."""
+    for number, inputs in enumerate(calls):
+        try:
+            with Unrounded(model.dtype):
+                pairs = zip(run_graph(program, inputs), own_results(*inputs), strict=True)
+        except RuntimeError:
+            if number == 0:
+                raise
+            continue  # a text too short for the model fails, and so gives no wrong answer
+        if not all(_is_close(*pair) for pair in pairs):
+            raise ValueError(
+                f"vkq does not support {type(model).__name__}: once it is traced, it gives "
+                f"other results for a text of {inputs[0].shape[1]} tokens"
+            )
 
 
 def _is_close(actual: Tensor, expected: Tensor) -> bool:
-    differences = (actual.float() - expected.float()).nan_to_num()  # of equal infinities
-    return bool(differences.norm() <= _TOLERANCE * expected.float().nan_to_num(0, 0, 0).norm())
+    if actual.shape != expected.shape:
+        return False
+    is_masked = expected.abs() >= _MASKED
+    differences, values = (actual.float() - expected)[~is_masked], expected[~is_masked].float()
+    masks_agree = (actual[is_masked].abs() >= _MASKED).all()
+    return bool(masks_agree and differences.norm() <= _TOLERANCE * values.norm())

@@ -86,7 +86,8 @@ def _is_part(model: Any, name: str, module: Module) -> bool:
 
     A deeper layer may be unused by the model's own call too, as a tower's last norm is.
     """
-    holds_a_decoder = model.can_generate() and model.get_decoder() is not model.base_model
+    is_a_decoder = model.can_generate() and not model.config.is_encoder_decoder
+    holds_a_decoder = is_a_decoder and model.get_decoder() is not model.base_model
     parents = ("", model.base_model_prefix) if holds_a_decoder else ("",)
     return name.rpartition(".")[0] in parents or isinstance(module, PreTrainedModel)
 

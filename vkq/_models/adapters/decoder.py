@@ -15,10 +15,10 @@ from transformers.cache_utils import Cache
 
 from vkq._export.exportable import make_exportable
 from vkq._models.adapters.device_positions import PositionsOnTheDevice, position_stand_ins
+from vkq._models.adapters.encoder_layers import LAYER_STAND_INS
 from vkq._models.adapters.scans import with_whole_scans
 from vkq._models.adapters.sparse_attention import dense_stand_ins, key_budget
 from vkq._models.adapters.stand_ins import standing_in
-from vkq._models.adapters.token_mixers import TOKEN_MIXERS
 from vkq._models.caches.caches import Caches
 from vkq._models.sizes import context_limit
 from vkq._models.tracing import trace
@@ -50,6 +50,11 @@ class Decoder(Module):
         super().__init__()
         if (limit := context_limit(model)) and context > limit.tokens:
             raise ValueError(f"{type(model).__name__} {limit.cause}: pass `context={limit.tokens}`")
+        if getattr(model.config, "prefix_lm", False):
+            raise ValueError(
+                f"{type(model).__name__} has prefix_lm in its configuration: the tokens of its "
+                "prompt all see each other, which vkq does not support"
+            )
         self.model: Any = make_exportable(model)
         self.context, self.max_tokens = context, max_tokens
         self._options = {"logits_to_keep": 1} if logits == "last" else {}
@@ -61,7 +66,9 @@ class Decoder(Module):
 
     @torch.no_grad()
     def _filled_cache(self) -> Cache:
-        return cache_in(self.model(example_tokens(), use_cache=True))
+        cache = cache_in(self.model(example_tokens(), use_cache=True))
+        # BERT's relatives also have a cache for a cross-attention, which they may lack.
+        return getattr(cache, "self_attention_cache", cache)
 
     def forward(self, input_ids: Tensor, cache_position: Tensor) -> Tensor:
         return self._logits(cache_position, input_ids=input_ids)
@@ -95,7 +102,7 @@ class Decoder(Module):
 
     @contextmanager
     def _traceable(self, positions: Tensor) -> Iterator[None]:
-        stand_ins = {**TOKEN_MIXERS, **position_stand_ins(positions)}
+        stand_ins = {**LAYER_STAND_INS, **position_stand_ins(positions)}
         stand_ins |= dense_stand_ins(positions) if self._has_indexers else {}
         with (
             standing_in(self.model, stand_ins),

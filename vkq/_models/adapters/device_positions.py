@@ -43,7 +43,8 @@ def position_stand_ins(positions: Tensor) -> StandIns:
 
 
 def _hides_all(_batch: Tensor, _head: Tensor, query: Tensor, _key: Tensor) -> Tensor:
-    return query < 0
+    """A mask's function that lets no query see any key."""
+    return torch.zeros_like(query, dtype=torch.bool)
 
 
 def _gpt_neo_attention(
@@ -61,6 +62,9 @@ def _gpt_neo_attention(
 def _mpt_attention(
     layer: Any, x: Tensor, *, cache: Any, original: Callable[..., Any], **kwargs: Any
 ) -> Any:
-    """It slices its bias by the text's length, though that bias has one row for all queries."""
+    """It takes as many rows of its bias as there are past and new tokens, but the bias has one row.
+
+    So it gets a cache whose length makes that sum 1.
+    """
     as_one_token = SimpleNamespace(update=cache.update, get_seq_length=lambda: 1 - x.shape[1])
     return original(layer, x, cache=as_one_token, **kwargs)

@@ -6,7 +6,7 @@ from typing import Any
 import transformers
 from transformers.models.auto import modeling_auto
 
-from vkq._format.tasks import HEADLESS_TASKS, HEADS
+from vkq._format.tasks import HEADLESS_TASKS, HEADS, TEXT_GENERATION
 
 # Mostly the base models. T5's has a decoder, and this gives its encoder alone.
 _TEXT_ENCODERS = ("TEXT_ENCODING",)
@@ -43,11 +43,17 @@ def class_for(config: Any, task: str | None) -> Any:
         encoders = _class_names(_TEXT_ENCODERS, config.model_type)
         return getattr(transformers, encoders[0]) if encoders else transformers.AutoModel
     names = _class_names(HEADS[task], config.model_type)
-    if not names and named in _class_names(HEADS[task]):  # listed under its larger model's type
+    if not names and task == TEXT_GENERATION and _holds_a_decoder(config, named):
         return getattr(transformers, named)
     if not names:
         raise ValueError(f"transformers has no {config.model_type} model for the task {task}")
     return getattr(transformers, named if named in names else names[0])
+
+
+def _holds_a_decoder(config: Any, named: str) -> bool:
+    """Returns whether the class is a language model, or one with a tower of images or audio."""
+    heads = "CAUSAL_LM", "IMAGE_TEXT_TO_TEXT", "SEQ_TO_SEQ_CAUSAL_LM"
+    return named in _class_names(heads) and not config.is_encoder_decoder
 
 
 def _named_class(config: Any, named: str) -> Any:

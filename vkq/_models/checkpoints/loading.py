@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from vkq._experts import replace_experts
+from vkq._errors import unsupported_release
+from vkq._experts import has_own_form_of_experts, replace_experts
 from vkq._files.side_files import ADAPTER_CONFIG, CONFIG, SideFiles, unreadable
 from vkq._format.tasks import FEATURE_EXTRACTION
 from vkq._models.checkpoints.finding import find_folder
@@ -180,5 +181,17 @@ def _checked(name: str, model: Any, loading: dict[str, Any]) -> Any:
         keywords = inspect.signature(model.forward).parameters
         model.main_input_name = next((n for n in _USUAL_INPUTS if n in keywords), "inputs")
     replace_conv1d(model)
-    replace_experts(model)
+    _replace_experts(model.eval())
     return model.eval()
+
+
+def _replace_experts(model: Any) -> None:
+    """Where vkq also rewrites a family's routing, it compares the model before and after."""
+    if not has_own_form_of_experts(model):
+        replace_experts(model)
+        return
+    tokens = torch.arange(1, 9)[None]
+    before = model(tokens, use_cache=False)[0]
+    replace_experts(model)
+    if (model(tokens, use_cache=False)[0] - before).norm() > 1e-3 * before.norm():
+        raise unsupported_release("transformers", f"the experts of {type(model).__name__} differ")

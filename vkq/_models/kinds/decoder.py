@@ -61,7 +61,7 @@ class DecoderKind(Kind):
             if tower := tower_name(model, modality):
                 left_out.allow([tower], f"vkq does not support {described}")
                 has_lost_a_tower = True
-        if has_lost_a_tower:  # and with it, what projects its results
+        if has_lost_a_tower and self.task() == TEXT_GENERATION:  # its projection goes with it
             left_out.keep_only_text(model)
         limit = context_limit(model)
         default_context = min(limit.tokens, _DEFAULT_CONTEXT) if limit else _DEFAULT_CONTEXT

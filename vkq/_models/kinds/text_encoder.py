@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from vkq._files.text_folders import read_texts
 from vkq._format.tasks import FEATURE_EXTRACTION
+from vkq._models.adapters.encoder_layers import LAYER_STAND_INS
 from vkq._models.adapters.stand_ins import standing_in
-from vkq._models.adapters.token_mixers import TOKEN_MIXERS
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
 from vkq._models.checkpoints.heads import task_of
 from vkq._models.checkpoints.loading import Checkpoint
@@ -43,7 +43,7 @@ class _Encoder(torch.nn.Module):
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
     ) -> list[Tensor]:
-        with standing_in(self.model, TOKEN_MIXERS):
+        with standing_in(self.model, LAYER_STAND_INS):
             return self.own_results(input_ids, attention_mask, token_type_ids)
 
     def own_results(
@@ -151,12 +151,14 @@ class TextEncoderKind(Kind):
         return {"forward": Method(program, ((), inputs), lambda: self.network(**self._pair))}
 
     def _other_calls(self) -> list[list[Tensor]]:
-        """Returns the example at the longest length, and one text of it with its ends alone."""
+        """Returns the example at the longest length, with padding, and at the shortest ones."""
         example, length = list(self._inputs.values()), self._inputs["input_ids"].shape[1]
         if 1 not in self._sizes:
             return [example]
-        longest = torch.linspace(0, length - 1, self._max_tokens).long()
-        return [[each[:, longest] for each in example], [each[:1, [0, -1]] for each in example]]
+        places = torch.linspace(0, length - 1, self._max_tokens).long()
+        longest = [each[:, places] for each in example]
+        longest[1][:, (2 * self._max_tokens) // 3 :] = 0  # the mask
+        return [longest, *([each[:1, ends] for each in example] for ends in ([0, -1], [-1]))]
 
     def task(self) -> str:
         return task_of(self.model, FEATURE_EXTRACTION)

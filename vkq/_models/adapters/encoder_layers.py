@@ -1,4 +1,4 @@
-"""Stand-ins for the layers that take no dynamic length, or that branch on their data."""
+"""Stand-ins for the layers of encoders that take no dynamic length, or branch on their data."""
 
 import math
 from collections.abc import Callable
@@ -68,7 +68,7 @@ def _language_adapter(layer: Any, _languages: Tensor, x: Tensor) -> Tensor:
     return adapted + (normalized if layer.ln_before_adapter else x)
 
 
-TOKEN_MIXERS: StandIns = {
+LAYER_STAND_INS: StandIns = {
     "FNetBasicFourierTransform.forward": _fourier_mixing,
     "LongformerEncoder.forward": _longformer_layers,
     "LongformerSelfAttention.forward": _longformer_attention,
