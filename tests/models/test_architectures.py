@@ -46,13 +46,8 @@ def test_it_is_right_and_whole_on_the_device(group, model_type):
 @pytest.mark.parametrize(
     "model_type",
     [
-        *(
-            "gpt_neo",
-            "mpt",
-            "megatron-bert",
-            "xmod",
-            "gemma4_unified",
-        ),  # they read positions on the host
+        *("gpt_neo", "mpt", "megatron-bert", "gemma4_unified"),  # positions on the host
+        "xmod",
         *("dbrx", "jetmoe", "llama4"),  # experts of their own
         *("kimi_linear", "zamba", "zaya", "inkling2_text"),  # recurrent layers
         *("deepseek_v32", "qwen4"),  # indexers

@@ -37,33 +37,34 @@ def _in_calls(decode: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _decoder(file: LoadedProgram, model: Any) -> Pairs:
-    for _conversation in range(2):  # the second finds the first one's state
+    def converse() -> tuple[Tensor, Tensor]:
         tokens = _tokens(model, 1, sum(_CALLS))
-        logits = _in_calls(lambda at, tokens=tokens: file.call("forward", tokens[:, at], at)[0])
-        yield logits, model(tokens, use_cache=False).logits
+        logits = _in_calls(lambda at: file.call("forward", tokens[:, at], at)[0])
+        return logits, model(tokens, use_cache=False).logits
+
+    yield converse()
+    yield converse()  # which finds the first one's state
 
 
 def _vision_language(file: LoadedProgram, model: Any) -> Pairs:
     yield from _decoder(file, model)
     pixels = torch.randn(file.input_sizes("vision_encoder")[0])
     before, after = _tokens(model, 1, 3), _tokens(model, 1, 4)
+    calls = ("token_embedding", before), ("vision_encoder", pixels), ("token_embedding", after)
     position = 0
-    for method, given in (
-        ("token_embedding", before),
-        ("vision_encoder", pixels),
-        ("token_embedding", after),
-    ):
+    for method, given in calls:
         embeddings = file.call(method, given)[0].clone()
         at = position + torch.arange(embeddings.shape[1])
         logits, position = file.call("text_decoder", embeddings, at)[0], int(at[-1]) + 1
     image_token = model.config.image_token_id
-    tokens = torch.cat([before, torch.full([1, position - 7], image_token), after], 1)
+    image = torch.full([1, file.output_sizes("vision_encoder")[0][1]], image_token)
+    tokens = torch.cat([before, image, after], 1)
     names = {"token_type_ids", "mm_token_type_ids"} & inspect.signature(
         model.forward
     ).parameters.keys()
     types = dict.fromkeys(names, (tokens == image_token).long())
     own = model(input_ids=tokens, **types, **tower_of(model, pixels).own_inputs(pixels))
-    yield logits, own.logits[:, -4:]
+    yield logits, own.logits[:, -after.shape[1] :]
 
 
 def _encoder_decoder(file: LoadedProgram, model: Any) -> Pairs:

@@ -1,12 +1,12 @@
 """The bounds of a model's inputs, from the options and from what the model can take."""
 
+import inspect
 from typing import Any, NamedTuple
 
 from torch.export import Dim
 
-from vkq._models.adapters.sparse_attention import key_budget
-
 WINDOWS = ("sliding_window", "attention_chunk_size")  # a configuration's names for them
+_BUDGETS = ("index_topk", "token_budget")  # an indexer's names for its number of keys
 _TRAINED_LENGTH = "original_max_position_embeddings"
 
 
@@ -39,6 +39,18 @@ def context_limit(model: Any) -> ContextLimit | None:
         cause = f"attends to only some tokens after the first {budget}, which vkq does not support"
         limits.append(ContextLimit(budget, cause))
     return min(limits, default=None)
+
+
+def key_budget(model: Any) -> int | None:
+    """Returns how many keys a query may see, if the model has indexers with their own cache."""
+    indexers = [
+        each
+        for each in model.modules()
+        if type(each).__name__.endswith("Indexer")
+        and "cache" in inspect.signature(each.forward).parameters
+    ]
+    budgets = [getattr(each, name) for each in indexers for name in _BUDGETS if hasattr(each, name)]
+    return min(budgets, default=None)
 
 
 def _rope_change(model: Any) -> int | None:

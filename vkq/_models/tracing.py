@@ -22,7 +22,7 @@ def trace(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Expor
         if error.error_type != UserErrorType.CONSTRAINT_VIOLATION:
             raise
         try:
-            with symbolic_config.patch(backed_size_oblivious=True):
+            with symbolic_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
                 program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
         except Exception:
             raise error from None  # which names the cause better

@@ -17,10 +17,10 @@ from vkq._export.exportable import make_exportable
 from vkq._models.adapters.device_positions import PositionsOnTheDevice, position_stand_ins
 from vkq._models.adapters.encoder_layers import LAYER_STAND_INS
 from vkq._models.adapters.scans import with_whole_scans
-from vkq._models.adapters.sparse_attention import dense_stand_ins, key_budget
+from vkq._models.adapters.sparse_attention import dense_stand_ins
 from vkq._models.adapters.stand_ins import standing_in
 from vkq._models.caches.caches import Caches
-from vkq._models.sizes import context_limit
+from vkq._models.sizes import context_limit, key_budget
 from vkq._models.tracing import trace
 from vkq._models.unsuited import blaming
 

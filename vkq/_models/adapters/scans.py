@@ -42,7 +42,7 @@ def _causal_convolution(
 
 def _convolution_by_token(x: Tensor, fixed: Tensor, added: Tensor, **_: object) -> Tensor:
     """x is [batch, channels, past and tokens], and each token adds [heads, taps] to the weights."""
-    _, tokens, heads, taps = added.shape
+    tokens, heads, taps = added.shape[1:]
     weights = (fixed.T.view(heads, -1, taps) + added[..., None, :]).flatten(2, 3)
     first = x.shape[2] - tokens
     earlier = [x.narrow(2, first - tap, tokens).mT * weights[..., tap] for tap in range(taps)]

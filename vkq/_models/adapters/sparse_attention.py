@@ -4,7 +4,6 @@ While a conversation has no more tokens than the indexer may pick, it picks them
 budget the attention is an ordinary causal one, and the indexer need not run.
 """
 
-import inspect
 from functools import partial
 from typing import Any
 
@@ -12,20 +11,6 @@ import torch
 from torch import Tensor
 
 from vkq._models.adapters.stand_ins import StandIns
-
-_BUDGETS = ("index_topk", "token_budget")  # an indexer's names for it
-
-
-def key_budget(model: Any) -> int | None:
-    """Returns how many keys a query may see, if the model has indexers with their own cache."""
-    indexers = [
-        each
-        for each in model.modules()
-        if type(each).__name__.endswith("Indexer")
-        and "cache" in inspect.signature(each.forward).parameters
-    ]
-    budgets = [getattr(each, name) for each in indexers for name in _BUDGETS if hasattr(each, name)]
-    return min(budgets, default=None)
 
 
 def dense_stand_ins(positions: Tensor) -> StandIns:
