@@ -164,3 +164,12 @@ def test_a_power_of_a_size():
 
     run = load(lower(squares, [torch.arange(3)], [{0: Dim("n", max=8)}]))
     assert_same(run(torch.arange(5)), [squares(torch.arange(5))])
+
+
+def test_a_computed_size_of_one_broadcasts():
+    def biased(x):
+        return x + torch.arange(4.0)[None][max(0, 1 - x.shape[0]) :]
+
+    run = load(lower(biased, [torch.randn(3, 4)], [{0: Dim("n", max=8)}]))
+    x = torch.randn(5, 4)
+    assert_same(run(x), [biased(x)])

@@ -19,14 +19,15 @@ def check_encoder(
     calls: list[list[Tensor]],
 ) -> None:
     """Runs the program beside the model itself, on each call's inputs. The first must run."""
-    for number, inputs in enumerate(calls):
-        try:
-            with Unrounded(model.dtype):
-                pairs = zip(run_graph(program, inputs), own_results(*inputs), strict=True)
-        except RuntimeError:
-            if number == 0:
-                raise
-            continue  # a text too short for the model fails, and so gives no wrong answer
+    for inputs in calls:
+        with Unrounded(model.dtype):
+            try:
+                expected = own_results(*inputs)
+            except (RuntimeError, ValueError):
+                if inputs is calls[0]:
+                    raise
+                continue  # the text is too short for the model itself
+            pairs = zip(run_graph(program, inputs), expected, strict=True)
         if not all(_is_close(*pair) for pair in pairs):
             raise ValueError(
                 f"vkq does not support {type(model).__name__}: once it is traced, it gives "

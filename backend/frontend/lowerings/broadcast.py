@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Shape, Size, describe, equal
+from vkq.backend.ir.sizes import Shape, Size, at_most, describe, equal, minimum, upper_bound
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import expand
 from vkq.backend.operations.blocks import Blocks
@@ -34,13 +34,27 @@ def broadcast_blocks(graph: Graph, x: Value, *parameters: Value) -> tuple[Blocks
 def broadcast_to(graph: Graph, value: Value, shape: Sequence[Size]) -> Value:
     if value.rank > len(shape):
         raise Unsupported(f"{describe(value.shape)} does not broadcast to {describe(shape)}")
-    for own, size in zip(value.shape[::-1], shape[::-1], strict=False):
-        if own != 1:
-            graph.require(equal(own, size), "a size of {} does not broadcast to {}", own, size)
-    return expand(value, shape)
+    own_shape = list(value.shape)
+    for d in range(-value.rank, 0):
+        own, size = own_shape[d], shape[d]
+        message = "a size of {} does not broadcast to {}"
+        if _is_one_unless_empty(own) and upper_bound(size) > 1:
+            graph.require(at_most(minimum(size, 1), own), message, own, size)
+            own_shape[d] = 1
+        elif own != 1:
+            graph.require(equal(own, size), message, own, size)
+    return expand(value.view(own_shape, value.strides), shape)
 
 
 def common_shape(values: Sequence[Value]) -> Shape:
     rank = max((value.rank for value in values), default=0)
     sizes = ([v.shape[d] for v in values if v.rank >= -d] for d in range(-rank, 0))
-    return tuple(next((size for size in each if size != 1), 1) for each in sizes)
+    return tuple(
+        min((size for size in each if size != 1), key=_is_one_unless_empty, default=1)
+        for each in sizes
+    )
+
+
+def _is_one_unless_empty(size: Size) -> bool:
+    """Such as the length of `row[max(0, 1 - tokens) :]`, which PyTorch broadcasts."""
+    return not isinstance(size, int) and upper_bound(size) == 1

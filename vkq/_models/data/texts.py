@@ -105,7 +105,12 @@ def _check_vocabulary(model: Any, tokens: Tensor) -> None:
 
 def random_tokens(model: Any, batch: int, length: int) -> Tensor:
     vocabulary = model.config.get_text_config().vocab_size
-    return torch.randint(vocabulary, (batch, length), generator=torch.Generator().manual_seed(0))
+    tokens = torch.randint(vocabulary, (batch, length), generator=torch.Generator().manual_seed(0))
+    end = getattr(model.config, "eos_token_id", None)
+    if model.config.is_encoder_decoder and isinstance(end, int):  # BART classifies by this token
+        tokens = tokens.masked_fill(tokens == end, (end + 1) % vocabulary)
+        tokens[:, -1] = end
+    return tokens
 
 
 def _shipped(name: str) -> str:

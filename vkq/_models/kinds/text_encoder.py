@@ -14,7 +14,7 @@ from vkq._format.tasks import FEATURE_EXTRACTION
 from vkq._models.adapters.encoder_layers import LAYER_STAND_INS
 from vkq._models.adapters.stand_ins import standing_in
 from vkq._models.adapters.token_types import ANSWER, QUESTION, separator_of, token_types_of
-from vkq._models.checkpoints.heads import task_of
+from vkq._models.checkpoints.heads import UnsupportedTask, task_of
 from vkq._models.checkpoints.loading import Checkpoint
 from vkq._models.data.texts import Tokens, calibration_tokens, held_out_inputs, random_tokens
 from vkq._models.encoder_check import check_encoder
@@ -69,12 +69,14 @@ class TextEncoderKind(Kind):
     def __init__(self, checkpoint: Checkpoint, options: ExportOptions, left_out: LeftOut) -> None:
         super().__init__(checkpoint, options, left_out)
         model, self._tokenizer = self.model, checkpoint.tokenizer
-        model.config.use_cache = False
+        model.config.use_cache = model.config.get_text_config().use_cache = False
         self._text = read_texts(options.calibration_paths) if options.calibration else None
         self.network: torch.nn.Module = model  # what is measured and traced
+        if self.task() == "image-classification" and hasattr(model.config, "vision_config"):
+            raise UnsupportedTask(type(model), "it classifies an image together with a text")
         # ImageGPT's tokens are an image's pixels, and it needs them all.
-        self._reads_pixels = self.task() == "image-classification"
-        default_tokens = model.config.max_position_embeddings if self._reads_pixels else 128
+        self._reads_pixels = model.config.model_type == "imagegpt"
+        default_tokens = model.config.n_positions if self._reads_pixels else 128
         max_tokens = length_bound(model, options.max_tokens, default_tokens, "max_tokens")
         self._max_tokens = max_tokens
         batch, self._sizes = batch_size(options.max_batch)
