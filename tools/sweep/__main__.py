@@ -26,10 +26,10 @@ def main() -> int:
     parser.add_argument("--tracebacks", action="store_true", help="also print each refusal's")
     options = parser.parse_args()
     chosen = [each for each in architectures() if each.group in (options.group or GROUPS)]
-    if unknown := set(options.model_types) - {each.model_type for each in chosen}:
+    if unknown := set(options.model_types) - {name for a in chosen for name in a.model_types}:
         parser.error(f"transformers lists no such architecture: {', '.join(sorted(unknown))}")
     if options.model_types:
-        chosen = [each for each in chosen if each.model_type in options.model_types]
+        chosen = [each for each in chosen if set(each.model_types) & set(options.model_types)]
 
     outcomes, faults = read_outcomes(), 0
     if options.resume:
@@ -42,7 +42,8 @@ def main() -> int:
             architecture, outcome = trials[trial], trial.result()
             print(f"{architecture.group}, {architecture.model_type}: {outcome}", flush=True)
             faults += outcome.status in FAULTS
-            outcomes.setdefault(architecture.group, {})[architecture.model_type] = outcome
+            for model_type in architecture.model_types:
+                outcomes.setdefault(architecture.group, {})[model_type] = outcome
             write_outcomes(outcomes)
     PAGE.write_text(page_of(outcomes))
     print(summary_of(outcomes))

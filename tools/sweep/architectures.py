@@ -43,6 +43,7 @@ class Architecture:
     group: str
     model_type: str  # as config.json has it
     class_name: str
+    model_types: tuple[str, ...]  # all that have this class, the first one too
 
 
 def architectures() -> list[Architecture]:
@@ -53,7 +54,8 @@ def architectures() -> list[Architecture]:
         for model_type, name in sorted(classes.items()):
             if group not in TEXT_GROUPS or group == _text_group(model_type, name):
                 key = f"{name} with images" if "IMAGE_TEXT_TO_TEXT" in heads else name
-                found.setdefault(key, Architecture(group, model_type, name))
+                alike = tuple(each for each in classes if classes[each] == name)
+                found.setdefault(key, Architecture(group, model_type, name, alike))
     return list(found.values())
 
 

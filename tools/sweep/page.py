@@ -35,7 +35,7 @@ _CAUSES = {
     "would lose": "for a part that the file would lose",
     "prefix_lm": "since its prompt is not causal",
     "the task of": "for its task",
-    "KV cache": "for its cache",
+    "KV cache|uses cache of its own": "for its cache",
     "cannot be traced": "since torch.export cannot trace it for all sizes",
     "requires the": "since it needs a package that vkq does not install",
 }
