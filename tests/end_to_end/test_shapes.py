@@ -5,7 +5,7 @@ import torch
 from torch.export import Dim
 
 import vkq
-from support.programs import load, lower
+from support.programs import load, lower, lower_folded
 from support.reference import (
     assert_close,
     assert_same,
@@ -170,6 +170,6 @@ def test_a_computed_size_of_one_broadcasts():
     def biased(x):
         return x + torch.arange(4.0)[None][max(0, 1 - x.shape[0]) :]
 
-    run = load(lower(biased, [torch.randn(3, 4)], [{0: Dim("n", max=8)}]))
+    run = load(lower_folded(biased, [torch.randn(3, 4)], [{0: Dim("n", max=8)}]))
     x = torch.randn(5, 4)
     assert_same(run(x), [biased(x)])
