@@ -70,7 +70,11 @@ def _install_tools() -> None:
 def _build_inputs() -> list[str]:
     compiled = [ROOT / "CMakeLists.txt", ROOT / "pyproject.toml", *ROOT.glob("backend/*/*.fbs")]
     compiled += [*(ROOT / "runtime").rglob("*"), *(ROOT / "shaders").rglob("*")]
-    return sorted(f"{path} {path.stat().st_mtime_ns}" for path in compiled if path.is_file())
+    versions = [f"{path} {path.stat().st_mtime_ns}" for path in compiled if path.is_file()]
+    # An editable install lists each module's file, so it is made again when one moves.
+    packages = (ROOT / name for name in ("vkq", "backend", "partitioner"))
+    modules = [str(path) for package in packages for path in package.rglob("*.py")]
+    return sorted(versions + modules)
 
 
 def _build() -> None:

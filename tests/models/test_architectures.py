@@ -83,7 +83,9 @@ def test_a_stand_in_that_does_not_fit_leads_to_a_refusal(wrong, monkeypatch):
 
 
 def test_experts_that_work_otherwise_than_vkq_takes_them_to(monkeypatch, tmp_path):
-    monkeypatch.setattr("vkq._experts._DbrxExperts._apply_gate", lambda _, x: x.chunk(2, -1)[0])
+    monkeypatch.setattr(
+        "vkq._experts.own_forms._DbrxExperts._apply_gate", lambda _, x: x.chunk(2, -1)[0]
+    )
     with pytest.raises(RuntimeError, match="the experts of DbrxForCausalLM differ"):
         tiny_decoder("dbrx", tmp_path)
 

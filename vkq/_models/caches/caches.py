@@ -30,7 +30,8 @@ class Caches(torch.nn.Module):
         windows = [each.max_cache_len for each in self._kinds if _slides(each)]
         window = max(windows, default=context)  # all sliding layers share one mask
         self.ring = Ring(window, max_tokens) if window + max_tokens < context else None
-        # A model that loops over some of its layers adds a cache for each further pass.
+        # A model that loops over some of its layers adds a cache for each further pass. An
+        # encoder-decoder has no kinds yet, and gets all of them here.
         for layer in filled[len(self._kinds) :]:
             slides = bool(windows) and layer.is_sliding
             self._kinds.append(

@@ -193,5 +193,6 @@ def _replace_experts(model: Any) -> None:
     tokens = torch.arange(1, 9)[None]
     before = model(tokens, use_cache=False)[0]
     replace_experts(model)
-    if (model(tokens, use_cache=False)[0] - before).norm() > 1e-3 * before.norm():
+    error = (model(tokens, use_cache=False)[0] - before).norm()
+    if not error <= 1e-3 * before.norm():  # so that NaN fails too
         raise unsupported_release("transformers", f"the experts of {type(model).__name__} differ")
