@@ -1,15 +1,17 @@
 """Arguments for rows.glsl, which writes a row as floats, as codes, or both."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from vkq.backend.codegen.binding import bind
 from vkq.backend.codegen.dispatch import Arguments
 from vkq.backend.emission.arguments import rule_arguments
 from vkq.backend.ir.formats import FLOAT32
-from vkq.backend.ir.sizes import power_of_two_at_most, upper_bound
+from vkq.backend.ir.sizes import Size, ceil_div, power_of_two_at_least, upper_bound
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.choose import Formula, Rule
 from vkq.backend.operations.normalize import RowQuantization
+from vkq.backend.target.tuning import Tuning
 
 _NO_QUANTIZATION = RowQuantization(Rule(Formula.PARTIAL), zero_before_rounding=False)
 
@@ -30,13 +32,28 @@ def row_results(
     }
 
 
-def team_for(views: dict[str, Value], workgroup: int) -> int:
-    """Short rows take smaller teams, several to a workgroup."""
-    return min(workgroup, power_of_two_at_most(upper_bound(views["floats"].shape[1]) // 4))
+@dataclass(frozen=True)
+class RowTeams:
+    """How threads share out rows. Short rows take small teams, several to a workgroup."""
+
+    workgroup: int
+    team: int
+    kept_quads: int  # in each thread's registers; 0 if each pass computes them again
+
+    @staticmethod
+    def of(tuning: Tuning, columns: Size, thread_quads: int) -> "RowTeams":
+        """Gives each thread at most `thread_quads` quads, unless the team would be too large."""
+        quads = ceil_div(upper_bound(columns), 4)
+        team = min(power_of_two_at_least(ceil_div(quads, thread_quads)), tuning.largest_row_team)
+        own_quads = ceil_div(quads, team)
+        # A row of dynamic length may be far shorter than its bound.
+        keeps = isinstance(columns, int) and own_quads <= tuning.kept_quads
+        return RowTeams(max(team, tuning.row_workgroup), team, own_quads if keeps else 0)
 
 
-def bound_rows(views: dict[str, Value], team: int) -> Arguments:
-    arguments: Arguments = {"TEAM": team, "row_count": views["floats"].shape[0]}
+def bound_rows(views: dict[str, Value], teams: RowTeams) -> Arguments:
+    rows = views["floats"].shape[0]
+    arguments: Arguments = {"TEAM": teams.team, "KEPT": teams.kept_quads, "row_count": rows}
     for name, view in views.items():
         bound = bind(view)
         arguments |= {name: bound.region, f"{name}_rows": [bound.offset, view.strides[0]]}

@@ -22,8 +22,10 @@ class Tuning:
     conversion_quads: int  # per thread, in quantize and dequantize
     reduction_team: int  # threads that reduce one segment through shared memory
     reduction_quads: int  # per thread
-    row_team: int  # threads that share one row of a norm, a softmax or an attention
-    unshared_columns: int  # a norm's row of up to this many takes one thread, and so no barrier
+    row_workgroup: int  # of attention; and of a norm or a softmax, unless a row needs more threads
+    largest_row_team: int  # threads that share such a row
+    row_quads: int  # that each of those takes, if there can be enough of them
+    kept_quads: int  # the most that one keeps in registers, from pass to pass
     attention_quads: int  # of a head, that one pass of attention's innermost loops covers
     depthwise_pixels: int  # per thread
     token_workgroups: int  # among which one token's attention splits its keys
@@ -53,8 +55,10 @@ SOFTWARE = Tuning(
     conversion_quads=8,
     reduction_team=1,
     reduction_quads=64,
-    row_team=8,
-    unshared_columns=2048,
+    row_workgroup=8,
+    largest_row_team=8,
+    row_quads=512,
+    kept_quads=0,
     attention_quads=1,
     depthwise_pixels=4,
     token_workgroups=4,
@@ -74,8 +78,10 @@ MOBILE = Tuning(
     conversion_quads=4,
     reduction_team=64,
     reduction_quads=32,
-    row_team=64,
-    unshared_columns=0,
+    row_workgroup=64,
+    largest_row_team=128,
+    row_quads=6,
+    kept_quads=8,
     attention_quads=4,
     depthwise_pixels=4,
     token_workgroups=48,
@@ -99,6 +105,7 @@ MOBILE = Tuning(
 ADRENO = replace(
     MOBILE,
     device_class=DeviceClass.ADRENO,
+    largest_row_team=256,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(MIXED_DOT, 1, 4, threads_n=8, split_k=8),
@@ -120,6 +127,7 @@ ADRENO = replace(
 MALI = replace(
     MOBILE,
     device_class=DeviceClass.MALI,
+    largest_row_team=256,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES),
@@ -139,8 +147,10 @@ DESKTOP = Tuning(
     conversion_quads=2,
     reduction_team=128,
     reduction_quads=32,
-    row_team=128,
-    unshared_columns=0,
+    row_workgroup=128,
+    largest_row_team=512,
+    row_quads=2,
+    kept_quads=8,
     attention_quads=4,
     depthwise_pixels=4,
     token_workgroups=128,
@@ -173,6 +183,8 @@ DESKTOP = Tuning(
 INTEGRATED = replace(
     DESKTOP,
     device_class=DeviceClass.INTEGRATED,
+    largest_row_team=256,
+    row_quads=MOBILE.row_quads,
     vector_rows=MOBILE.vector_rows,
     vector_tiles=MOBILE.vector_tiles,
     busy_threads=MOBILE.busy_threads,

@@ -22,25 +22,40 @@ layout(binding = 4) uniform parameters {
 
 #include "rows.glsl"
 
-vec4 row_quad(uint quad) {
+const float LOWEST = -3.402823466e38;
+
+// It takes four splits at a time, so that their loads wait for memory together.
+vec4 source_quad(uint quad) {
   uint head = quad, within = take_digit(head, value_quads);
-  uint split_quads = value_quads.x + 1u, at = quad_in(partials_rows, head * splits * split_quads);
-  float greatest = -3.402823466e38, total = 0.0;
+  uint split_quads = value_quads.x + 1u, head_at = quad_in(partials_rows, head * splits * split_quads);
+  float greatest = LOWEST, total = 0.0;
   vec4 sum = vec4(0.0);
-  for (uint split = 0u; split < splits; ++split, at += split_quads) {
-    vec2 statistics = partial_quads[at + value_quads.x].xy;
-    if (statistics.y == 0.0) continue;  // it saw no key, and may have left its sums unwritten
-    // Both sides shrink to the greater of their greatest scores.
-    vec2 scores = vec2(greatest, statistics.x);
-    greatest = max(scores.x, scores.y);
-    vec2 shrink = exponential((scores - greatest).xyxy).xy;
-    sum = sum * shrink.x + partial_quads[at + within] * shrink.y;
-    total = total * shrink.x + statistics.y * shrink.y;
+  [[dont_unroll]] for (uint first = 0u; first < splits; first += 4u) {
+    vec4 scores, totals, sums[4];
+    [[unroll]] for (uint i = 0u; i < 4u; ++i) {
+      uint at = head_at + min(first + i, splits - 1u) * split_quads;
+      vec2 statistics = partial_quads[at + value_quads.x].xy;
+      // A split that saw no key may have left its sums unwritten.
+      bool saw_keys = first + i < splits && statistics.y != 0.0;
+      sums[i] = mix(vec4(0.0), partial_quads[at + within], bvec4(saw_keys));
+      scores[i] = saw_keys ? statistics.x : LOWEST;
+      totals[i] = saw_keys ? statistics.y : 0.0;
+    }
+    // All of them shrink to the greatest score so far.
+    float before = greatest;
+    greatest = max(greatest, max(max(scores.x, scores.y), max(scores.z, scores.w)));
+    vec4 weights = exponential(scores - greatest);
+    float shrink = exponential(vec4(before - greatest)).x;
+    sum *= shrink;
+    total = total * shrink + dot(totals, weights);
+    [[unroll]] for (uint i = 0u; i < 4u; ++i) sum += sums[i] * weights[i];
   }
   return sum * (1.0 / max(total, 1e-30));
 }
 
+vec4 finished(vec4 source, uint quad) { return source; }
+
 void main() {
-  find_row();
+  begin_row();
   write_row();
 }

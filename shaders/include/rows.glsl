@@ -1,6 +1,6 @@
 // A team of threads takes one row, and writes it as floats, as int8 codes with parameters chosen
-// for the row, or both. The kernel defines row_quad(). Rows start at quads. This takes bindings
-// 0 to 2 and constants 1 to 5, and the parameter block must hold ROW_PARAMETERS.
+// for the row, or both. The kernel defines source_quad() and finished(). Rows start at quads. This
+// takes bindings 0 to 2 and constants 1 to 6, and the parameter block must hold ROW_PARAMETERS.
 
 #include "ranges.glsl"
 
@@ -9,6 +9,8 @@ layout(constant_id = 2) const bool WRITES_FLOATS = true;
 layout(constant_id = 3) const uint FLOATS_FORMAT = FLOAT32;
 layout(constant_id = 4) const uint FORMULA = PARTIAL;  // PARTIAL for no codes
 layout(constant_id = 5) const bool ZERO_BEFORE_ROUNDING = false;
+// The quads that a thread keeps in registers. With 0, each pass over the row computes them again.
+layout(constant_id = 6) const uint KEPT = 0;
 
 OUTPUT(0, floats, FLOATS_FORMAT)
 layout(binding = 1) writeonly buffer codes { uint code_words[]; };
@@ -20,11 +22,28 @@ shared uvec2 team_values[gl_WorkGroupSize.x];
 uint row, member;
 bool stores;
 
-void find_row() {
+vec4 kept[KEPT > 0u ? KEPT : 1u];
+
+vec4 source_quad(uint quad);
+vec4 finished(vec4 source, uint quad);
+
+// Where quads are kept, the last of them may lie past the row's end.
+#define EACH_QUAD                                                                        \
+  [[unroll]] for (uint nth = 0u, quad = member; KEPT > 0u ? nth < KEPT : is_in_row(quad); \
+                  ++nth, quad += TEAM)
+
+bool is_in_row(uint quad) { return quad * 4u < columns; }
+
+uint clamped(uint quad) { return KEPT > 0u ? min(quad, (columns - 1u) / 4u) : quad; }
+
+vec4 own_quad(uint nth, uint quad) { return KEPT > 0u ? kept[nth] : source_quad(quad); }
+
+void begin_row() {
   uint own_row = TEAM == gl_WorkGroupSize.x ? group_index() : thread_index() / TEAM;
   stores = own_row < row_count;
   row = min(own_row, row_count - 1u);
   member = gl_LocalInvocationID.x % TEAM;
+  if (KEPT > 0u) EACH_QUAD kept[nth] = source_quad(clamped(quad));
 }
 
 uint quad_in(uvec2 rows, uint quad) { return (rows.x + row * rows.y) / 4u + quad; }
@@ -49,26 +68,30 @@ vec2 across_team(uvec4 a, uvec4 b, uint how) {
   uint place = gl_LocalInvocationID.x;
   team_values[place] = own;
   barrier();
-  for (uint half_team = TEAM / 2u; half_team > 0u; half_team /= 2u) {
-    if (member < half_team) team_values[place] = own = combined(own, team_values[place + half_team], how);
+  // Each round combines eight values into one, until every member can read the rest for itself.
+  uint count = TEAM;
+  [[unroll]] for (; count > 8u; count /= 8u) {
+    if (member < count / 8u) {
+      [[unroll]] for (uint i = 1u; i < 8u; ++i) own = combined(own, team_values[place + i * (count / 8u)], how);
+      team_values[place] = own;
+    }
     barrier();
   }
   own = team_values[place - member];
+  [[unroll]] for (uint i = 1u; i < count; ++i) own = combined(own, team_values[place - member + i], how);
   barrier();
   return uintBitsToFloat(own);
 }
-
-#define EACH_QUAD for (uint quad = member; quad * 4u < columns; quad += TEAM)
-
-// It is called twice where there are codes, so that nothing is kept in between.
-vec4 row_quad(uint quad);
 
 void write_row() {
   uvec4 lows = uvec4(SIGN_BIT);
   ivec4 highs = ivec4(0);
   EACH_QUAD {
-    vec4 x = mix(vec4(0.0), row_quad(quad), live(quad));
-    if (WRITES_FLOATS && stores) floats_store(quad_in(floats_rows, quad), encode_floats(x, FLOATS_FORMAT));
+    vec4 x = mix(vec4(0.0), finished(own_quad(nth, quad), clamped(quad)), live(quad));
+    if (KEPT > 0u) kept[nth] = x;
+    if (WRITES_FLOATS && stores && is_in_row(quad)) {
+      floats_store(quad_in(floats_rows, quad), encode_floats(x, FLOATS_FORMAT));
+    }
     lows = max(lows, floatBitsToUint(x));
     highs = max(highs, floatBitsToInt(x));
   }
@@ -81,10 +104,10 @@ void write_row() {
   if (!stores) return;
   if (member == 0u) scale_and_zero[(row_scales_rows.x + row * row_scales_rows.y) / 2u] = vec2(scale, zero);
   EACH_QUAD {
-    precise vec4 scaled = row_quad(quad) * inverse;
+    precise vec4 scaled = (KEPT > 0u ? kept[nth] : finished(source_quad(quad), quad)) * inverse;
     precise vec4 code = ZERO_BEFORE_ROUNDING ? roundEven(scaled + zero) : roundEven(scaled) + zero;
     code = clamp(mix(code, vec4(0.0), is_nan(code)), float(quant_min), float(quant_max));
     uvec4 bytes = (uvec4(small_int(code)) & 0xFFu) << LANES * 8u;
-    code_words[quad_in(codes_rows, quad)] = bytes.x | bytes.y | bytes.z | bytes.w;
+    if (is_in_row(quad)) code_words[quad_in(codes_rows, quad)] = bytes.x | bytes.y | bytes.z | bytes.w;
   }
 }

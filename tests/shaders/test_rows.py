@@ -11,7 +11,16 @@ aten = torch.ops.aten
 
 def test_softmax_and_layer_norm_around_every_team_edge(tuning):
     batch = Batch()
-    for rows, columns in [(1, 1), (9, 3), (3, 33), (2, 384), (2, 513), (1, 70_001)]:
+    for rows, columns in [
+        (1, 1),
+        (9, 3),
+        (3, 33),
+        (2, 384),
+        (2, 513),
+        (3, 4093),
+        (2, 4100),
+        (1, 70_001),
+    ]:
         x = torch.randn(rows, columns) * 3 + 20
         batch.add(aten._softmax, x, -1, False)
         batch.add(

@@ -27,7 +27,7 @@ def _prepare(_emitter: Emitter, operation: MaskRanges, result: Value) -> Iterato
 @candidate_for(MaskRanges)
 class MaskRangeKernel(KernelFamily[MaskProblem, int]):
     def configurations(self, problem: MaskProblem, tuning: Tuning) -> list[int]:
-        return [tuning.row_team]
+        return [tuning.row_workgroup]
 
     def emit(self, problem: MaskProblem, team: int) -> Iterator[Dispatch]:
         for piece in pieces(problem.views, [0]):

@@ -10,8 +10,7 @@ from vkq.backend.codegen.reflection import Kernel
 from vkq.backend.emission.arguments import NO_FORMAT, optional_tensor
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
-from vkq.backend.emission.row_results import bound_rows, row_results, team_for
-from vkq.backend.ir.sizes import upper_bound
+from vkq.backend.emission.row_results import RowTeams, bound_rows, row_results
 from vkq.backend.ir.terms import loads, map_loads
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.layouts import in_quads
@@ -24,12 +23,6 @@ class Rows:
     kernel: Kernel
     views: dict[str, Value]  # by binding; each has the rows as its first dimension
     arguments: Arguments
-
-
-@dataclass(frozen=True)
-class RowTeams:
-    workgroup: int
-    team: int
 
 
 @prepares(Normalize)
@@ -54,9 +47,7 @@ def _prepare(emitter: Emitter, normalize: Normalize, *results: Value) -> Iterato
 @candidate_for(Normalize)
 class NormalizeKernel(KernelFamily[Rows, RowTeams]):
     def configurations(self, problem: Rows, tuning: Tuning) -> list[RowTeams]:
-        is_short = upper_bound(problem.views["floats"].shape[1]) <= tuning.unshared_columns
-        team = 1 if is_short else team_for(problem.views, tuning.row_team)
-        return [RowTeams(tuning.row_team, team)]
+        return [RowTeams.of(tuning, problem.views["floats"].shape[1], tuning.row_quads)]
 
     def emit(self, problem: Rows, teams: RowTeams) -> Iterator[Dispatch]:
         columns = problem.views["floats"].shape[1]
@@ -64,7 +55,7 @@ class NormalizeKernel(KernelFamily[Rows, RowTeams]):
             rows = piece["first"].shape[0]
             yield launch(
                 problem.kernel,
-                problem.arguments | bound_rows(piece, teams.team),
+                problem.arguments | bound_rows(piece, teams),
                 threads=rows * teams.team,
                 workgroup=teams.workgroup,
                 cost=rows * columns * 3,

@@ -15,7 +15,7 @@ from vkq.backend.codegen.plan import Guard
 from vkq.backend.emission.attention_launch import SLOTS, QueryTeams, attention_dispatch
 from vkq.backend.emission.attention_problem import AttentionProblem
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.row_results import bound_rows, row_results, team_for
+from vkq.backend.emission.row_results import RowTeams, bound_rows, row_results
 from vkq.backend.ir.sizes import Size, ceil_div, clamp, equal, maximum, upper_bound
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import narrow, split
@@ -24,13 +24,14 @@ from vkq.backend.target.limits import USABLE_BINDING_BYTES
 from vkq.backend.target.tuning import Tuning
 
 _FEWEST_SPLIT_KEYS = 32  # as in attention.comp
-_MOST_SPLITS = 32  # the merge reads them one after another
+_MOST_SPLITS = 32  # the merge reads them four at a time
 
 
 @dataclass(frozen=True)
 class Splitting:
     teams: QueryTeams
     workgroups: int  # to aim for
+    merging: RowTeams
 
 
 @candidate_for(Attention, TokenAttention)
@@ -39,9 +40,11 @@ class SplitAttention(KernelFamily[AttentionProblem, Splitting]):
 
     def configurations(self, problem: AttentionProblem, tuning: Tuning) -> list[Splitting]:
         teams = QueryTeams(
-            tuning.row_team, tuning.row_team, tuning.token_keys, tuning.attention_quads
+            tuning.row_workgroup, tuning.row_workgroup, tuning.token_keys, tuning.attention_quads
         )
-        splitting = Splitting(teams, tuning.token_workgroups)
+        # A quad of the merge is much work, so each gets a thread where there are enough.
+        merging = RowTeams.of(tuning, _merged_columns(problem), thread_quads=1)
+        splitting = Splitting(teams, tuning.token_workgroups, merging)
         fits = (
             _partials(problem, _splits(problem, splitting)).storage.capacity < USABLE_BINDING_BYTES
         )
@@ -61,7 +64,7 @@ class SplitAttention(KernelFamily[AttentionProblem, Splitting]):
         into_partials = views | {"target": split(partials, 1, key_heads, group)}
         into_partials["query"] = narrow(views["query"], 3, 0, 1)
         yield attention_dispatch(attention, teams, into_partials, splits, problem.appending)
-        yield _merge(problem, partials, teams.workgroup)
+        yield _merge(problem, partials, splitting.merging)
 
 
 def _splits(problem: AttentionProblem, splitting: Splitting) -> Size:
@@ -80,7 +83,13 @@ def _partials(problem: AttentionProblem, splits: Size) -> Value:
     return empty([batch, heads, splits, 4 * quads], torch.float32)
 
 
-def _merge(problem: AttentionProblem, partials: Value, workgroup: int) -> Dispatch:
+def _merged_columns(problem: AttentionProblem) -> Size:
+    """A row is a whole token where that is quantized, and else one head."""
+    heads, width = problem.operation.query.shape[1], problem.operation.value.shape[3]
+    return heads * width if problem.token and problem.token.quantization else width
+
+
+def _merge(problem: AttentionProblem, partials: Value, teams: RowTeams) -> Dispatch:
     batch, heads, splits, length = partials.shape
     if problem.token and problem.token.quantization:  # a row is a token
         results = [narrow(each, 0, 0, batch) for each in problem.results]
@@ -93,12 +102,11 @@ def _merge(problem: AttentionProblem, partials: Value, workgroup: int) -> Dispat
         by_head = result.view([batch * heads, result.shape[3]], [result.strides[1], 1])
         views, arguments = row_results([by_head], None, writes_floats=True)
         views["partials"] = partials.view([batch * heads, splits * length], [splits * length, 1])
-    team = team_for(views, workgroup)
     own: Arguments = {"value_quads": divisor(length // 4 - 1), "splits": splits}
     return launch(
         "merge_splits",
-        arguments | bound_rows(views, team) | own,
-        threads=views["floats"].shape[0] * team,
-        workgroup=workgroup,
+        arguments | bound_rows(views, teams) | own,
+        threads=views["floats"].shape[0] * teams.team,
+        workgroup=teams.workgroup,
         cost=partials.count,
     )

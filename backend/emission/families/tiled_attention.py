@@ -16,8 +16,10 @@ _SMALLEST_TEAM = 8
 class TiledAttention(KernelFamily[AttentionProblem, QueryTeams]):
     def configurations(self, problem: AttentionProblem, tuning: Tuning) -> list[QueryTeams]:
         # With a thread for each quad of a value, a thread's sums are four by four too.
-        team = min(max(value_lanes(problem.operation), _SMALLEST_TEAM), tuning.row_team)
-        return [QueryTeams(tuning.row_team, team, keys=4, unrolled_quads=tuning.attention_quads)]
+        team = min(max(value_lanes(problem.operation), _SMALLEST_TEAM), tuning.row_workgroup)
+        return [
+            QueryTeams(tuning.row_workgroup, team, keys=4, unrolled_quads=tuning.attention_quads)
+        ]
 
     def emit(self, problem: AttentionProblem, teams: QueryTeams) -> Iterator[Dispatch]:
         return (attention_dispatch(problem.operation, teams, views) for views in problem.parts)
