@@ -1,5 +1,7 @@
 """Models of several methods, through `vkq generate` and ExecuTorch's multimodal runner."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -11,6 +13,7 @@ from PIL import Image
 import vkq
 from support.transformers import byte_tokenizer, writing_letters
 from tools.families import FAMILIES
+from vkq._inference.program import LoadedProgram
 from vkq._models.data.audio import clips_of, features_of, synthetic_speech
 from vkq._models.data.samples import PHOTOS
 
@@ -152,6 +155,21 @@ def test_executorchs_multimodal_runner_reads_an_image(command):
     processor = transformers.LlavaProcessor(images, tokenizer, chat_template=template)
     processor.save_pretrained("llava")
     assert command("generate m.pte hi -n 1 --tokenizer llava --json")["prompt_tokens"] == 3
+
+
+@torch.no_grad()
+def test_the_default_scheme_takes_a_text_that_is_longer_than_its_logits():
+    model = saved("SmolVLM")
+    sizes = {"context": 32, "max_tokens": 4, "gpus": "software", "no_calibration": True}
+    exported = vkq.export_pretrained("model", scheme="8da4w", output="m.pte", **sizes)
+    assert not exported.report["on_cpu"]
+    program, tokens = LoadedProgram(Path("m.pte")), torch.arange(3, 12)[None]
+    (logits,) = program.call(
+        "text_decoder", *program.call("token_embedding", tokens), torch.arange(9)
+    )
+    expected = model(tokens).logits[:, -4:]
+    assert logits.shape == expected.shape
+    assert torch.cosine_similarity(logits, expected, dim=-1).min() > 0.9
 
 
 @torch.no_grad()

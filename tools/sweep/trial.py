@@ -18,11 +18,13 @@ from tools.sweep.architectures import LEFT_OUT, TEXT_DECODERS, TEXT_GROUPS, Arch
 from tools.sweep.outcomes import CRASHED, REFUSED, SPLIT, UNTRIED, WHOLE, WRONG, Outcome
 from tools.sweep.tiny import inexact_layers, saved_tiny_model
 from vkq._errors import first_line, is_refusal
+from vkq._format.schemes import DEFAULT_SCHEME
 from vkq._inference.program import LoadedProgram
 from vkq.partitioner.missing_kernels import MissingKernels
 
 MOST_SECONDS = 300  # for one architecture
 _TOLERANCE = 1e-3  # relative. The ternary weights lose nothing in 4 bits.
+_INT8_TOLERANCE = 0.15  # with rounded activations. Garbage is off by about 1.
 _MASKED = 1e30  # some heads mask their unused tokens or boxes by an infinity or the lowest float
 
 
@@ -38,7 +40,9 @@ def prepare_process() -> None:
 
 
 @torch.no_grad()
-def try_architecture(architecture: Architecture, with_tracebacks: bool = False) -> Outcome:
+def try_architecture(
+    architecture: Architecture, with_tracebacks: bool = False, int8_activations: bool = False
+) -> Outcome:
     def failure(status: str, error: Exception) -> Outcome:
         if with_tracebacks or status == CRASHED:
             traceback.print_exception(error)
@@ -52,6 +56,8 @@ def try_architecture(architecture: Architecture, with_tracebacks: bool = False) 
             return failure(UNTRIED, error)
         try:
             options = _options(architecture, model)
+            if int8_activations:
+                options |= {"scheme": DEFAULT_SCHEME, "no_calibration": True}
             report = vkq.export_pretrained(folder, output=path, **options).report
         except Exception as error:
             names_its_cause = is_refusal(error) or isinstance(error, MissingKernels)
@@ -61,7 +67,7 @@ def try_architecture(architecture: Architecture, with_tracebacks: bool = False) 
             worst = max(_error(*pair) for pair in answers(LoadedProgram(path), model))
         except Exception as error:
             return failure(CRASHED, error)
-    if worst > _TOLERANCE:
+    if worst > (_INT8_TOLERANCE if int8_activations else _TOLERANCE):
         return Outcome(WRONG, f"a relative error of {worst:.2g}")
     if report["on_cpu"] or report["delegates"] != len(report["methods"]):
         return Outcome(SPLIT, ", ".join(sorted({each["operator"] for each in report["on_cpu"]})))

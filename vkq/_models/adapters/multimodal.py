@@ -83,8 +83,10 @@ class EmbeddingsDecoder(Decoder):
     def forward(self, embeddings: Tensor, cache_position: Tensor) -> Tensor:
         inputs: dict[str, Any] = {"inputs_embeds": embeddings}
         if self._most_logits:
-            first_kept = torch.sym_max(embeddings.shape[1] - self._most_logits, 0)
-            inputs["logits_to_keep"] = slice(first_kept, None)
+            # By indices, since tracing cannot tell that such a slice keeps more than one token.
+            count = embeddings.shape[1]
+            kept = torch.sym_min(count, self._most_logits)
+            inputs["logits_to_keep"] = torch.arange(kept) + (count - kept)
         if self.last is None:
             return self._logits(cache_position, None, None, **inputs)
         positions, is_image = self.last.checked(cache_position, embeddings)
