@@ -36,6 +36,11 @@ def test_a_decoder_is_timed_and_tuned_at_any_position(command):
     assert filled.returncode == 0, filled.stdout + filled.stderr
     assert "position 20 follows nothing" in run_command(*call).stderr
 
+    # This call has the sizes of the one that fills the cache before it.
+    np.save("t.npy", tokens[:, :8].numpy())
+    np.save("p.npy", np.arange(8, 16))
+    assert "matmul" in run_command(*call[:4], "--fill-inputs", "--choices").stdout
+
 
 def test_a_text_decoder_is_timed_after_its_encoder(command):
     sizes = {"vocab_size": 96, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 1}

@@ -159,6 +159,7 @@ void Executor::record_if_changed(bool profile) {
   Parts& parts = *parts_;
   recorded_ = recorded_ && profiled_ == profile;
   profiled_ = profile;
+  recorded_ = recorded_ && (observer() == nullptr || observer() == told_observer_);
   for (size_t i = 0; i < recorded_expressions_.size(); ++i) {
     const int64_t value = parts.sizes[recorded_expressions_[i]];
     recorded_ = recorded_ && recorded_values_[i] == value;
@@ -188,6 +189,7 @@ void Executor::record_if_changed(bool profile) {
   parts.boundary.record_outputs(parts.commands, parts.sizes);
   parts.commands.end();
   recorded_ = true;
+  told_observer_ = observer();
   if (Observer* const watching = observer()) {
     for (const Pick pick : picks) {
       watching->took(note_on(plan(), pick));

@@ -16,6 +16,7 @@
 
 namespace vkq {
 
+class Observer;
 class Schedule;
 
 // Is called with the checksum of a plan that has a shared state.
@@ -62,6 +63,7 @@ class Executor {
   std::map<uint32_t, uint64_t> recorded_costs_;  // by expression, in sixteenths of the budget
   bool recorded_ = false;
   bool profiled_ = false;
+  const Observer* told_observer_ = nullptr;  // which has heard of the recorded choices
   double device_seconds_ = 0;
   std::vector<DispatchTime> dispatch_times_;
 };
