@@ -15,11 +15,13 @@ WORKGROUP_SIZE_ID = 0  # the specialization constant that thread.glsl declares
 
 # A number that follows from the specialization constants, which are given by their ids.
 _Specialized: TypeAlias = Callable[[Sequence[int]], int]
-_INTEGER_OPS: dict[int, Callable[[int, int], int]] = {
+_INTEGER_OPS: dict[int, Callable[..., int]] = {
     Op.I_ADD: operator.add,
     Op.I_SUB: operator.sub,
     Op.I_MUL: operator.mul,
     Op.U_DIV: operator.floordiv,
+    Op.U_GREATER_THAN: operator.gt,
+    Op.SELECT: lambda condition, chosen, otherwise: chosen if condition else otherwise,
 }
 
 
@@ -175,10 +177,11 @@ class _Module:
             return operands[0]
         if opcode == Op.SPEC_CONSTANT:
             return specialization[self._decorations[constant, Decoration.SPEC_ID]]
-        function, first, second = operands
+        function, *terms = operands
         if function == Op.COMPOSITE_EXTRACT:
-            _, components = self._constants[first]
-            return self._evaluate(components[second], specialization)
+            composite, index = terms
+            _, components = self._constants[composite]
+            return self._evaluate(components[index], specialization)
         if function not in _INTEGER_OPS:
-            raise NotImplementedError("an array's length may use only +, -, * and /")
-        return _INTEGER_OPS[function](*(self._evaluate(c, specialization) for c in (first, second)))
+            raise NotImplementedError("an array's length may use only +, -, *, /, > and ?:")
+        return _INTEGER_OPS[function](*(self._evaluate(term, specialization) for term in terms))

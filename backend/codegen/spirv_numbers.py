@@ -34,6 +34,8 @@ class Op(IntEnum):
     I_MUL = 132
     U_DIV = 134
     S_MUL_EXTENDED = 152
+    SELECT = 169
+    U_GREATER_THAN = 172
     LABEL = 248
     RETURN_VALUE = 254
     NO_LINE = 317

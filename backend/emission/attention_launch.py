@@ -6,7 +6,8 @@ from math import gcd
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.arguments import NO_FORMAT, with_strides
-from vkq.backend.ir.sizes import Size, ceil_div, power_of_two_at_least, upper_bound
+from vkq.backend.ir.formats import HALF
+from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, power_of_two_at_least, upper_bound
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import permute
 from vkq.backend.operations.attention import Attention
@@ -27,6 +28,12 @@ def value_lanes(attention: Attention) -> int:
     return power_of_two_at_least(upper_bound(ceil_div(attention.value.shape[3], 4)))
 
 
+def _has_aligned_halves(keys: Value) -> bool:
+    """Returns whether they are fp16, and each starts at a multiple of 16 bytes."""
+    starts = [keys.offset, *(stride for size, stride in keys.axes[:-1] if size != 1)]
+    return keys.format == HALF and all(is_multiple(each, 8) for each in starts)
+
+
 def attention_dispatch(
     attention: Attention,
     teams: QueryTeams,
@@ -39,6 +46,7 @@ def attention_dispatch(
     keys, value_quads = attention.key.shape[2], ceil_div(attention.value.shape[3], 4)
     key_quads, lanes = upper_bound(width) // 4, min(teams.team, value_lanes(attention))
     tiles = ceil_div(tokens * group, SLOTS * teams.workgroup // teams.team)
+    unrolled_quads = gcd(key_quads, teams.unrolled_quads)
     first_token = views["tokens"].offset
     arguments: Arguments = {
         "TEAM": teams.team,
@@ -46,7 +54,8 @@ def attention_dispatch(
         "VALUE_LANES": lanes,
         "OWNED": ceil_div(upper_bound(value_quads), lanes),
         "KEY_QUADS": key_quads,
-        "UNROLLED_QUADS": gcd(key_quads, teams.unrolled_quads),
+        "UNROLLED_QUADS": unrolled_quads,
+        "PAIRS_QUADS": unrolled_quads % 2 == 0 and _has_aligned_halves(views["key"]),
         "SPLITS_KEYS": splits is not None,
         "MASK_FORMAT": views["mask"].format if attention.mask else NO_FORMAT,
         "tiles": [*divisor(tiles), *divisor(key_heads)],

@@ -50,7 +50,7 @@ def dispatches(
     columns_per_binding = max(USABLE_BINDING_BYTES // panel_bytes, 1) * PANEL
     if problem.operation.expert_rows:
         for first, count, piece in _parts_of_experts(problem, views, columns_per_binding):
-            bound = shared | {"bound_columns": count}
+            bound = shared | {"bound_columns": count, "GATHERS_ROWS": problem.gathered_rows > 0}
             yield _dispatch(name, problem, tile, bound, piece, first, problem.packed_columns)
         return
     for first, count in spans(problem.packed_columns, columns_per_binding):
@@ -87,10 +87,13 @@ def _dispatch(
     matmul = problem.operation
     target, operand = _by_row(views["target"]), _by_row(views["operand"])
     kernel, epilogue = epilogue_arguments(name, matmul.epilogue, target, operand)
-    batch, m = 1 if matmul.groups > 1 else target.shape[0], target.shape[1]
+    batch = 1 if matmul.groups > 1 else target.shape[0]
+    m = problem.gathered_rows or target.shape[1]
     k = problem.source.shape[-1] * (matmul.geometry.taps if matmul.geometry else 1)
     tiles_n = ceil_div(n, tile.columns * tile.threads_n)
     tiles_m = ceil_div(m, tile.rows * tile.threads_m)
+    rows_first = _has_larger_weights(problem)
+    fastest, slower = (tiles_m, tiles_n) if rows_first else (tiles_n, tiles_m)
     own: Arguments = {
         **with_strides("source", views["source"]),
         **with_strides("row_scales", views["row_scales"]),
@@ -100,7 +103,8 @@ def _dispatch(
         "m": m,
         "n": n,
         "first_column": first_column,
-        "tiles": [*divisor(tiles_n), *divisor(tiles_m)],
+        "ROWS_FIRST": rows_first,
+        "tiles": [*divisor(fastest), *divisor(slower)],
     }
     return launch(
         kernel,
@@ -109,6 +113,12 @@ def _dispatch(
         workgroup=tile.workgroup,
         cost=batch * m * n * k // 64,
     )
+
+
+def _has_larger_weights(problem: MatmulProblem) -> bool:
+    """The larger operand is to pass through a GPU's cache once, while the smaller stays in it."""
+    weight_bits = upper_bound(problem.packed_columns) * problem.weight_format.bits
+    return weight_bits >= upper_bound(problem.m) * problem.source.format.bits
 
 
 def _by_row(view: Value) -> Value:

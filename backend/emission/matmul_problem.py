@@ -78,6 +78,7 @@ class MatmulProblem:
     target: Value  # [batch, images, pixels, N]
     operand: Value  # of the epilogue, or else the experts' first columns, with the target's shape
     segments: list[Segment]
+    gathered_rows: int = 0  # the most, if each batch takes only the rows that its operand lists
 
     @property
     def m(self) -> Size:
@@ -129,15 +130,15 @@ def _problem(emitter: Emitter, matmul: Matmul, results: tuple[Value, ...]) -> Ma
         matrix, packed = None, _pack_on_device(emitter, matmul, matmul.weight, source.shape[-1])
     weights = expand(unsqueeze(packed, 1), [*source.shape[:2], *packed.shape[1:]])
     row_qparams = _row_qparams(emitter, matmul, source)
-    columns = _expert_columns(matmul) if matmul.expert_rows else upper_bound(target.shape[3])
+    columns = expert_columns(matmul) if matmul.expert_rows else upper_bound(target.shape[3])
     column_terms = _column_terms(matmul, matrix, columns)
     return MatmulProblem(
         matmul, source, row_qparams, weights, matrix, column_terms, target, operand, segments
     )
 
 
-def _expert_columns(matmul: Matmul) -> int:
-    """Of all the experts together."""
+def expert_columns(matmul: Matmul) -> int:
+    """Returns those of all the experts together."""
     weight = matmul.weight
     return len(weight.codes) if isinstance(weight, Matrix) else upper_bound(weight.shape[1])
 

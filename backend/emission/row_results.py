@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 from vkq.backend.codegen.binding import bind
 from vkq.backend.codegen.dispatch import Arguments
 from vkq.backend.emission.arguments import rule_arguments
 from vkq.backend.ir.formats import FLOAT32
-from vkq.backend.ir.sizes import Size, ceil_div, power_of_two_at_least, upper_bound
+from vkq.backend.ir.sizes import Size, power_of_two_at_least, upper_bound
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.choose import Formula, Rule
 from vkq.backend.operations.normalize import RowQuantization
@@ -43,9 +44,9 @@ class RowTeams:
     @staticmethod
     def of(tuning: Tuning, columns: Size, thread_quads: int) -> "RowTeams":
         """Gives each thread at most `thread_quads` quads, unless the team would be too large."""
-        quads = ceil_div(upper_bound(columns), 4)
-        team = min(power_of_two_at_least(ceil_div(quads, thread_quads)), tuning.largest_row_team)
-        own_quads = ceil_div(quads, team)
+        quads = ceil(upper_bound(columns) / 4)
+        team = min(power_of_two_at_least(ceil(quads / thread_quads)), tuning.largest_row_team)
+        own_quads = ceil(quads / team)
         # A row of dynamic length may be far shorter than its bound.
         keeps = isinstance(columns, int) and own_quads <= tuning.kept_quads
         return RowTeams(max(team, tuning.row_workgroup), team, own_quads if keeps else 0)

@@ -24,7 +24,7 @@ from vkq.backend.target.settings import Precision
 from vkq.backend.weights.matrix import Matrix
 
 _SHORTEST_LAYER = 8  # a product with less K is no layer: it may give the angles of a rotation
-_VECTOR_ROWS = 4  # a product with no more rows multiplies in fp32 on any device
+_VECTOR_ROWS = 8  # a product with no more rows multiplies in fp32 on any GPU
 
 
 def narrow_activations(flow: Dataflow) -> None:

@@ -15,6 +15,7 @@ from vkq.backend.fusion.norms import fuse_rms_norms
 from vkq.backend.fusion.odd_channels import pad_odd_channels
 from vkq.backend.fusion.padding import fold_padding
 from vkq.backend.fusion.quantized_inputs import absorb_quantized_inputs
+from vkq.backend.fusion.requantization import shorten_requantization
 from vkq.backend.fusion.rotary import fuse_rotary_halves
 from vkq.backend.fusion.row_quantization import fuse_row_quantization
 from vkq.backend.fusion.siblings import join_siblings
@@ -43,6 +44,7 @@ PASSES: tuple[Pass, ...] = (
     # These merge whatever elementwise work is left.
     fuse_elementwise,
     fuse_rotary_halves,
+    shorten_requantization,
     # These settle how each tensor lies in memory, and which calls run each task.
     narrow_activations,
     pad_odd_channels,

@@ -58,3 +58,4 @@ class MatrixUnit:
 
     shape: MatrixShape
     subgroup_size: int
+    round_k: int  # the most of K that a workgroup stages between two barriers

@@ -38,6 +38,7 @@ class Tuning:
     matrix_tiles: tuple[Tile, ...]
     # Before those, for weights with one scale a column: their sums need half the registers.
     ungrouped_tiles: tuple[Tile, ...] = ()
+    busy_tiles: int = 0  # a product with fewer threads than this splits K, whatever its rows
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
     matrix_units: tuple[MatrixUnit, ...] = ()
@@ -86,7 +87,7 @@ MOBILE = Tuning(
     depthwise_pixels=4,
     token_workgroups=48,
     token_keys=1,
-    vector_rows=4,
+    vector_rows=8,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8),
@@ -105,21 +106,22 @@ MOBILE = Tuning(
 ADRENO = replace(
     MOBILE,
     device_class=DeviceClass.ADRENO,
-    largest_row_team=256,
+    largest_row_team=512,
+    busy_tiles=4096,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(MIXED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=MANTISSA),
     ),
     matrix_tiles=(
-        Tile(SIGNED_DOT, 4, 8, threads_n=8, threads_m=8),
-        Tile(MIXED_DOT, 4, 8, threads_n=8, threads_m=8),
+        Tile(SIGNED_DOT, 4, 8, threads_n=16, threads_m=4),
+        Tile(MIXED_DOT, 4, 8, threads_n=16, threads_m=4),
         Tile(HALF, 8, 8, threads_n=16, threads_m=4, unpacking=MANTISSA),
         Tile(FLOAT, 4, 8, threads_n=8, threads_m=8, unpacking=MANTISSA),
     ),
     ungrouped_tiles=(
-        Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),
-        Tile(MIXED_DOT, 3, 8, threads_n=8, threads_m=8),
+        Tile(SIGNED_DOT, 4, 8, threads_n=8, threads_m=8),
+        Tile(MIXED_DOT, 4, 8, threads_n=8, threads_m=8),
     ),
 )
 
@@ -127,13 +129,14 @@ ADRENO = replace(
 MALI = replace(
     MOBILE,
     device_class=DeviceClass.MALI,
-    largest_row_team=256,
+    largest_row_team=512,
+    busy_tiles=4096,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES),
     ),
     matrix_tiles=(
-        Tile(SIGNED_DOT, 3, 4, threads_n=16, threads_m=4),
+        Tile(SIGNED_DOT, 2, 8, threads_n=8, threads_m=8),
         Tile(HALF, 4, 4, threads_n=16, threads_m=4, unpacking=PAIRS),
         Tile(FLOAT, 5, 4, threads_n=32, threads_m=2, unpacking=BYTES, scales_weights=True),
     ),
@@ -170,12 +173,12 @@ DESKTOP = Tuning(
         Tile(FLOAT, 8, 8, 16, 8, unroll_k=16, unpacking=MANTISSA, scales_weights=True),
     ),
     matrix_units=(
-        MatrixUnit(MatrixShape(16, 16, 32, _INT8), subgroup_size=32),  # NVIDIA
-        MatrixUnit(MatrixShape(16, 16, 16, _INT8), subgroup_size=32),  # AMD
-        MatrixUnit(MatrixShape(16, 16, 16, _FLOAT16), subgroup_size=32),  # both
+        MatrixUnit(MatrixShape(16, 16, 32, _INT8), subgroup_size=32, round_k=128),  # NVIDIA
+        MatrixUnit(MatrixShape(16, 16, 16, _INT8), subgroup_size=32, round_k=128),  # AMD
+        MatrixUnit(MatrixShape(16, 16, 16, _FLOAT16), subgroup_size=32, round_k=64),  # both
         # Lavapipe's, on which the tests check these kernels' answers.
-        MatrixUnit(MatrixShape(8, 8, 8, _INT8), subgroup_size=8),
-        MatrixUnit(MatrixShape(8, 8, 8, _FLOAT16), subgroup_size=8),
+        MatrixUnit(MatrixShape(8, 8, 8, _INT8), subgroup_size=8, round_k=64),
+        MatrixUnit(MatrixShape(8, 8, 8, _FLOAT16), subgroup_size=8, round_k=64),
     ),
 )
 

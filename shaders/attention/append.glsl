@@ -2,8 +2,8 @@
 // and its value into the caches. One more split of the keys does the writing, and attends to the
 // new key alone. The others skip its place, so no workgroup reads what another writes.
 
-layout(constant_id = 13) const bool ROTATES = false;
-layout(constant_id = 14) const bool NORMALIZES = false;  // each head by its root mean square
+layout(constant_id = 14) const bool ROTATES = false;
+layout(constant_id = 15) const bool NORMALIZES = false;  // each head by its root mean square
 
 // For each batch, a row of cosines and one of sines; and the new token's place in the caches.
 INPUT(7, angles, FLOAT32)

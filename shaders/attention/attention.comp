@@ -50,7 +50,7 @@ struct Work {
 Work work_of_team() {
   uint batch = group_index(), split = SPLITS_KEYS ? take_digit(batch, splits) : 0u;
   uint tile = take_digit(batch, tiles.xy), key_head = take_digit(batch, tiles.zw);
-  uint first_slot = (tile * (gl_WorkGroupSize.x / TEAM) + team()) * 4u;
+  uint first_slot = (tile * TEAMS + team()) * 4u;
   return Work(min(batch, batch_count - 1u), key_head, split, first_slot, batch < batch_count);
 }
 
@@ -149,11 +149,14 @@ void score_keys(out vec4 scores[KEYS], Work work, Queries queries, Keys keys, ui
     scores[j] = vec4(0.0);
   }
   [[dont_unroll]] for (uint first = 0u; first < KEY_QUADS; first += UNROLLED_QUADS) {
+    uvec4 pairs[KEYS];
     [[unroll]] for (uint quad = 0u; quad < UNROLLED_QUADS; ++quad) {
       vec4 q[4];
       EACH_SLOT q[s] = query_quad_of(queries, s, quad);
       EACH_KEY {
-        vec4 k = with_tail(key_floats(keys_at[j] + quad), tails[j], KEY_FORMAT);
+        if (PAIRS_QUADS && quad % 2u == 0u) pairs[j] = key_quads[keys_at[j] / 2u + quad / 2u];
+        vec4 k = PAIRS_QUADS ? unpack_halves(quad % 2u == 0u ? pairs[j].xy : pairs[j].zw)
+                             : with_tail(key_floats(keys_at[j] + quad), tails[j], KEY_FORMAT);
         [[unroll]] for (uint i = 0u; i < 4u; ++i) {
           scores[j] = fma(vec4(q[0][i], q[1][i], q[2][i], q[3][i]), vec4(k[i]), scores[j]);
         }
@@ -178,7 +181,7 @@ void add_values(inout vec4 sums[4][OWNED], Work work, Keys keys, uint base) {
   uint count = min(TILE_KEYS, keys.end - base);
   [[dont_unroll]] for (uint first = key_team() * UNROLLED_KEYS; first < count; first += KEY_TEAMS * UNROLLED_KEYS) {
     [[unroll]] for (uint j = 0u; j < UNROLLED_KEYS; ++j) {
-      vec4 weights = tile_weights[team() * TILE_KEYS + first + j];
+      vec4 weights = tile_weights[(first + j) * TEAMS + team()];
       uint at = values_at + key_numbered(keys, base + first + j) * (value_view.z / 4u);
       vec2 tail = VALUE_FORMAT == PACKED_ROWS ? TAIL(value, at + value_width) : vec2(0.0);
       EACH_OWNED {
@@ -214,7 +217,7 @@ void attend(Work work, Queries queries, Keys keys) {
     EACH_SLOT EACH_OWNED sums[s][o] *= shrink[s];
     EACH_KEY {
       vec4 weights = weights_of(scores[j], greatest);
-      tile_weights[team() * TILE_KEYS + j * TEAM + member()] = weights;
+      tile_weights[(j * TEAM + member()) * TEAMS + team()] = weights;
       totals += weights;
     }
     barrier();

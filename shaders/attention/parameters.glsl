@@ -12,6 +12,7 @@ layout(constant_id = 9) const uint KEY_FORMAT = FLOAT32;
 layout(constant_id = 10) const uint VALUE_FORMAT = FLOAT32;
 layout(constant_id = 11) const uint MASK_FORMAT = 0;  // 0 for none
 layout(constant_id = 12) const uint TARGET_FORMAT = FLOAT32;
+layout(constant_id = 13) const bool PAIRS_QUADS = false;  // one load takes two quads of an fp16 key
 
 INPUT(0, query, QUERY_FORMAT)
 #ifdef APPENDS

@@ -2,21 +2,26 @@
 
 const uint GREATEST = 0;
 const uint SUM = 1;
+const uint TEAMS = gl_WorkGroupSize.x / TEAM;
 const uint SHORT_SCAN = 16;  // the most values that every thread reads for itself
 
 shared vec4 exchange[gl_WorkGroupSize.x];
 shared vec4 eighths[gl_WorkGroupSize.x / 8u];
-shared uvec2 team_ranges[gl_WorkGroupSize.x / TEAM];
+shared uvec2 team_ranges[TEAMS];
 
-uint team() { return TEAM < gl_WorkGroupSize.x ? gl_LocalInvocationID.x / TEAM : 0u; }
+// Neighbouring threads belong to different teams. So a narrow wave asks for the cache lines of a few
+// queries and a few keys, and not for those of as many keys as it has lanes.
+uint team() { return gl_LocalInvocationID.x % TEAMS; }
 
-uint member() { return gl_LocalInvocationID.x % TEAM; }
+uint member() { return gl_LocalInvocationID.x / TEAMS; }
+
+uint place_in_exchange() { return team() * TEAM + member(); }
 
 vec4 combined(vec4 a, vec4 b, uint how) { return how == SUM ? a + b : max(a, b); }
 
 // A barrier must pass before the next call, which writes the same memory.
 vec4 across_team(vec4 own, uint how) {
-  uint place = gl_LocalInvocationID.x, first = team() * TEAM;
+  uint place = place_in_exchange(), first = team() * TEAM;
   exchange[place] = own;
   barrier();
   if (TEAM <= SHORT_SCAN) {
@@ -37,7 +42,7 @@ vec4 across_team(vec4 own, uint how) {
 // Adds up the sums of the threads that own the same quad. Only the first of them gets the result.
 vec4 across_key_teams(vec4 sum) {
   if (KEY_TEAMS == 1u) return sum;
-  uint place = gl_LocalInvocationID.x;
+  uint place = place_in_exchange();
   barrier();
   exchange[place] = sum;
   barrier();
@@ -49,11 +54,10 @@ vec4 across_key_teams(vec4 sum) {
 
 // The teams share their barriers, so all walk the keys that any of them needs.
 uvec2 range_across_workgroup(uvec2 range) {
-  const uint teams = gl_WorkGroupSize.x / TEAM;
-  if (teams == 1u) return range;
+  if (TEAMS == 1u) return range;
   if (member() == 0u) team_ranges[team()] = range;
   barrier();
-  [[unroll]] for (uint i = 0u; i < teams; ++i) {
+  [[unroll]] for (uint i = 0u; i < TEAMS; ++i) {
     range = uvec2(min(range.x, team_ranges[i].x), max(range.y, team_ranges[i].y));
   }
   return range;

@@ -45,6 +45,7 @@
   FLOAT2(lt, lessThan(x, y))                                                                \
   FLOAT2(le, lessThanEqual(x, y))                                                           \
   FLOAT3(to_code, small_int(min(max(mix(x, vec4(0.0), is_nan(x)), y), z)))                  \
+  FLOAT3(round_within, small_int(clamp(x, y, z)))                                           \
   INT1(to_float, vec4(a))                                                                   \
   INT1(int_sign, sign(a))                                                                   \
   INT2(int_add, a + b)                                                                      \

@@ -2,7 +2,7 @@
 // The product of matmul.comp on matrix units: int8 with int32 sums, or fp16 with fp32 sums.
 //
 // A workgroup is 2x2 subgroups, and each of them sums 2x2 matrices. The operands pass through
-// shared memory, a slab of K at a time, and so does the result on its way to the epilogue. A
+// shared memory, some slabs of K at a time, and so does the result on its way to the epilogue. A
 // matrix hides which thread holds which element, so scales are applied as matrices too: loaded
 // with a stride of 0, a row of them fills every row.
 // Variant: cooperative_matmul_half -DHALVES
@@ -16,10 +16,11 @@
 #endif
 #include "parts.glsl"
 
-layout(constant_id = 28) const uint SLAB_QUADS = 4;
-layout(constant_id = 29) const uint MATRIX_M = 16;
-layout(constant_id = 30) const uint MATRIX_N = 16;
-layout(constant_id = 31) const uint MATRIX_K = 16;
+layout(constant_id = 29) const uint SLAB_QUADS = 4;
+layout(constant_id = 30) const uint MATRIX_M = 16;
+layout(constant_id = 31) const uint MATRIX_N = 16;
+layout(constant_id = 32) const uint MATRIX_K = 16;
+layout(constant_id = 33) const uint ROUND_SLABS = 1;
 const uint TILE_M = 4u * MATRIX_M;
 const uint TILE_N = 4u * MATRIX_N;
 
@@ -40,33 +41,35 @@ const uint QUAD_WORDS = 2;
 const uint QUAD_WORDS = 1;
 #endif
 
-// Both slabs hold lines along K: rows of the source, and columns of the weights. Four more words
-// keep a line aligned, and move the next to other banks.
-const uint LINE_WORDS = SLAB_QUADS * QUAD_WORDS + 4u;
-shared uint source_slab[TILE_M * LINE_WORDS];
-shared uint weight_slab[TILE_N * LINE_WORDS];
-shared float slab_scales[TILE_N];
-shared int slab_zeros[TILE_N];
-shared float results[TILE_M * TILE_N];
+// Shared memory holds lines along K: rows of the source, and then columns of the weights. Four
+// more words keep a line aligned, and move the next to other banks. At the end it holds the results.
+const uint LINE_WORDS = ROUND_SLABS * SLAB_QUADS * QUAD_WORDS + 4u;
+const uint OPERAND_WORDS = (TILE_M + TILE_N) * LINE_WORDS;
+shared uint staged[OPERAND_WORDS > TILE_M * TILE_N ? OPERAND_WORDS : TILE_M * TILE_N];
+shared float slab_scales[ROUND_SLABS * TILE_N];
+shared int slab_zeros[ROUND_SLABS * TILE_N];
+
+uint source_index(uint row, uint k_quad) { return row * LINE_WORDS + k_quad * QUAD_WORDS; }
+uint weight_index(uint column, uint k_quad) { return source_index(TILE_M + column, k_quad); }
 
 void put_operand(uint row, uint k_quad, Operand x) {
-  uint at = row * LINE_WORDS + k_quad * QUAD_WORDS;
+  uint at = source_index(row, k_quad);
 #ifdef HALVES
-  source_slab[at] = packFloat2x16(x.xy);
-  source_slab[at + 1u] = packFloat2x16(x.zw);
+  staged[at] = packFloat2x16(x.xy);
+  staged[at + 1u] = packFloat2x16(x.zw);
 #else
-  source_slab[at] = x;
+  staged[at] = x;
 #endif
 }
 
 void put_block(uint column_quad, uint k_quad, Block block) {
   EACH_LANE {
-    uint at = (column_quad * 4u + i) * LINE_WORDS + k_quad * QUAD_WORDS;
+    uint at = weight_index(column_quad * 4u + i, k_quad);
 #ifdef HALVES
-    weight_slab[at] = packFloat2x16(f16vec2(block.parts[0][i], block.parts[1][i]));
-    weight_slab[at + 1u] = packFloat2x16(f16vec2(block.parts[2][i], block.parts[3][i]));
+    staged[at] = packFloat2x16(f16vec2(block.parts[0][i], block.parts[1][i]));
+    staged[at + 1u] = packFloat2x16(f16vec2(block.parts[2][i], block.parts[3][i]));
 #else
-    weight_slab[at] = block.parts[0][i];
+    staged[at] = block.parts[0][i];
 #endif
   }
 }
@@ -97,37 +100,36 @@ void clear_sums() {
   }
 }
 
-void stage_group(Columns columns, uint chunk) {
+void stage_group(Group group, uint slab) {
   uint place = gl_LocalInvocationID.x;
   if (place >= TILE_N / 4u) return;
-  Group group = load_group(columns, chunk);
   EACH_LANE {
-    slab_scales[place * 4u + i] = group.scales[i];
-    slab_zeros[place * 4u + i] = int(group.zeros[i]) * int(BYTE_GAIN);
+    slab_scales[slab * TILE_N + place * 4u + i] = group.scales[i];
+    slab_zeros[slab * TILE_N + place * 4u + i] = int(group.zeros[i]) * int(BYTE_GAIN);
   }
 }
 
-void add_slab() {
+void add_slab(uint slab) {
   [[unroll]] for (uint quad = 0u; quad < SLAB_QUADS; quad += MATRIX_K / 4u) {
     WeightMatrix w[2];
-    EACH_B coopMatLoad(w[b], weight_slab, first_column_of(b) * LINE_WORDS + quad * QUAD_WORDS, LINE_WORDS, BY_COLUMN);
+    EACH_B coopMatLoad(w[b], staged, weight_index(first_column_of(b), slab * SLAB_QUADS + quad), LINE_WORDS, BY_COLUMN);
     EACH_A {
       SourceMatrix x;
-      coopMatLoad(x, source_slab, first_row_of(a) * LINE_WORDS + quad * QUAD_WORDS, LINE_WORDS, BY_ROW);
+      coopMatLoad(x, staged, source_index(first_row_of(a), slab * SLAB_QUADS + quad), LINE_WORDS, BY_ROW);
       EACH_B sums[a][b] = coopMatMulAdd(x, w[b], sums[a][b]);
       if (SUBTRACTS_ZEROS) source_sums[a] = coopMatMulAdd(x, WeightMatrix(Narrow(1)), source_sums[a]);
     }
   }
 }
 
-void flush() {
+void flush(uint slab) {
   EACH_B {
     Accumulator(float) scales;
-    coopMatLoad(scales, slab_scales, first_column_of(b), 0u, BY_ROW);
+    coopMatLoad(scales, slab_scales, slab * TILE_N + first_column_of(b), 0u, BY_ROW);
 #ifndef HALVES
     if (SUBTRACTS_ZEROS) {
       Accumulator(int) zeros;
-      coopMatLoad(zeros, slab_zeros, first_column_of(b), 0u, BY_ROW);
+      coopMatLoad(zeros, slab_zeros, slab * TILE_N + first_column_of(b), 0u, BY_ROW);
       EACH_A sums[a][b] = sums[a][b] - source_sums[a] * zeros;
     }
 #endif
@@ -137,7 +139,7 @@ void flush() {
 }
 
 void store_tile(uvec3 tile) {
-  EACH_A EACH_B coopMatStore(totals[a][b], results, first_row_of(a) * TILE_N + first_column_of(b), TILE_N, BY_ROW);
+  EACH_A EACH_B coopMatStore(totals[a][b], staged, first_row_of(a) * TILE_N + first_column_of(b), TILE_N, BY_ROW);
   barrier();
   uint place = gl_LocalInvocationID.x, within = place % (TILE_N / 4u) * 4u, column = tile.z * TILE_N + within;
   if (column >= n || tile.x >= batch_count) return;
@@ -145,7 +147,7 @@ void store_tile(uvec3 tile) {
   uint rows = min(TILE_M, m - tile.y * TILE_M);
   for (uint row = place / (TILE_N / 4u); row < rows; row += gl_WorkGroupSize.x / (TILE_N / 4u)) {
     vec4 total;
-    EACH_LANE total[i] = results[row * TILE_N + within + i];
+    EACH_LANE total[i] = uintBitsToFloat(staged[row * TILE_N + within + i]);
     store(total, to, tile.y * TILE_M + row);
   }
 }
@@ -156,23 +158,23 @@ void main() {
   clear_sums();
   EACH_A EACH_B totals[a][b] = Accumulator(float)(0.0);
 
-  for (uint tap = 0u; tap < (WINDOWED ? taps.z : 1u); ++tap) {
-    Row row = row_at(duty.origin, tap);
-    Columns of_tap = columns_of_tap(duty.columns, tap);
-    for (uint slab = 0u; slab < chunks * SLABS_PER_CHUNK; ++slab) {
-      stage_source(row, slab);
-      stage_weights(of_tap, slab);
-      if (FLUSHES) stage_group(duty.columns, slab / SLABS_PER_CHUNK);
-      barrier();
-      add_slab();
-      if (FLUSHES) flush();
-      barrier();
+  uint rounds = round_count();
+  if (rounds > 0u) fetch_round(duty);
+  for (uint round = 1u; round <= rounds; ++round) {
+    stage_round(duty);
+    if (FLUSHES) EACH_SLAB stage_group(fetched_groups[s], s);
+    barrier();
+    if (round < rounds) fetch_round(duty);
+    EACH_SLAB {
+      add_slab(s);
+      if (FLUSHES) flush(s);
     }
+    barrier();
   }
   if (!FLUSHES) {
-    stage_group(duty.columns, 0u);
+    stage_group(load_group(duty.columns, 0u), 0u);
     barrier();
-    flush();
+    flush(0u);
   }
   store_tile(tile);
 }

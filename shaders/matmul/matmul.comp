@@ -21,11 +21,23 @@
 #include "parts.glsl"
 #include "split_k.glsl"
 
+#ifdef EXPERTS
+// Whether a batch is a tile of group_rows.comp, whose entry lists its rows.
+layout(constant_id = 29) const bool GATHERS_ROWS = false;
+
+uint entry_word(uint batch, uint nth) { return operand_words[address(operand_view, uvec3(batch, 0u, 0u)) + nth]; }
+#define ROW_COUNT(batch) (GATHERS_ROWS ? entry_word(batch, 1u) : m)
+#define NTH_ROW(batch, nth) (GATHERS_ROWS ? entry_word(batch, 4u + (nth)) : (nth))
+#else
+#define ROW_COUNT(batch) m
+#define NTH_ROW(batch, nth) (nth)
+#endif
+
 // A thread's share of the work.
 struct Share {
   uint batch;
   uint first_row;
-  uint column;
+  uint column;  // the first
   uint slice;  // of K: it takes every SPLIT_K-th chunk from this one
 };
 
@@ -36,9 +48,12 @@ Share share_of_thread() {
   uint thread_m = threads_m > 1u ? place / (THREADS_N * SPLIT_K) : 0u;
   uint slice = SPLIT_K > 1u ? place / THREADS_N % SPLIT_K : 0u;
   uvec3 tile = tile_of_workgroup();
-  uint column = (tile.z * THREADS_N + place % THREADS_N) * COLUMN_QUADS * 4u;
+  uint column = (tile.z * THREADS_N * COLUMN_QUADS + place % THREADS_N) * 4u;
   return Share(tile.x, (tile.y * threads_m + thread_m) * ROWS, column, slice);
 }
+
+// The quads of neighbouring threads interleave, so that each load takes whole cache lines.
+uint column_of(Share share, uint nth_quad) { return share.column + nth_quad * THREADS_N * 4u; }
 
 #define Tile(Element) Element[ROWS][COLUMN_QUADS]
 
@@ -66,16 +81,16 @@ void add_packets(inout Tile(Sums) sums, Row rows[ROWS], Columns columns[COLUMN_Q
 // Sums the thread's slice of K.
 void multiply(out Tile(vec4) totals, Share share) {
   // Threads past an edge repeat the last work there, to reach the barriers, and store nothing.
-  uint batch = min(share.batch, batch_count - 1u);
-  uint column = min(share.column, (n - 1u) & ~(COLUMN_QUADS * 4u - 1u));
+  uint batch = min(share.batch, batch_count - 1u), last_column = (n - 1u) & ~3u;
+  uint column = min(share.column, last_column);
   Columns columns[COLUMN_QUADS];
-  EACH_COLUMN_QUAD columns[c] = columns_at(batch, column, c);
+  EACH_COLUMN_QUAD columns[c] = columns_at(batch, min(column_of(share, c), last_column));
   find_group(batch, column);
 
   Tile(Sums) sums;
   Origin origins[ROWS];
   EACH_ROW {
-    origins[r] = origin_of(batch, min(share.first_row + r, m - 1u));
+    origins[r] = origin_of(batch, NTH_ROW(batch, min(share.first_row + r, ROW_COUNT(batch) - 1u)));
     EACH_COLUMN_QUAD {
       sums[r][c] = NO_SUMS;
       totals[r][c] = vec4(0.0);
@@ -115,7 +130,7 @@ void multiply(out Tile(vec4) totals, Share share) {
 
 #ifdef HALVES
 vec4 total_in_fp32(uint batch, uint row, uint column) {
-  Columns columns = columns_at(batch, column, 0u);
+  Columns columns = columns_at(batch, column);
   find_group(batch, column);
   Origin origin = origin_of(batch, row);
   uint tap_packets = chunks * CHUNK_PACKETS;
@@ -146,7 +161,7 @@ bool has_overflowed(Tile(vec4) totals) {
 // This is rare, so it is short rather than fast: one row and one quad of columns at a time.
 void redo_in_fp32(Share share) {
   [[dont_unroll]] for (uint nth = 0u; nth < ROWS * COLUMN_QUADS; ++nth) {
-    uint row = share.first_row + nth % ROWS, column = share.column + nth / ROWS * 4u;
+    uint row = share.first_row + nth % ROWS, column = column_of(share, nth / ROWS);
     if (row < m && column < n && share.batch < batch_count) {
       store(total_in_fp32(share.batch, row, column) * HALF_GAIN, destination_of(share.batch, column), row);
     }
@@ -158,6 +173,7 @@ void main() {
   Share share = share_of_thread();
 #ifdef EXPERTS
   if (share.batch >= batch_count || expert_column(share.batch) >= bound_columns) return;  // as a workgroup
+  if (GATHERS_ROWS && share.first_row >= ROW_COUNT(share.batch)) return;  // it has no barrier
 #endif
   Tile(vec4) totals;
   multiply(totals, share);
@@ -171,10 +187,12 @@ void main() {
   if (SPLIT_K > 1u) EACH_ROW EACH_COLUMN_QUAD totals[r][c] = reduce_split_k(totals[r][c], share.slice);
   if (share.slice != 0u || share.batch >= batch_count) return;
   EACH_COLUMN_QUAD {
-    uint column = share.column + 4u * c;
+    uint column = column_of(share, c);
     if (column < n) {
       Destination to = destination_of(share.batch, column);
-      EACH_ROW if (share.first_row + r < m) store(totals[r][c], to, share.first_row + r);
+      EACH_ROW if (share.first_row + r < ROW_COUNT(share.batch)) {
+        store(totals[r][c], to, NTH_ROW(share.batch, share.first_row + r));
+      }
     }
   }
 }

@@ -4,7 +4,7 @@
 
 // The tile. A workgroup is THREADS_N x SPLIT_K threads, times as many more as share out M.
 layout(constant_id = 6) const uint ROWS = 1;          // of one thread
-layout(constant_id = 7) const uint COLUMN_QUADS = 1;  // of one thread, side by side
+layout(constant_id = 7) const uint COLUMN_QUADS = 1;  // of one thread, THREADS_N quads apart
 layout(constant_id = 8) const uint THREADS_N = 8;
 layout(constant_id = 9) const uint SPLIT_K = 1;
 
@@ -35,12 +35,15 @@ layout(constant_id = 26) const bool LOOKS_UP_BYTES = false;  // 4-bit codes stan
 
 layout(constant_id = 27) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
 
+// Whether neighbouring workgroups share their columns, and so their weights, and not their rows.
+layout(constant_id = 28) const bool ROWS_FIRST = false;
+
 layout(binding = 8) uniform parameters {
   uint batch_count;
   uint m;
   uint n;
   uint chunks;  // along K; in a convolution, for each tap
-  uvec4 tiles;  // two divisors: the workgroups across N, and down M
+  uvec4 tiles;  // two divisors: the workgroups across N and down M, or with ROWS_FIRST the other way
 
   // source.glsl
   uvec4 source_view;  // the strides of a batch and of a row or an image; nothing; an offset

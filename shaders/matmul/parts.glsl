@@ -35,6 +35,6 @@
 // The batch, the first row and the first column of this workgroup's tile, in units of a tile.
 uvec3 tile_of_workgroup() {
   uint batch = group_index();
-  uint tile_n = take_digit(batch, tiles.xy), tile_m = take_digit(batch, tiles.zw);
-  return uvec3(batch, tile_m, tile_n);
+  uint fastest = take_digit(batch, tiles.xy), slower = take_digit(batch, tiles.zw);
+  return ROWS_FIRST ? uvec3(batch, fastest, slower) : uvec3(batch, slower, fastest);
 }

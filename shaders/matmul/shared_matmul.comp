@@ -8,9 +8,10 @@
 
 #include "parts.glsl"
 
-layout(constant_id = 28) const uint SLAB_QUADS = 1;
-layout(constant_id = 29) const uint TILE_M = 1;
+layout(constant_id = 29) const uint SLAB_QUADS = 1;
+layout(constant_id = 30) const uint TILE_M = 1;
 const uint TILE_N = THREADS_N * COLUMN_QUADS * 4u;
+const uint ROUND_SLABS = 1;  // the sums leave no registers for more
 
 shared Operand source_slab[SLAB_QUADS * TILE_M];                // [quad of K][row]
 shared Part weight_slab[SLAB_QUADS * BLOCK_PARTS * TILE_N / 4u];  // [quad of K][part][quad of columns]
@@ -56,21 +57,20 @@ void main() {
     totals[r][c] = vec4(0.0);
   }
 
-  for (uint tap = 0u; tap < (WINDOWED ? taps.z : 1u); ++tap) {
-    Row row = row_at(duty.origin, tap);
-    Columns of_tap = columns_of_tap(duty.columns, tap);
-    for (uint slab = 0u; slab < chunks * SLABS_PER_CHUNK; ++slab) {
-      stage_source(row, slab);
-      stage_weights(of_tap, slab);
-      barrier();
-      add_slab(sums, first_row, thread_n);
-      barrier();
-      if (FLUSHES) EACH_COLUMN_QUAD {
-        Group group = load_group(columns[c], slab / SLABS_PER_CHUNK);
-        EACH_ROW {
-          totals[r][c] = fma(value_of(sums[r][c], group), group.scales, totals[r][c]);
-          sums[r][c] = NO_SUMS;
-        }
+  uint rounds = round_count();
+  if (rounds > 0u) fetch_round(duty);
+  for (uint round = 1u; round <= rounds; ++round) {
+    uint chunk = fetched_slabs[0] / SLABS_PER_CHUNK;
+    stage_round(duty);
+    barrier();
+    if (round < rounds) fetch_round(duty);
+    add_slab(sums, first_row, thread_n);
+    barrier();
+    if (FLUSHES) EACH_COLUMN_QUAD {
+      Group group = load_group(columns[c], chunk);
+      EACH_ROW {
+        totals[r][c] = fma(value_of(sums[r][c], group), group.scales, totals[r][c]);
+        sums[r][c] = NO_SUMS;
       }
     }
   }

@@ -43,14 +43,12 @@ uint expert_column(uint batch) { return operand_words[address(operand_view, uvec
 #define FOR_EXPERT(batch, column) (column)
 #endif
 
-// The quad of columns that is `nth` after `column`, in the same panel.
-Columns columns_at(uint batch, uint column, uint nth) {
+Columns columns_at(uint batch, uint column) {
   uint first_word = weights_offset + batch * weights_batch_stride + panel_index(FOR_EXPERT(batch, column), 0u, column_words);
   uint first_group = panel_index(first_column + FOR_EXPERT(batch, column), 0u, scale_groups);
-  column += 4u * nth;
   uvec4 codebooks = first_column + FOR_EXPERT(batch, min(column + LANES, n - 1u));
   EACH_LANE codebooks[i] = quotient(codebooks[i], codebook_blocks.xy) * codebooks_per_block;
-  return Columns(first_word / 4u + nth, first_group / 4u + nth, codebooks);
+  return Columns(first_word / 4u, first_group / 4u, codebooks);
 }
 
 // In a convolution, the taps' packets follow each other.

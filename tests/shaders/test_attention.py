@@ -2,10 +2,14 @@
 
 import torch
 
-from support.kernels import Batch, used_kernels
-from support.reference import assert_close
+from support.kernels import Batch, both, used_kernels
+from support.reference import assert_close, relative_error
 
 sdpa = torch.ops.aten.scaled_dot_product_attention
+
+
+def assert_close_in_half(actual, expected, label):
+    assert relative_error(actual[0], expected) < 2e-3, label
 
 
 def heads(tokens, keys, width=16, count=2, key_count=2, batch=2):
@@ -26,6 +30,22 @@ def test_sizes_around_every_tile_edge(tuning):
     batch.add(sdpa, *(each.half() for each in heads(3, 10)))
     batch.add(sdpa, *(each[0] for each in heads(3, 10)))
     batch.check(assert_close)
+
+
+def test_keys_of_fp16_whether_or_not_they_fill_whole_loads(tuning):
+    batch = Batch("fp16")
+    for tokens, width in [(1, 64), (5, 64), (5, 24), (5, 20)]:
+        query, key, value = heads(tokens, 70, width)
+        keys = both(batch, sdpa, key * 8, key, key)  # a layer's result, and so kept in fp16
+        batch.expect(*both(batch, sdpa, query, keys, value))
+    batch.check(assert_close_in_half)
+    paired = {
+        dispatch.specialization[dispatch.kernel.constant_ids["PAIRS_QUADS"]]
+        for step in batch.plan.steps
+        for dispatch in step.dispatches()
+        if dispatch.kernel.name == "attention"
+    }
+    assert paired == {0, 1}
 
 
 def test_one_token_splits_its_keys(tuning):

@@ -1,4 +1,4 @@
-"""matmul.comp as a convolution, and window.comp."""
+"""matmul.comp as a convolution, depthwise.comp and window.comp."""
 
 import pytest
 import torch
@@ -21,6 +21,7 @@ CONVOLUTIONS = [
     ((2, 8, 7, 7), 8, 3, 1, 1, 1, 8),
     ((1, 5, 9, 6), 15, 5, 2, 2, 1, 5),
     ((1, 32, 6, 5), 36, 3, 1, 1, 1, 1),
+    ((1, 256, 3, 3), 36, 3, 1, 1, 1, 1),  # so deep and so small that phones split K
     ((2, 6, 13), 4, 3, 2, 1, 1, 1),
 ]
 
@@ -86,6 +87,25 @@ def test_float_convolutions(constant):
             aten.convolution, torch.randn(shape), *operands, *settings(shape, *rest, transposed)
         )
     batch.check(assert_close)
+
+
+def test_depthwise_rows_around_every_tile_edge(tuning):
+    batch = Batch()
+    for shape, size, stride, padding, dilation in [
+        ((1, 4, 3, 1), [3, 3], [1, 1], [1, 1], [1, 1]),
+        ((2, 6, 5, 4), [3, 3], [1, 1], [1, 1], [1, 1]),
+        ((1, 9, 4, 5), [3, 3], [1, 1], [4, 4], [1, 1]),
+        ((1, 8, 9, 17), [3, 5], [3, 2], [0, 2], [2, 1]),
+        ((1, 4, 2, 13), [1, 7], [1, 1], [0, 0], [1, 1]),
+    ]:
+        channels = shape[1]
+        settings = stride, padding, dilation, False, [0, 0], channels
+        weight, bias = torch.randn(channels, 1, *size), Const(torch.randn(channels))
+        batch.add(aten.convolution, torch.randn(shape), weight, bias, *settings)
+        coded = both(batch, qd.dequantize_per_tensor, Const(codes(weight.shape)), 0.01, 5, *INT8)
+        batch.expect(*both(batch, aten.convolution, image(batch, shape), coded, bias, *settings))
+    batch.check(assert_close)
+    assert used_kernels(batch) & {"depthwise", "window"} == {"depthwise"}
 
 
 WINDOWS = [

@@ -58,7 +58,9 @@ def test_sizes_around_every_tile_edge(every_path):
         (1, 32, 1),
         (2, 96, 33),
         (3, 544, 31),
+        (8, 64, 36),
         (9, 64, 32),
+        (11, 544, 68),  # phones split its K
         (17, 64, 129),
         (70, 96, 132),
     ]:
@@ -203,12 +205,14 @@ def test_a_very_deep_layer():
 
 def test_each_row_takes_its_own_expert(every_path):
     batch = Batch()
-    for rows, depth, columns in [(2, 544, 64), (19, 96, 32)]:
+    for rows, depth, columns in [(2, 544, 64), (19, 96, 32), (20, 32, 4), (170, 64, 68)]:
         experts, matrix = torch.randint(5, (rows,)), weight(batch, 5 * columns, depth, group=32)
+        experts[experts == 3] = 1  # so that one has no row, and one has several tiles of them
         for x in (torch.randn(rows, depth), dynamic(batch, torch.randn(rows, depth))):
             batch.expect(*both(batch, torch.ops.vkq.expert_linear, x, matrix, experts, columns))
     batch.check(assert_close)
     products = {name for name in used_kernels(batch) if "matmul" in name}
     assert products
     assert all("experts" in name for name in products)
+    assert "group_rows" in used_kernels(batch)
     assert "dequantize" not in used_kernels(batch)

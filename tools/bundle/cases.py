@@ -165,6 +165,9 @@ def _layers() -> Iterator[Case]:
         image, layer = randn(1, 32, 13, 11), nn.Conv2d(32, 32, 3, padding=1, groups=groups)
         model = recipes.quantize_static(nn.Sequential(layer, nn.ReLU()), [image])
         yield Case(f"{name}_int8", model, [(image,)], 0.005)
+    image, layer = randn(1, 256, 5, 5), nn.Conv2d(256, 32, 3, padding=1)
+    model = recipes.quantize_static(nn.Sequential(layer), [image])
+    yield Case("small_image_int8", model, [(image,)], 0.005)
     attend = functional.scaled_dot_product_attention
     heads, mask = randn(3, 1, 2, 40, 32).unbind(), torch.ones(40, 40).tril().bool()
     yield _plain("attention", attend, *heads, mask, tolerance=_SUMS)
@@ -231,6 +234,8 @@ def _routing_and_scans() -> Iterator[Case]:
     yield _plain("scans", scans, *tokens, randn(1, 2, 4, 32), tolerance=_SUMS)
     call = randn(4, 64), torch.tensor([5, 0, 2, 5])
     yield Case("experts", recipes.quantize(_Experts(), "8da4w"), [call], _SUMS)
+    call = randn(70, 64), torch.randint(5, (70,))
+    yield Case("grouped_experts", recipes.quantize(_Experts(), "8da4w"), [call], _SUMS)
 
 
 def all_cases() -> list[Case]:

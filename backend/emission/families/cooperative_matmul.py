@@ -10,7 +10,7 @@ from vkq.backend.emission.family import KernelFamily, candidate_for
 from vkq.backend.emission.matmul_launch import dispatches
 from vkq.backend.emission.matmul_loops import KLoop, loop_over_k
 from vkq.backend.emission.matmul_problem import MatmulProblem
-from vkq.backend.ir.sizes import at_most
+from vkq.backend.ir.sizes import at_most, is_multiple
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.target.features import Feature, MatrixType
 from vkq.backend.target.tiles import Arithmetic, MatrixUnit, Tile
@@ -42,6 +42,7 @@ class CooperativeMatmul(KernelFamily[MatmulProblem, MatrixUnit]):
         loop, shape = _loop(problem, unit), unit.shape
         own: Arguments = {
             "SLAB_QUADS": loop.pass_k // 4,
+            "ROUND_SLABS": _round_slabs(problem, unit, loop),
             "MATRIX_M": shape.m,
             "MATRIX_N": shape.n,
             "MATRIX_K": shape.k,
@@ -59,6 +60,14 @@ def _tile(unit: MatrixUnit) -> Tile:
     return Tile(
         Arithmetic.HALF if is_half else Arithmetic.SIGNED_DOT, rows, 4, threads_n, threads_m
     )
+
+
+def _round_slabs(problem: MatmulProblem, unit: MatrixUnit, loop: KLoop) -> int:
+    """Returns the most slabs that fit in a round, and of which K has a whole number."""
+    geometry = problem.operation.geometry
+    slabs = problem.source.shape[-1] // loop.pass_k * (geometry.taps if geometry else 1)
+    most = unit.round_k // loop.pass_k
+    return next((count for count in range(most, 1, -1) if is_multiple(slabs, count)), 1)
 
 
 def _loop(problem: MatmulProblem, unit: MatrixUnit) -> KLoop:

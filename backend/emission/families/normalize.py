@@ -11,6 +11,7 @@ from vkq.backend.emission.arguments import NO_FORMAT, optional_tensor
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import KernelFamily, candidate_for, prepares
 from vkq.backend.emission.row_results import RowTeams, bound_rows, row_results
+from vkq.backend.ir.sizes import ceil_div, upper_bound
 from vkq.backend.ir.terms import loads, map_loads
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.layouts import in_quads
@@ -47,7 +48,12 @@ def _prepare(emitter: Emitter, normalize: Normalize, *results: Value) -> Iterato
 @candidate_for(Normalize)
 class NormalizeKernel(KernelFamily[Rows, RowTeams]):
     def configurations(self, problem: Rows, tuning: Tuning) -> list[RowTeams]:
-        return [RowTeams.of(tuning, problem.views["floats"].shape[1], tuning.row_quads)]
+        rows, columns = problem.views["floats"].shape
+        thread_quads = tuning.row_quads
+        if tuning.busy_threads:  # few rows are shared out more finely, to keep the device busy
+            even_share = upper_bound(ceil_div(rows * columns, 4 * tuning.busy_threads))
+            thread_quads = min(max(even_share, 1), thread_quads)
+        return [RowTeams.of(tuning, columns, thread_quads)]
 
     def emit(self, problem: Rows, teams: RowTeams) -> Iterator[Dispatch]:
         columns = problem.views["floats"].shape[1]

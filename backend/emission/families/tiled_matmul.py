@@ -9,12 +9,13 @@ from vkq.backend.emission.family import KernelFamily, candidate_for
 from vkq.backend.emission.matmul_launch import dispatches
 from vkq.backend.emission.matmul_loops import loop_over_k
 from vkq.backend.emission.matmul_problem import MatmulProblem
-from vkq.backend.ir.sizes import lower_bound, upper_bound
+from vkq.backend.ir.sizes import ceil_div, lower_bound, upper_bound
 from vkq.backend.operations.matmul import Matmul
-from vkq.backend.target.tiles import Tile
+from vkq.backend.target.tiles import Arithmetic, Tile
 from vkq.backend.target.tuning import Tuning
 
 _TALL_M = 96
+_SHORTEST_SLICE = 128  # of K. A shorter one would not pay for adding up the slices.
 
 
 @candidate_for(Matmul)
@@ -27,7 +28,8 @@ class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
             tiles = tuning.ungrouped_tiles + tiles
         if tuning.tall_tile and lower_bound(problem.m) >= _TALL_M:
             tiles = (tuning.tall_tile,)
-        return [_narrowed(tile, problem) for tile in problem.suitable(tiles)]
+        narrowed = (_narrowed(tile, problem) for tile in problem.suitable(tiles))
+        return [_with_k_split(tile, problem, tuning.busy_tiles) for tile in narrowed]
 
     def guard(self, problem: MatmulProblem, tile: Tile) -> Guard:
         return Guard(features=tile.arithmetic.feature)
@@ -47,4 +49,23 @@ def _narrowed(tile: Tile, problem: MatmulProblem) -> Tile:
         tile = replace(tile, columns=4)
     while tile.threads_m > 1 and tile.threads_n > 1 and n <= tile.columns * (tile.threads_n // 2):
         tile = replace(tile, threads_n=tile.threads_n // 2, threads_m=tile.threads_m * 2)
+    return tile
+
+
+def _with_k_split(tile: Tile, problem: MatmulProblem, busy_threads: int) -> Tile:
+    """Where a small result would leave the device idle, threads share out K and not the rows."""
+    geometry = problem.operation.geometry
+    k = lower_bound(problem.source.shape[-1]) * (geometry.taps if geometry else 1)
+    tiles = ceil_div(problem.m, tile.rows) * ceil_div(problem.packed_columns, tile.columns)
+    threads = upper_bound(tiles * (problem.source.shape[0] if problem.operation.groups == 1 else 1))
+    while tile.arithmetic != Arithmetic.HALF and tile.threads_m > 1:
+        split = replace(tile, threads_m=tile.threads_m // 2, split_k=tile.split_k * 2)
+        has_work = split.split_k <= lower_bound(loop_over_k(problem, split).chunks)
+        if (
+            threads * tile.split_k >= busy_threads
+            or not has_work
+            or k < split.split_k * _SHORTEST_SLICE
+        ):
+            break
+        tile = split
     return tile

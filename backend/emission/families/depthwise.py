@@ -1,0 +1,64 @@
+"""Depthwise convolutions with small windows, some pixels of a row to a thread: depthwise.comp."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.emission.family import KernelFamily, candidate_for
+from vkq.backend.emission.window_problem import WindowProblem, each_piece
+from vkq.backend.ir.sizes import ceil_div, upper_bound
+from vkq.backend.operations.window import Mode, Window
+from vkq.backend.target.tuning import Tuning
+
+_WIDEST_WINDOW, _LONGEST_STRIDE = 7, 2  # a thread holds the pixels under its windows in registers
+# What window.comp is told too.
+_COMMON = ("SOURCE_FORMAT", "WEIGHT_FORMAT", "weights", "columns", "source_scale", "source_zero")
+_COMMON_GEOMETRY = ("input_size", "pixel_strides", "padding")
+
+
+@dataclass(frozen=True)
+class RowTile:
+    pixels: int  # per thread
+    workgroup: int
+
+
+@candidate_for(Window)
+class Depthwise(KernelFamily[WindowProblem, RowTile]):
+    priority = 1
+
+    def configurations(self, problem: WindowProblem, tuning: Tuning) -> list[RowTile]:
+        window, geometry = problem.operation, problem.operation.geometry
+        if window.mode != Mode.DEPTHWISE or window.multiplier > 1 or geometry.dilation[1] > 1:
+            return []
+        if geometry.size[1] > _WIDEST_WINDOW or geometry.stride[1] > _LONGEST_STRIDE:
+            return []
+        pixels = min(tuning.depthwise_pixels, upper_bound(geometry.output[1]))
+        return [RowTile(pixels, tuning.workgroup)]
+
+    def emit(self, problem: WindowProblem, tile: RowTile) -> Iterator[Dispatch]:
+        geometry = problem.operation.geometry
+        height, width = geometry.output
+        row_tiles = ceil_div(width, tile.pixels)
+        common = {name: problem.arguments[name] for name in (*_COMMON, *_COMMON_GEOMETRY)}
+        for piece in each_piece(problem, "depthwise"):
+            own: Arguments = {
+                "PIXELS": tile.pixels,
+                "TAPS_X": geometry.size[1],
+                "STRIDE_X": geometry.stride[1],
+                "channel_quads": divisor(piece.quads),
+                "row_tiles": divisor(row_tiles),
+                "output_height": divisor(height),
+                "output_width": width,
+                "image_count": piece.images,
+                "taps_y": geometry.size[0],
+                "stride_y": geometry.stride[0],
+                "dilation_y": geometry.dilation[0],
+            }
+            yield launch(
+                piece.kernel,
+                common | piece.arguments | own,
+                threads=piece.images * height * row_tiles * piece.quads,
+                workgroup=tile.workgroup,
+                cost=piece.rows * piece.quads * geometry.taps,
+            )
