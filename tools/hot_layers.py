@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 import vkq
 from vkq import recipes
+from vkq._models.caches.kv_cache import as_cached
 
 LINEAR = 2048  # K and N
 CHANNELS, IMAGE = 128, 28
@@ -25,6 +26,11 @@ class HotLayer:
     # The most instructions in loops for 100 multiply-adds, by the start of a GPU's name.
     targets: dict[str, int]
 
+    @property
+    def in_tree_has_it(self) -> bool:
+        """Its attention exists only in a whole decoder, and it has no codebooks."""
+        return self.name.startswith(("8da4w", "4w", "convolution")) and self.arithmetic != "fp16"
+
     @torch.no_grad()
     def export(self) -> bytes:
         torch.manual_seed(0)
@@ -33,15 +39,23 @@ class HotLayer:
 
 
 class _Attention(nn.Module):
+    """A decoder's, with the fp16 cache that it has by default. Its queries see all the keys."""
+
+    keys: Tensor
+    values: Tensor
     mask: Tensor
 
-    def __init__(self, tokens: int) -> None:
+    def __init__(self, tokens: int, key_heads: int) -> None:
         super().__init__()
+        for name in ("keys", "values"):
+            self.register_buffer(name, torch.zeros(1, key_heads, KEYS, WIDTH, dtype=torch.half))
         self.register_buffer("mask", torch.ones(tokens, KEYS, dtype=torch.bool))
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, positions: Tensor) -> Tensor:
+        self.keys.index_copy_(2, positions, as_cached(key, torch.half))
+        self.values.index_copy_(2, positions, as_cached(value, torch.half))
         attend = nn.functional.scaled_dot_product_attention
-        return attend(query, key, value, self.mask, enable_gqa=True)
+        return attend(query, self.keys.float(), self.values.float(), self.mask, enable_gqa=True)
 
 
 def _build_linear(scheme: str, rows: int) -> tuple[nn.Module, tuple[Tensor, ...]]:
@@ -58,8 +72,8 @@ def _build_convolution() -> tuple[nn.Module, tuple[Tensor, ...]]:
 def _build_attention(
     tokens: int, heads: int, key_heads: int
 ) -> tuple[nn.Module, tuple[Tensor, ...]]:
-    key, value = (torch.randn(1, key_heads, KEYS, WIDTH) for _ in range(2))
-    return _Attention(tokens), (torch.randn(1, heads, tokens, WIDTH), key, value)
+    query, key, value = (torch.randn(1, n, tokens, WIDTH) for n in (heads, key_heads, key_heads))
+    return _Attention(tokens, key_heads), (query, key, value, torch.arange(tokens))
 
 
 def _linear(scheme: str, rows: int, arithmetic: str, **targets: int) -> HotLayer:
@@ -71,7 +85,7 @@ def _linear(scheme: str, rows: int, arithmetic: str, **targets: int) -> HotLayer
 
 def _attention(name: str, tokens: int, heads: int, key_heads: int, **targets: int) -> HotLayer:
     build = partial(_build_attention, tokens, heads, key_heads)
-    cache_bytes = 2 * key_heads * KEYS * WIDTH * 4
+    cache_bytes = 2 * key_heads * KEYS * WIDTH * 2
     return HotLayer(name, build, 2 * heads * tokens * KEYS * WIDTH, cache_bytes, "fp32", targets)
 
 

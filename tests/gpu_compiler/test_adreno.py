@@ -12,7 +12,7 @@ from support.transformers import SMALL, decoder, export_decoder, quantized
 from tools.bundle.cases import all_cases
 from tools.counts.figures import figures_of
 from tools.counts.gpus import GPUS
-from tools.counts.picked import hot_launches, run_program
+from tools.counts.picked import picked_launches, run_program
 from tools.hot_layers import HOT_LAYERS
 from vkq import recipes
 
@@ -27,7 +27,7 @@ def test_a_hot_layer_has_not_grown(layer, tmp_path):
     path = tmp_path / "layer.pte"
     path.write_bytes(layer.export())
     for name in ADRENOS:
-        found = figures_of(GPUS[name], layer, hot_launches(GPUS[name], path))
+        found = figures_of(GPUS[name], layer, picked_launches(GPUS[name], path))
         instructions, loads = RATCHET[layer.name][name]
         # The lower bound shows that the loops were found and weighed rightly.
         assert instructions / 1.5 < found.instructions <= instructions * SLACK, name

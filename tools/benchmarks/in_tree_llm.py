@@ -1,14 +1,15 @@
-"""SmolLM2 for the in-tree backend, which needs ExecuTorch's own LLM exporter and model code."""
+"""A decoder for the in-tree backend, which needs ExecuTorch's own LLM exporter and model code."""
 
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from tools.benchmarks.smollm import CONTEXT, PIECE, pretrained
+from tools.benchmarks.smollm import CONTEXT, PIECE
 
 _NAMES = {
     "model.": "",
@@ -27,9 +28,8 @@ def _renamed(key: str) -> str:
     return key
 
 
-def export() -> bytes:
-    """The weights are SmolLM2's, but rotary pairs are not reordered: this is only for timing."""
-    model = pretrained()
+def export(model: Any) -> bytes:
+    """Takes a Llama of transformers. Rotary pairs are not reordered, so this is only for timing."""
     config = model.config
     shape = {
         "dim": config.hidden_size,
@@ -47,7 +47,7 @@ def export() -> bytes:
         flags = (
             "--model smollm2 --params shape.json --checkpoint model.pt --output_name model.pte "
             "--vulkan --use_kv_cache --use_sdpa_with_kv_cache -qmode 8da4w --group_size 32 -E 4,32 "
-            f"--max_seq_length {PIECE} --max_context_length {CONTEXT}"
+            f"--max_seq_length {PIECE + 1} --max_context_length {CONTEXT}"
         )
         exporter = [sys.executable, "-m", "executorch.examples.models.llama.export_llama"]
         done = subprocess.run(

@@ -3,6 +3,7 @@
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -16,7 +17,7 @@ from tools.benchmarks.programs import planned_bytes, stored_plans
 _LIMIT_MB, _PEAK_SHARE = 130, 1.15
 
 # Llama 3.2 1B's sizes.
-_LARGE = {
+LLAMA_1B: dict[str, Any] = {
     "hidden_size": 2048,
     "intermediate_size": 8192,
     "num_hidden_layers": 16,
@@ -60,7 +61,7 @@ def small_model(run: Run) -> None:
 def large_model(run: Run) -> None:
     run.table("A random Llama of 1.2B parameters", "Command", "Seconds", "Peak, GB", "Result")
     with tempfile.TemporaryDirectory() as folder:
-        config, pte = transformers.LlamaConfig(**_LARGE), Path(folder, "model.pte")
+        config, pte = transformers.LlamaConfig(**LLAMA_1B), Path(folder, "model.pte")
         transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(
             folder
         )

@@ -25,6 +25,19 @@ class Function(torch.nn.Module):
         return self.function(*args)
 
 
+class PrecomputedMask(torch.nn.Module):
+    """The in-tree backend cannot load BERT's own mask and position code."""
+
+    def __init__(self, bert: Any) -> None:
+        super().__init__()
+        self.bert = bert
+
+    def forward(self, tokens: torch.Tensor, mask: torch.Tensor) -> Any:
+        positions = torch.arange(tokens.shape[1])[None]
+        hidden = self.bert.embeddings(tokens, torch.zeros_like(tokens), positions)
+        return self.bert.encoder(hidden, mask).last_hidden_state
+
+
 def partitioners(backend: str) -> list[Any]:
     if backend == "in-tree":
         from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner

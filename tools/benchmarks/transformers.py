@@ -12,26 +12,13 @@ import vkq
 from examples import semantic_search
 from tools.benchmarks import cold_start, in_tree_llm, llama_cpp_peer
 from tools.benchmarks.measure import Run, alternate, cells, wall_clock
-from tools.benchmarks.peers import execute_timer, load, lower
+from tools.benchmarks.peers import PrecomputedMask, execute_timer, load, lower
 from tools.benchmarks.programs import code_bytes
 from tools.benchmarks.smollm import PIECE, fill_cache, pretrained
 from vkq.recipes import export_decoder, quantize
 
 _BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree"]
 _COLUMNS = [*_BACKENDS, "Speed-up (at least 2)"]
-
-
-class _PrecomputedMask(torch.nn.Module):
-    """The in-tree backend cannot load BERT's own mask and position code."""
-
-    def __init__(self, bert: Any) -> None:
-        super().__init__()
-        self.bert = bert
-
-    def forward(self, tokens: torch.Tensor, mask: torch.Tensor) -> Any:
-        positions = torch.arange(tokens.shape[1])[None]
-        hidden = self.bert.embeddings(tokens, torch.zeros_like(tokens), positions)
-        return self.bert.encoder(hidden, mask).last_hidden_state
 
 
 def _report(run: Run, name: str, times: dict[str, float], *others: float | None) -> None:
@@ -56,7 +43,7 @@ def minilm(run: Run) -> None:
             semantic_search.MODEL, attn_implementation="eager" if peer else "sdpa"
         )
         quantize(model.eval(), "8da4w", embeddings=not peer)
-        return lower(backend, _PrecomputedMask(model) if peer else model, args[backend])
+        return lower(backend, PrecomputedMask(model) if peer else model, args[backend])
 
     programs = {
         b: run.program(f"minilm {b}", partial(build, b)) for b in run.backends("vkq", "in-tree")
@@ -86,7 +73,9 @@ def smollm_program(run: Run) -> bytes:
 def smollm(run: Run) -> None:
     programs = dict.fromkeys(_BACKENDS[:2], smollm_program(run))
     if run.in_tree:
-        programs["in-tree"] = run.program("smollm in-tree", in_tree_llm.export)
+        programs["in-tree"] = run.program(
+            "smollm in-tree", lambda: in_tree_llm.export(pretrained())
+        )
     methods = {backend: load(pte, backend) for backend, pte in programs.items()}
 
     def arguments(backend: str, start: int, count: int) -> list[torch.Tensor]:

@@ -1,7 +1,7 @@
 // compile FILE...: compiles compute pipelines on the first Vulkan device, and runs nothing.
 //
-// FILE describes a pipeline, in lines of "binding SLOT TYPE", "constant ID VALUE", "push 0 BYTES"
-// and "subgroup 0 SIZE". Its code is FILE.spv. FILE.out gets the driver's statistics as lines of
+// FILE describes a pipeline, in lines of "binding SLOT TYPE", "push 0 BYTES" and
+// "subgroup 0 SIZE". Its code is FILE.spv. FILE.out gets the driver's statistics as lines of
 // "NAME: VALUE", and then each of the driver's texts under a line "=== NAME".
 #include <dlfcn.h>
 
@@ -19,8 +19,6 @@ constexpr auto kCompute = vk::ShaderStageFlagBits::eCompute;
 struct Description {
   std::vector<uint32_t> code;
   std::vector<vk::DescriptorSetLayoutBinding> bindings;
-  std::vector<vk::SpecializationMapEntry> entries;
-  std::vector<uint32_t> values;
   uint32_t push_bytes = 0;
   uint32_t subgroup_size = 0;
 };
@@ -38,9 +36,6 @@ Description read_description(const std::string& path) {
   while (file >> word >> key >> value) {
     if (word == "binding") {
       read.bindings.emplace_back(key, static_cast<vk::DescriptorType>(value), 1, kCompute);
-    } else if (word == "constant") {
-      read.entries.emplace_back(key, static_cast<uint32_t>(4 * read.values.size()), 4);
-      read.values.push_back(value);
     } else {
       (word == "push" ? read.push_bytes : read.subgroup_size) = value;
     }
@@ -102,10 +97,7 @@ void compile(const vk::raii::Device& device, const std::string& path) {
                                           vk::DescriptorSetLayoutCreateInfo({}, read.bindings));
   const vk::PushConstantRange push(kCompute, 0, read.push_bytes);
   const vk::raii::PipelineLayout layout(device, {{}, 1, &*set, push.size > 0 ? 1U : 0U, &push});
-  const vk::SpecializationInfo constants(static_cast<uint32_t>(read.entries.size()),
-                                         read.entries.data(), 4 * read.values.size(),
-                                         read.values.data());
-  vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main", &constants);
+  vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main");
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo required(read.subgroup_size);
   if (read.subgroup_size != 0) {
     stage.setFlags(vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups).pNext = &required;

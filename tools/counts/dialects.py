@@ -11,7 +11,7 @@ class Instruction:
     loads: bool = False  # from a buffer or an image
     shared: bool = False  # loads from shared memory
     spills: bool = False  # stores or loads a spilled register
-    multiplies: bool = False  # floats, packed bytes or matrices
+    waits: bool = False  # for a load; only the phones' dialects tell
     target: str | int | None = None  # of a branch: a label, or the index of an instruction
     falls_through: bool = True
     labels: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ def _adreno(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has("^(isam|sam|ldib|ldg|ldc)", operation) and not in_preamble,
                 shared=operation.startswith("ldl"),
                 spills=_has("^(ldp|stp)", operation),
-                multiplies=_has(r"^((mad|mul)\.(f|s24)|dp[24]acc)", operation),
+                waits="(sy)" in flags and not in_preamble,
                 target=_first(r"#(l\d+)", operands),
                 falls_through=operation != "jump",
             )
@@ -68,7 +68,7 @@ def _mali(lines: list[str]) -> Iterator[Instruction]:
             loads=_has("^(LD_|TEX)", operation),
             shared=operation == "LOAD" and not spills,
             spills=spills,
-            multiplies=_has("^(FMA|IDP)", operation),
+            waits=_has(r"\.wait\d", rest),
             target=None if offset is None else index + 1 + int(offset),
             falls_through=offset is None or not _has(r"\.eq\S* 0x0,", rest),
         )
@@ -80,7 +80,6 @@ def _v3d(lines: list[str]) -> Iterator[Instruction]:
         offset = _first(r"^bu?\S*\s+(-?\d+)", line)
         yield Instruction(
             loads=_has(r"\btmu(a|au|s|sf|scm|slod)\b", line),
-            multiplies=_has(r"\b(v?fmul|v8dot)", line),
             target=None if offset is None else index + 4 + int(offset) // 8,
         )
 
@@ -96,7 +95,6 @@ def _nvidia(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has(r"\b(ld\.global|ldg|tld|tex|suld)", line),
                 shared=_has(r"\b(ld\.shared|ldsm)", line),
                 spills=_has(r"\b(ld|st)\.local", line),
-                multiplies=_has(r"\b(ffma|fmul|hfma2|idp4|imma|hmma)", line),
                 target=target,
                 falls_through=target is None or line.startswith("@") or " pT " not in line,
             )
@@ -112,7 +110,6 @@ def _amd(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has("^(s_buffer|buffer|global|image)_(load|sample)", operation),
                 shared=operation.startswith("ds_load"),
                 spills=operation.startswith("scratch_"),
-                multiplies=_has("^v_(dual_|pk_)?(fma|mul_f|dot|wmma)", operation),
                 target=_first(r"branch\w* (BB\d+)", line),
                 falls_through=operation not in ("s_branch", "s_endpgm"),
             )
@@ -137,7 +134,6 @@ def _nir(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has("^(load_(ssbo|ubo|global)|smp|tex)", operation),
                 shared=operation == "load_shared",
                 spills=operation.endswith("_scratch"),
-                multiplies=_has("^(ffma|fmad|fmul)", operation),
             )
 
 

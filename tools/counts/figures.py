@@ -4,37 +4,41 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.counts.gpus import Gpu
-from tools.counts.pipelines import Launch, count
+from tools.counts.launches import Launch
+from tools.counts.work import work_of
 from tools.hot_layers import HotLayer
 
 
 @dataclass(frozen=True)
 class Figures:
-    """The first five are for 100 of the layer's multiply-adds."""
+    """Of the layer's costliest dispatch. The five after the kernel are for 100 multiply-adds."""
 
+    kernel: str
     instructions: float  # in loops
-    with_the_rest: float  # and before and after them
+    in_all: float  # with the code around them, and with the layer's other dispatches
     loads: float
     spill_accesses: float  # in loops
     inner_spill_accesses: float  # in the innermost ones
     registers: int
     spills: int
-    workgroups: int  # of the first dispatch
-    megabytes: float  # in the buffers that the dispatches bind
+    workgroups: int
+    lines: float  # cache lines that the waves request, over the distinct ones of each
 
 
 def figures_of(gpu: Gpu, layer: HotLayer, launches: Sequence[Launch]) -> Figures:
-    counts, hundreds = count(gpu, launches), layer.multiply_adds / 100
+    dispatches, hundreds = work_of(gpu, launches), layer.multiply_adds / 100
+    hot = max(dispatches, key=lambda each: each.in_loops.slots * each.lanes)
     return Figures(
-        counts.loop_slots / hundreds,
-        counts.all_slots / hundreds,
-        counts.loop_loads / hundreds,
-        counts.loop_spills / hundreds,
-        counts.inner_spills / hundreds,
-        counts.registers,
-        counts.spills,
-        launches[0].workgroups,
-        sum(each.bound_bytes for each in launches) / 1e6,
+        hot.launch.kernel,
+        hot.in_loops.slots * hot.lanes / hundreds,
+        sum(each.in_all.slots * each.lanes for each in dispatches) / hundreds,
+        hot.in_loops.loads * hot.lanes / hundreds,
+        hot.in_loops.spill_accesses * hot.lanes / hundreds,
+        hot.in_innermost_loops.spill_accesses * hot.lanes / hundreds,
+        hot.pipeline.registers,
+        hot.pipeline.spills,
+        hot.workgroups,
+        hot.requested_lines / hot.distinct_lines,
     )
 
 

@@ -40,6 +40,7 @@ class Gpu:
     driver: Driver
     subgroup_size: int
     variables: Mapping[str, str]
+    least_subgroup_size: int = 0  # if it has two
 
     def run(self, program: Path, *arguments: str | Path) -> str:
         """The program must be built for the driver's architecture. Returns its output."""
@@ -96,8 +97,8 @@ _RADV = Driver("radeon", "amdgpu", "amd64", dialects.AMD, _named("VGPRs"), "Spil
 _ANY_MALI = {"PAN_I_WANT_A_BROKEN_VULKAN_DRIVER": "1"}
 
 GPUS = {
-    "a740": Gpu("Adreno 740", _TURNIP, 128, {"FD_GPU_ID": "740"}),
-    "a750": Gpu("Adreno 750", _TURNIP, 128, {"FD_GPU_ID": "750"}),
+    "a740": Gpu("Adreno 740", _TURNIP, 128, {"FD_GPU_ID": "740"}, least_subgroup_size=64),
+    "a750": Gpu("Adreno 750", _TURNIP, 128, {"FD_GPU_ID": "750"}, least_subgroup_size=64),
     "a830": Gpu("Adreno 830", _TURNIP, 64, {"FD_GPU_ID": "830"}),
     "g610": Gpu("Mali-G610", _PANVK, 16, {"PAN_GPU_ID": "a867", **_ANY_MALI}),
     "g720": Gpu("Mali-G720", _PANVK, 16, {"PAN_GPU_ID": "c800:4", **_ANY_MALI}),

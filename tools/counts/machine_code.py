@@ -1,57 +1,104 @@
-"""Finds the loops of compiled code, and weighs each instruction by how often a thread runs it."""
+"""Finds the loops of compiled code, and weighs each instruction by how often a wave runs it.
+
+The interpreter knows how often each loop of the source runs, but the compiler has unrolled some.
+So the two trees of loops are paired in the way that is least surprising.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache
+from math import log
+from typing import Any, NamedTuple
 
 import networkx
 
 from tools.counts.dialects import Instruction
+from tools.counts.interpreter.loops import SourceLoop
+
+_MOST_UNROLLED_TRIPS = 32  # Mesa's limit
+# Surprises. That of a pair is the logarithm of the ratio of its sizes.
+_UNROLLED, _UNEXPLAINED = 1.0, 6.0
 
 
-@dataclass(frozen=True)
-class Trips:
-    """How often a loop of the source runs each time that it is reached, and those inside it."""
-
-    count: float
-    inner: Sequence["Trips"] = ()
-
-
-@dataclass(frozen=True)
-class _Loop:
-    members: set[int]  # instructions, with those of inner loops
-    inner: list["_Loop"]
-
-
-class UnexpectedLoops(Exception):
-    """The compiled loops are not nested as those of the source are."""
-
-
-@dataclass(frozen=True)
-class Weight:
-    runs: float  # in one thread
+class Weight(NamedTuple):
+    runs: float  # in an average wave
+    in_loop: bool
     is_innermost: bool  # whether its loop has no other inside
 
 
-def weigh(code: Sequence[Instruction], loops: Sequence[Trips]) -> dict[int, Weight]:
-    """How often each instruction in a hot loop runs, taking every branch.
+@dataclass(frozen=True)
+class _CompiledLoop:
+    members: frozenset[int]  # instructions, with those of inner loops
+    inner: tuple["_CompiledLoop", ...]
 
-    A hot loop loads and multiplies. The others, such as that of a reduction, count as run once. So
-    do loops after the last that is described: V3D's compiler does not unroll an epilogue.
+
+class _Pairing(NamedTuple):
+    surprise: float = 0
+    pairs: tuple[tuple[SourceLoop, _CompiledLoop], ...] = ()
+    # What the unrolled loops add to the code around them.
+    size: float = 0
+    executed: float = 0
+
+
+def weigh(code: Sequence[Instruction], source: SourceLoop) -> list[Weight]:
+    """Returns each instruction's weight. Those of one loop all get the same.
+
+    Where a wave skips a part of a loop's source, the whole loop counts for that much less.
     """
     weights: dict[int, Weight] = {}
 
-    def visit(found: list[_Loop], expected: Sequence[Trips], reached: float) -> None:
-        if len(found) != len(expected):
-            raise UnexpectedLoops(f"{len(found)} hot loops stand where {len(expected)} should")
-        for loop, trips in zip(found, expected, strict=True):
-            runs = reached * trips.count
-            weights.update(dict.fromkeys(loop.members, Weight(runs, not trips.inner)))
-            if runs:
-                visit(loop.inner, trips.inner, runs)
+    def visit(loop: SourceLoop, compiled: _CompiledLoop) -> None:
+        pairing = _paired(loop.inner, compiled.inner)
+        runs = (loop.executed + pairing.executed) / (loop.size + pairing.size)
+        weight = Weight(runs, loop is not source, is_innermost=not pairing.pairs)
+        weights.update(dict.fromkeys(compiled.members, weight))
+        for pair in pairing.pairs:
+            visit(*pair)
 
-    visit(list(_hot_loops(code, _control_flow(code)))[: len(loops)], loops, 1)
-    return weights
+    loops = tuple(_loops_that_load(code, _control_flow(code)))
+    visit(source, _CompiledLoop(frozenset(range(len(code))), loops))
+    _paired.cache_clear()
+    return [weights[index] for index in range(len(code))]
+
+
+@cache
+def _paired(source: tuple[SourceLoop, ...], compiled: tuple[_CompiledLoop, ...]) -> _Pairing:
+    """Pairs loops that follow each other, keeping their order."""
+    if not source:
+        return _Pairing(surprise=_UNEXPLAINED * len(compiled))
+    first, others = source[0], source[1:]
+    ways = [_with_first_unrolled(first, others, compiled)]
+    if compiled and first.loads:
+        rest = _paired(others, compiled[1:])
+        surprise = abs(log(len(compiled[0].members) / first.whole_size))
+        surprise += _paired(first.inner, compiled[0].inner).surprise + rest.surprise
+        ways.append(rest._replace(surprise=surprise, pairs=((first, compiled[0]), *rest.pairs)))
+    if compiled:  # the compiler has made a loop of its own
+        rest = _paired(source, compiled[1:])
+        ways.append(rest._replace(surprise=rest.surprise + _UNEXPLAINED))
+    return min(ways, key=lambda way: way.surprise)
+
+
+def _with_first_unrolled(
+    first: SourceLoop, others: tuple[SourceLoop, ...], compiled: tuple[_CompiledLoop, ...]
+) -> _Pairing:
+    can_unroll = first.is_constant and first.trips <= _MOST_UNROLLED_TRIPS
+    copies = round(first.trips) if can_unroll else 1
+    inner = tuple(_share_of(each, copies) for each in first.inner if each.loads) * copies
+    inner += tuple(each for each in first.inner if not each.loads)
+    rest = _paired(inner + others, compiled)
+    surprise = (_UNROLLED * (first.trips > 1) if can_unroll else _UNEXPLAINED) * first.loads
+    return _Pairing(
+        rest.surprise + surprise,
+        rest.pairs,
+        rest.size + first.size * copies,
+        rest.executed + first.executed,
+    )
+
+
+def _share_of(loop: SourceLoop, copies: int) -> SourceLoop:
+    inner = tuple(_share_of(each, copies) for each in loop.inner)
+    return replace(loop, executed=loop.executed / copies, inner=inner)
 
 
 def _control_flow(code: Sequence[Instruction]) -> Any:
@@ -65,14 +112,13 @@ def _control_flow(code: Sequence[Instruction]) -> Any:
     return flow
 
 
-def _hot_loops(code: Sequence[Instruction], flow: Any) -> Iterator[_Loop]:
+def _loops_that_load(code: Sequence[Instruction], flow: Any) -> Iterator[_CompiledLoop]:
     """A loop is a cycle of the flow. Without the edges into its entry, inner cycles remain."""
     for members in sorted(networkx.strongly_connected_components(flow), key=min):
         body = [code[i] for i in members if i < len(code)]
-        loads = any(each.loads or each.shared for each in body)
-        if len(members) == 1 or not loads or not any(each.multiplies for each in body):
+        if len(members) == 1 or not any(each.loads or each.shared for each in body):
             continue
         entries = [i for i in members if not members.issuperset(flow.predecessors(i))]
         inside = flow.subgraph(members).copy()
         inside.remove_edges_from(list(inside.in_edges(min(entries or members))))
-        yield _Loop(members, list(_hot_loops(code, inside)))
+        yield _CompiledLoop(frozenset(members), tuple(_loops_that_load(code, inside)))

@@ -1,24 +1,23 @@
 """The dispatches that vkq's runtime picks on a GPU, as the plan in a .pte describes them."""
 
 import json
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from executorch.exir._serialize._program import deserialize_pte_binary
 
 from tools.bundle.runners import add_aarch64_runner
 from tools.counts.gpus import FOLDER, Gpu
-from tools.counts.pipelines import Descriptor, Launch
-from tools.counts.trips import loops_of
+from tools.counts.launches import Binding, Descriptor, Launch
 from tools.workspace import VENV
 from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.native import kernel_for_driver
 from vkq.backend.serialization.container import decode
 from vkq.backend.target.features import Feature
 
-_HOT_KERNELS = "matmul|attention"
+_ALL_KEYS = np.array([0, 1 << 30], np.uint32).tobytes()  # the range of a mask that hides nothing
 
 
 def run_program(gpu: Gpu, path: Path, *arguments: str) -> dict[str, Any]:
@@ -29,51 +28,48 @@ def run_program(gpu: Gpu, path: Path, *arguments: str) -> dict[str, Any]:
     return report
 
 
-def hot_launches(gpu: Gpu, path: Path) -> list[Launch]:
-    """Of the one step that multiplies, in a program of static shapes."""
+def picked_launches(gpu: Gpu, path: Path) -> list[Launch]:
+    """Returns those of a program with static shapes."""
     file = deserialize_pte_binary(path.read_bytes())
     plan, store = decode(file.program.backend_delegate_data[0].data), file.named_data
-    (pick,) = (
-        c for c in run_program(gpu, path)["choices"] if re.search(_HOT_KERNELS, c["kernels"])
-    )
-    choice = plan["steps"][pick["step"]]["choices"][pick["choice"]]
     launches = []
-    for dispatch in choice["dispatches"]:
-        key = plan["kernels"][dispatch["kernel"]]["code"]["key"]
-        code = store.buffers[store.pte_data[key].buffer_index]
-        subgroup_size = 0
-        if choice["features"] & Feature.SUBGROUPS:
-            usual = min(gpu.subgroup_size, dispatch["specialization"][0])
-            subgroup_size = choice["subgroup_size"] or usual
-        launches.append(_launch(plan, dispatch, code, subgroup_size))
+    for pick in run_program(gpu, path)["choices"]:
+        choice = plan["steps"][pick["step"]]["choices"][pick["choice"]]
+        for dispatch in choice["dispatches"]:
+            key = plan["kernels"][dispatch["kernel"]]["code"]["key"]
+            code = store.buffers[store.pte_data[key].buffer_index]
+            launches.append(_launch(plan, choice, dispatch, code))
     return launches
 
 
-def _launch(plan: Any, dispatch: Any, code: bytes, subgroup_size: int) -> Launch:
+def _launch(plan: Any, choice: Any, dispatch: Any, code: bytes) -> Launch:
     def value(expression: int) -> int:
         return int(plan["expressions"][expression]["a"])
 
+    def packed(expressions: list[int]) -> bytes:
+        return np.array([value(each) for each in expressions]).astype(np.uint32).tobytes()
+
     kernel = load_kernel(plan["kernels"][dispatch["kernel"]]["name"])
-    constants, parameters = dispatch["specialization"], list(map(value, dispatch["parameters"]))
-    arguments = {name: [constants[i]] for name, i in kernel.constant_ids.items()}
-    for name, member in kernel.uniform.members.items():
-        arguments[name] = parameters[member.first_word : member.first_word + member.words]
+    bindings = {}
+    for number, (slot, stored) in enumerate(zip(kernel.slots, dispatch["bindings"], strict=True)):
+        place = f"{stored['memory']} {stored['index']} {stored['offset']}"
+        size = value(stored["size"])
+        if slot.uniform:
+            parameters = packed(dispatch["parameters"])
+            bindings[number] = Binding(Descriptor.UNIFORM_BUFFER, place, size, parameters)
+        else:
+            contents = _ALL_KEYS * (size // len(_ALL_KEYS)) if slot.name == "ranges" else b""
+            bindings[number] = Binding(Descriptor.STORAGE_BUFFER, place, size, contents)
     columns, rows, _ = map(value, dispatch["groups"])
-    buffers = {(b["memory"], b["index"], b["offset"], b["size"]) for b in dispatch["bindings"]}
     return Launch(
         kernel.name,
-        kernel_for_driver(code, constants),
-        {
-            i: Descriptor.UNIFORM_BUFFER if slot.uniform else Descriptor.STORAGE_BUFFER
-            for i, slot in enumerate(kernel.slots)
-        },
-        constants={},
-        push_bytes=4 * kernel.push.words,
-        workgroup=constants[:1],
-        workgroups=columns * rows,
-        loops=loops_of(kernel.name, arguments),
-        bound_bytes=sum(value(size) for *_, size in buffers),
-        subgroup_size=subgroup_size,
+        kernel_for_driver(code, dispatch["specialization"]),
+        bindings,
+        packed(dispatch["push"]),
+        (columns, rows, 1),
+        threads=dispatch["specialization"][0],
+        needs_subgroups=bool(choice["features"] & Feature.SUBGROUPS),
+        subgroup_size=choice["subgroup_size"],
     )
 
 

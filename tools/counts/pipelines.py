@@ -1,95 +1,71 @@
-"""Has a GPU's driver compile pipelines, and counts what their threads issue."""
+"""Has a GPU's driver compile the pipelines of dispatches."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache
-from math import prod
 from pathlib import Path
 
+from tools.counts import kept
+from tools.counts.dialects import Instruction
 from tools.counts.gpus import FOLDER, Gpu
-from tools.counts.machine_code import Trips, weigh
+from tools.counts.launches import Launch
 from tools.workspace import BUILD, ROOT, run
 
 _COMPILERS = {"amd64": "g++", "arm64": "aarch64-linux-gnu-g++"}
-
-
-class Descriptor(IntEnum):
-    """VkDescriptorType"""
-
-    SAMPLED_IMAGE = 1
-    STORAGE_IMAGE = 3
-    UNIFORM_BUFFER = 6
-    STORAGE_BUFFER = 7
+_AT_ONCE = 8  # so that a driver under qemu is done before `Gpu.run` loses patience
 
 
 @dataclass(frozen=True)
-class Launch:
-    """One dispatch, of vkq or of another backend."""
-
-    kernel: str
-    code: bytes
-    bindings: Mapping[int, Descriptor]
-    constants: Mapping[int, int]
-    push_bytes: int
-    workgroup: Sequence[int]
-    workgroups: int
-    loops: Sequence[Trips]
-    bound_bytes: int
-    subgroup_size: int = 0
+class Pipeline:
+    code: list[Instruction]
+    # By the driver's statistics.
+    registers: int
+    spills: int
 
 
-@dataclass
-class Counts:
-    """Over all threads of a layer's dispatches."""
-
-    loop_slots: float = 0
-    loop_loads: float = 0
-    loop_spills: float = 0
-    inner_spills: float = 0
-    all_slots: float = 0
-    # The most of any dispatch, by the driver's statistics.
-    registers: int = 0
-    spills: int = 0
+def pipelines_of(gpu: Gpu, launches: Sequence[Launch]) -> list[Pipeline]:
+    sources = [(each.code, _description(gpu, each)) for each in launches]
+    paths = {source: kept.path_for(gpu.title, source) for source in dict.fromkeys(sources)}
+    new = [source for source, path in paths.items() if not path.exists()]
+    for first in range(0, len(new), _AT_ONCE):
+        some = new[first : first + _AT_ONCE]
+        for source, report in zip(some, _reports(gpu, some), strict=True):
+            kept.write(paths[source], report)
+    pipelines = {source: _pipeline_in(gpu, kept.read(path)) for source, path in paths.items()}
+    return [pipelines[source] for source in sources]
 
 
-def count(gpu: Gpu, launches: Sequence[Launch]) -> Counts:
-    counts, driver = Counts(), gpu.driver
-    for launch, report in zip(launches, compile_on(gpu, launches), strict=True):
-        head, *texts = report.split("\n=== ")
-        statistics = dict(line.split(": ") for line in head.splitlines())
-        counts.registers = max(counts.registers, driver.registers(statistics))
-        counts.spills = max(counts.spills, int(statistics[driver.spills]))
-
-        text = next(each for each in texts if each.startswith(driver.dialect.section))
-        code = list(driver.dialect.read(text.splitlines()[1:]))
-        weights, threads = weigh(code, launch.loops), launch.workgroups * prod(launch.workgroup)
-        for index, instruction in enumerate(code):
-            weight = weights.get(index)
-            in_loops = weight.runs * threads if weight else 0
-            counts.loop_slots += in_loops * instruction.slots
-            counts.loop_loads += in_loops * instruction.loads
-            counts.loop_spills += in_loops * instruction.spills
-            counts.inner_spills += (
-                in_loops * instruction.spills * bool(weight and weight.is_innermost)
-            )
-            counts.all_slots += (in_loops if weight else threads) * instruction.slots
-    return counts
+def wave_size(gpu: Gpu, launch: Launch) -> int:
+    """A small workgroup takes the narrower waves of an Adreno."""
+    threads = max(launch.threads, gpu.least_subgroup_size or gpu.subgroup_size)
+    return launch.subgroup_size or min(gpu.subgroup_size, 1 << (threads - 1).bit_length())
 
 
-def compile_on(gpu: Gpu, launches: Sequence[Launch]) -> list[str]:
-    """The driver's report on each, as compile.cpp writes it."""
+def _description(gpu: Gpu, launch: Launch) -> str:
+    lines = [f"binding {slot} {each.descriptor}" for slot, each in launch.bindings.items()]
+    lines.append(f"push 0 {128 if launch.push else 0}")
+    lines.append(f"subgroup 0 {wave_size(gpu, launch) if launch.needs_subgroups else 0}")
+    return "\n".join(lines)
+
+
+def _reports(gpu: Gpu, pipelines: Sequence[tuple[bytes, str]]) -> list[str]:
+    """Returns the driver's report on each, as compile.cpp writes it."""
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, str(i)) for i in range(len(launches))]
-        for path, launch in zip(paths, launches, strict=True):
-            lines = [f"binding {slot} {kind}" for slot, kind in launch.bindings.items()]
-            lines += [f"constant {key} {value}" for key, value in launch.constants.items()]
-            lines += [f"push 0 {launch.push_bytes}", f"subgroup 0 {launch.subgroup_size}"]
-            path.write_text("\n".join(lines))
-            path.with_suffix(".spv").write_bytes(launch.code)
+        paths = [Path(folder, str(i)) for i in range(len(pipelines))]
+        for path, (code, description) in zip(paths, pipelines, strict=True):
+            path.write_text(description)
+            path.with_suffix(".spv").write_bytes(code)
         gpu.run(_tool(gpu.driver.architecture), *paths)
         return [path.with_suffix(".out").read_text(errors="replace") for path in paths]
+
+
+def _pipeline_in(gpu: Gpu, report: str) -> Pipeline:
+    driver, (head, *texts) = gpu.driver, report.split("\n=== ")
+    statistics = dict(line.split(": ") for line in head.splitlines())
+    text = next(each for each in texts if each.startswith(driver.dialect.section))
+    code = list(driver.dialect.read(text.splitlines()[1:]))
+    return Pipeline(code, driver.registers(statistics), int(statistics[driver.spills]))
 
 
 @cache
