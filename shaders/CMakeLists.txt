@@ -17,7 +17,8 @@ function(add_kernel name source)
             ${ARGN} ${source} -o ${name}.raw
     COMMAND ${VKQ_SPIRV_OPT} --target-env=vulkan1.1 --preserve-bindings --preserve-spec-constants
             --eliminate-dead-functions --eliminate-local-single-block --eliminate-local-single-store
-            --ssa-rewrite --merge-blocks --eliminate-dead-code-aggressive ${name}.raw -o ${name}.spv
+            --ssa-rewrite --merge-blocks --eliminate-dead-code-aggressive --unify-const
+            ${name}.raw -o ${name}.spv
     COMMAND ${VKQ_SPIRV_VAL} --target-env vulkan1.1 ${name}.spv
     DEPENDS ${source} ${includes})
   target_sources(vkq-kernels PRIVATE ${name}.spv)

@@ -229,7 +229,14 @@ void barrier(VkCommandBuffer commands, Rest... rest) {
   recordings[commands].follows_barrier = true;
 }
 
-// Lavapipe runs commands one after another, so the copy needs no barrier.
+// It is not the backend's, and so it is not recorded.
+void own_barrier(VkCommandBuffer commands) {
+  const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+  const VkMemoryBarrier all{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr, VK_ACCESS_MEMORY_WRITE_BIT,
+                            VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
+  REAL(vkCmdPipelineBarrier)(commands, stages, stages, 0, 1, &all, 0, nullptr, 0, nullptr);
+}
+
 void keep_contents(VkCommandBuffer commands, Binding& binding) {
   const VkDeviceSize size = binding.range.range;
   if (size == 0 || size > kLargestKept) {
@@ -255,10 +262,12 @@ void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   recording.dispatches.push_back({members.str(), sets[recording.set]});
   recording.follows_barrier = false;
   bool is_large = false;
+  own_barrier(commands);
   for (auto& [slot, binding] : recording.dispatches.back().bindings) {
     keep_contents(commands, binding);
     is_large = is_large || binding.range.range > kLargestRun || binding.image != VK_NULL_HANDLE;
   }
+  own_barrier(commands);
   if (!is_large || std::getenv("RECORDER_RUNS_ALL") != nullptr) {
     REAL(vkCmdDispatch)(commands, x, y, z);
   }
