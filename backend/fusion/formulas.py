@@ -37,6 +37,8 @@ def _quantized(quantize: Quantize, zero: float) -> Term | None:
     (low, high), inverse = quantize.bounds, quantize.inverse()
     if isinstance(low, Value) or isinstance(high, Value) or not isinstance(inverse, float):
         return None
+    if not zero.is_integer():  # eager then truncates the code, and `to_code` would round it
+        return None
     scaled = call("mul", quantize.source, inverse)
     if quantize.rounding == Rounding.ZERO_BEFORE:
         rounded = call("round", call("add", scaled, zero))

@@ -7,9 +7,19 @@ import torch
 
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.operation import Task
-from vkq.backend.ir.terms import Call, Computed, Literal, Term, arguments_of, call, constant_of
+from vkq.backend.ir.terms import (
+    Call,
+    Computed,
+    Literal,
+    Term,
+    arguments_of,
+    call,
+    constant_of,
+    nodes,
+)
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.matmul import Matmul
+from vkq.backend.operations.pointwise import is_small_enough
 from vkq.backend.operations.window import Window
 from vkq.backend.weights.matrix import Matrix, Weight
 
@@ -18,9 +28,10 @@ _ARITHMETIC = ("add", "sub", "mul", "minimum", "maximum")
 
 @dataclass(frozen=True)
 class _Codes:
-    """clamp(round(scaled), low, high) + zero"""
+    """clamp(round(source * inverse), low, high) + zero"""
 
-    scaled: Term
+    source: Term
+    inverse: float
     low: float
     high: float
     zero: float
@@ -31,8 +42,8 @@ class _Codes:
         return replace(self, low=new_low, high=new_high)
 
     def as_term(self) -> Term:
-        rounded = call("round_within", self.scaled, self.low, self.high)
-        return call("int_add", rounded, int(self.zero))
+        scaled = call("mul", self.source, self.inverse)
+        return call("int_add", call("round_within", scaled, self.low, self.high), int(self.zero))
 
 
 def shorten_requantization(flow: Dataflow) -> None:
@@ -47,8 +58,8 @@ def shorten_requantization(flow: Dataflow) -> None:
     """
     layers: list[tuple[Task, Matmul | Window]] = [*flow.each(Matmul), *flow.each(Window)]
     for task, layer in layers:
-        shorter = _shortened(layer.epilogue)
-        if shorter != layer.epilogue and _gives_numbers(layer):
+        shorter = _shortened(layer.epilogue) if _gives_numbers(layer) else None
+        if shorter and is_small_enough(shorter):
             flow.replace(task, replace(layer, epilogue=shorter))
 
 
@@ -57,7 +68,9 @@ def _gives_numbers(layer: Matmul | Window) -> bool:
     weight, scaling = layer.weight, layer.scaling
     if not isinstance(weight, Matrix | Weight) or weight.codes.is_floating_point():
         return False
-    if scaling is None or isinstance(scaling[0], Value) or isinstance(scaling[1], Value):
+    if scaling is None or not layer.source.format.is_integer:
+        return False
+    if isinstance(scaling[0], Value) or isinstance(scaling[1], Value):
         return False
     tables = layer.affine.factors, layer.affine.biases, weight.scales, weight.zeros, weight.codebook
     known = [each for each in tables if each is not None]
@@ -65,24 +78,31 @@ def _gives_numbers(layer: Matmul | Window) -> bool:
     return is_finite and math.isfinite(scaling[0])
 
 
-def _shortened(term: Term) -> Term:
-    if codes := _codes_in(term):
-        return replace(codes, scaled=_shortened(codes.scaled)).as_term()
-    if isinstance(term, Call):
-        return Call(term.function, tuple(map(_shortened, term.arguments)))
-    return term
+def _shortened(term: Term) -> Term | None:
+    """Returns None if it has no quantization to shorten."""
+    numbers = _parts_that_are_numbers(term)
+    found = {part: codes for part in nodes(term) if (codes := _codes_in(part, numbers))}
+    new: dict[Term, Term] = {}
+    for part in nodes(term):
+        if part in found:
+            new[part] = replace(found[part], source=new[found[part].source]).as_term()
+        elif isinstance(part, Call):
+            new[part] = Call(part.function, tuple(new[each] for each in part.arguments))
+        else:
+            new[part] = part
+    return new[term] if found else None
 
 
-def _codes_in(term: Term) -> _Codes | None:
+def _codes_in(term: Term, numbers: set[Term]) -> _Codes | None:
     """Returns the parts of a quantization, if the term is one."""
     shifted, *bounds = arguments_of(term, "to_code") or [Computed()]
     rounded, zero = _with_number(shifted, "add")
     (scaled,) = arguments_of(rounded, "round") or [Computed()]
     x, inverse = _with_number(scaled, "mul")
-    if zero is None or inverse is None or inverse <= 0 or not _is_a_number(x):
+    if zero is None or not zero.is_integer() or inverse is None or inverse <= 0:
         return None
     low, high = (_number_in(each) for each in bounds)
-    if low is None or high is None:
+    if low is None or high is None or x not in numbers:
         return None
 
     low, high = low - zero, high - zero
@@ -93,17 +113,17 @@ def _codes_in(term: Term) -> _Codes | None:
         code = float((torch.tensor(bound) * torch.tensor(inverse)).round().clamp(low, high))
         low, high = (code, high) if x.function == "maximum" else (low, code)
         x = inner
-    if earlier := _codes_decoded_by(x, inverse):
+    if earlier := _codes_decoded_by(x, inverse, numbers):
         return replace(earlier.within(low, high), zero=zero)
-    return _Codes(call("mul", x, inverse), low, high, zero)
+    return _Codes(x, inverse, low, high, zero)
 
 
-def _codes_decoded_by(term: Term, inverse: float) -> _Codes | None:
+def _codes_decoded_by(term: Term, inverse: float, numbers: set[Term]) -> _Codes | None:
     """Returns the codes that the term dequantizes, if this inverse scale rounds back to them."""
     centred, scale = _with_number(term, "mul")
     as_float, zero = _with_number(centred, "sub")
     (coded,) = arguments_of(as_float, "to_float") or [Computed()]
-    codes = _codes_in(coded)
+    codes = _codes_in(coded, numbers)
     if codes is None or scale is None or zero != codes.zero:
         return None
     drift = abs(scale * inverse - 1) * max(abs(codes.low), abs(codes.high))
@@ -121,9 +141,15 @@ def _number_in(term: Term) -> float | None:
     return float(constant) if constant is not None and constant.isfinite() else None
 
 
-def _is_a_number(term: Term) -> bool:
-    """Returns whether it is never NaN, given that the layer's own result is not."""
-    if isinstance(term, Call):
-        is_arithmetic = term.function in _ARITHMETIC and all(map(_is_a_number, term.arguments))
-        return is_arithmetic or term.function == "to_float"
-    return isinstance(term, Computed) or _number_in(term) is not None
+def _parts_that_are_numbers(term: Term) -> set[Term]:
+    """Returns those that are never NaN, given that the layer's own result is not."""
+    numbers: set[Term] = set()
+    for part in nodes(term):
+        if isinstance(part, Call):
+            is_arithmetic = part.function in _ARITHMETIC and numbers.issuperset(part.arguments)
+            is_a_number = is_arithmetic or part.function == "to_float"
+        else:
+            is_a_number = isinstance(part, Computed) or _number_in(part) is not None
+        if is_a_number:
+            numbers.add(part)
+    return numbers

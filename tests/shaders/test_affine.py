@@ -6,7 +6,7 @@ import pytest
 import torch
 import torchao  # noqa: F401
 
-from support.kernels import Batch, Const
+from support.kernels import Batch, Const, both
 from support.reference import codes, near_ties, qd, scales, zeros
 
 ao = torch.ops.torchao
@@ -115,4 +115,11 @@ def test_float8_field_cases():
         batch.add(quantize, x, scale, dtype, expected=torch.tensor([[0.0] * 4, [0, 0, top, top]]))
     large = torch.tensor([448.0, 500, -1000])
     batch.add(quantize, large, torch.ones(1), FLOAT8[0], expected=large.clamp(-448, 448))
+    batch.check()
+
+
+def test_a_zero_point_that_is_not_whole_after_another_operator():
+    batch, tables = Batch(), (Const(torch.tensor(0.5)), Const(torch.tensor(2.75)))
+    x = both(batch, torch.ops.aten.relu, torch.randn(6, 12) * 10)
+    batch.expect(*both(batch, torch.ops.torchao.quantize_affine, x, [6, 12], *tables, torch.int8))
     batch.check()

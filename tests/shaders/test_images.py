@@ -108,6 +108,15 @@ def test_depthwise_rows_around_every_tile_edge(tuning):
     assert used_kernels(batch) & {"depthwise", "window"} == {"depthwise"}
 
 
+def test_a_depthwise_source_whose_zero_point_is_not_whole():
+    batch, q = Batch(), channels_last(codes((1, 4, 5, 5)))
+    tables = Const(torch.tensor(0.5)), Const(torch.tensor(2.5))
+    x = both(batch, torch.ops.torchao.dequantize_affine, q, [1, 4, 5, 5], *tables, torch.int8)
+    arguments = x, Const(torch.ones(4, 1, 3, 3)), None, *settings(q.shape, 1, 1, 1, 4)
+    batch.expect(*both(batch, aten.convolution, *arguments))
+    batch.check(assert_close)
+
+
 WINDOWS = [
     (aten.avg_pool2d, [3], [2], [1], True, True),
     (aten.avg_pool2d, [3, 2], [], [1], True, False),

@@ -11,7 +11,7 @@ class Instruction:
     loads: bool = False  # from a buffer or an image
     shared: bool = False  # loads from shared memory
     spills: bool = False  # stores or loads a spilled register
-    waits: bool = False  # for a load; only the phones' dialects tell
+    waits: bool = False  # for a load or at a barrier; only the phones' dialects tell
     target: str | int | None = None  # of a branch: a label, or the index of an instruction
     falls_through: bool = True
     labels: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ def _adreno(lines: list[str]) -> Iterator[Instruction]:
                 loads=_has("^(isam|sam|ldib|ldg|ldc)", operation) and not in_preamble,
                 shared=operation.startswith("ldl"),
                 spills=_has("^(ldp|stp)", operation),
-                waits="(sy)" in flags and not in_preamble,
+                waits=("(sy)" in flags or operation.startswith("bar")) and not in_preamble,
                 target=_first(r"#(l\d+)", operands),
                 falls_through=operation != "jump",
             )
@@ -68,7 +68,7 @@ def _mali(lines: list[str]) -> Iterator[Instruction]:
             loads=_has("^(LD_|TEX)", operation),
             shared=operation == "LOAD" and not spills,
             spills=spills,
-            waits=_has(r"\.wait\d", rest),
+            waits=_has(r"\.wait\d", rest) or operation == "BARRIER",
             target=None if offset is None else index + 1 + int(offset),
             falls_through=offset is None or not _has(r"\.eq\S* 0x0,", rest),
         )

@@ -15,7 +15,7 @@ from tools.counts.work import Work
 # These are assumed for every phone, in the middle of the ranges that others have published.
 BANDWIDTH = 50e9  # bytes a second that a GPU gets of LPDDR5X's 77e9
 _CACHE_BYTES = 8e6  # the GPU's own and the system's
-_WAIT_CLOCKS = 130  # for a load, which mostly hits a cache
+_WAIT_CLOCKS = 130  # at a barrier, or for a load, which mostly hits a cache
 _CLOCKS_A_SLOT = 2  # in one wave, whose instructions depend on each other
 _BARRIER_SECONDS, _DISPATCH_SECONDS = 5e-6, 1.5e-6
 CALL_SECONDS = 250e-6  # to submit the work, and to hear that it is done
@@ -33,6 +33,7 @@ class Phone:
     register_words: int  # of a core
     register_step: int  # a thread gets a multiple of this many
     most_waves: int  # in a core
+    has_unit_for_images: bool = False  # beside the one for buffers
 
     def resident_waves(self, work: Work) -> int:
         """Returns how many a core holds at once."""
@@ -43,7 +44,16 @@ class Phone:
 PHONES = {
     "a750": Phone(12, 128, 0.9e9, 0.5, register_words=49_152, register_step=4, most_waves=16),
     # With 12 cores, as in the Dimensity 9300.
-    "g720": Phone(12, 128, 1.3e9, 0.7, register_words=65_536, register_step=32, most_waves=128),
+    "g720": Phone(
+        12,
+        128,
+        1.3e9,
+        0.7,
+        register_words=65_536,
+        register_step=32,
+        most_waves=128,
+        has_unit_for_images=True,
+    ),
 }
 
 
@@ -80,7 +90,10 @@ def _limits_in_cores(phone: Phone, work: Work, resident_groups: int) -> dict[str
     issue = waves * issued.slots * work.wave_size / phone.lanes / phone.used_share
     # Spills and shared memory move a word for each lane, and a line holds 16.
     own_memory = (issued.spill_accesses + issued.shared_loads) * work.wave_size / 16
-    lines = waves * (sum(use.clocks for use in work.uses) + own_memory) / _USED_SHARE_OF_LOADS
+    images = sum(use.clocks for use in work.uses if work.launch.bindings[use.slot].texel_bytes)
+    others = sum(use.clocks for use in work.uses) - images + own_memory
+    loading = max(images, others) if phone.has_unit_for_images else images + others
+    lines = waves * loading / _USED_SHARE_OF_LOADS
     one_wave = issued.slots * _CLOCKS_A_SLOT + issued.waits * _WAIT_CLOCKS
     waits = max(groups / resident_groups, 1) * one_wave
     clocks = {"instructions": issue, "cache lines": lines, "waits": waits}

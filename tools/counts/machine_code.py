@@ -1,7 +1,13 @@
 """Finds the loops of compiled code, and weighs each instruction by how often a wave runs it.
 
 The interpreter knows how often each loop of the source runs, but the compiler has unrolled some.
-So the two trees of loops are paired in the way that is least surprising.
+So the two trees of loops are paired in the way that is least surprising:
+
+    source:    for 2 constant trips { for n trips { load } }
+    compiled:  loop { load }  loop { load }
+
+If the outer loop is unrolled, its two copies of the inner one explain both compiled loops. To pair
+the outer loop with the first compiled one would leave two loops unexplained.
 """
 
 from collections.abc import Iterator, Sequence

@@ -17,6 +17,10 @@ class Cache:
         """Workgroups run in order. A span of them shares what it reads, if that fits in the cache.
 
         So do those that are resident together, since they walk their operands in step.
+
+        Say that 8 workgroups read each of 16 blocks, and the cache holds 4 blocks. If the 8 follow
+        each other, a span is 32 workgroups, and each block moves once. If the blocks take turns, a
+        span is 4 workgroups, and each block moves 8 times.
         """
         reads = [use for use in work.uses if not use.writes]
         probed = len(work.uses[0].starts) if work.uses else 1

@@ -52,7 +52,9 @@ def _repeats_in_whole_decoder(call: Sequence[Estimate], layers: int) -> list[int
     start, length = _last_layer([(e.work.launch.code, e.work.launch.groups) for e in call])
     repeats = [1] * len(call)
     repeats[start : start + length] = [1 + layers - EXPORTED_LAYERS] * length
-    head = max(range(start + length, len(call)), key=lambda i: call[i].dram_bytes)
+    # The head is the last dispatch that reads much. What follows it only copies the logits.
+    much = max(each.dram_bytes for each in call[start + length :]) / 4
+    head = max(i for i in range(start + length, len(call)) if call[i].dram_bytes >= much)
     repeats[head] = VOCABULARY_PARTS
     return repeats
 

@@ -23,7 +23,7 @@ class Issued:
     loads: float = 0
     shared_loads: float = 0
     spill_accesses: float = 0
-    waits: float = 0  # for memory
+    waits: float = 0  # for memory, and at barriers
 
 
 @dataclass

@@ -33,6 +33,8 @@ class Depthwise(KernelFamily[WindowProblem, RowTile]):
             return []
         if geometry.size[1] > _WIDEST_WINDOW or geometry.stride[1] > _LONGEST_STRIDE:
             return []
+        if window.scaling and not float(window.scaling[1]).is_integer():  # see centred_bytes()
+            return []
         pixels = min(tuning.depthwise_pixels, upper_bound(geometry.output[1]))
         return [RowTile(pixels, tuning.workgroup)]
 

@@ -50,3 +50,32 @@ def test_what_may_be_nan_keeps_its_formula():
     assert not after_a_product(lambda y, other: (y + other).relu(), floats).changed
     assert not after_a_product(lambda y, _: y.sqrt(), floats).changed
     assert not after_a_product(lambda y, _: y.relu(), floats, reads_codes=False).changed
+
+
+def test_a_formula_that_would_get_too_many_literals_stays():
+    def many_round_trips(y, _):
+        for step in range(5):
+            parameters = 2.0 ** (step - 3), 2 * step - 5, *INT8
+            y = qd.dequantize_per_tensor(qd.quantize_per_tensor(y, *parameters), *parameters)
+        return y
+
+    after_a_product(many_round_trips, codes([16, 12]))  # which asserts eager's answer
+
+
+def test_shared_parts_are_visited_once():
+    def doubled(y, _):
+        for _ in range(20):
+            y = y + y
+        return y
+
+    assert after_a_product(doubled, codes([16, 12]), scale=2.0**20).changed
+
+
+def test_float8_codes_may_be_nan():
+    def model(x, weight):
+        x = torch.ops.torchao.dequantize_affine_float8_non_decomposed(x, torch.tensor([0.5]))
+        y = F.linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8))
+        return qd.quantize_per_tensor(y, 0.5, 9, *INT8)
+
+    x = torch.tensor([[1.0, torch.nan] * 4, [2.0] * 8]).to(torch.float8_e4m3fn)
+    assert not try_pass(shorten_requantization, model, x, weight=codes([4, 8])).changed
