@@ -38,6 +38,8 @@ class Tuning:
     matrix_tiles: tuple[Tile, ...]
     # Before those, for weights with one scale a column: their sums need half the registers.
     ungrouped_tiles: tuple[Tile, ...] = ()
+    # Likewise for int4 weights, which are cheap enough to load and decode for fewer rows.
+    int4_tiles: tuple[Tile, ...] = ()
     busy_tiles: int = 0  # a product with fewer threads than this splits K, whatever its rows
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
@@ -130,17 +132,18 @@ MALI = replace(
     MOBILE,
     device_class=DeviceClass.MALI,
     largest_row_team=512,
-    busy_tiles=4096,
+    busy_tiles=8192,
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES),
     ),
     matrix_tiles=(
-        Tile(SIGNED_DOT, 2, 8, threads_n=8, threads_m=8),
+        Tile(SIGNED_DOT, 3, 4, threads_n=16, threads_m=4),
         Tile(HALF, 4, 4, threads_n=16, threads_m=4, unpacking=PAIRS),
         Tile(FLOAT, 5, 4, threads_n=32, threads_m=2, unpacking=BYTES, scales_weights=True),
     ),
     ungrouped_tiles=(Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),),
+    int4_tiles=(Tile(SIGNED_DOT, 2, 8, threads_n=8, threads_m=8),),
 )
 
 _INT8, _FLOAT16 = MatrixType

@@ -11,6 +11,7 @@ from typing import TypeAlias
 Timer: TypeAlias = Callable[[], float]
 
 _WARM_UP_CALLS = 2
+SPEEDUPS = "Speed-up (at least 2)", "With the mobile tuning (at least 1)"
 
 
 def wall_clock(work: Callable[[], object]) -> Timer:
@@ -72,6 +73,13 @@ class Run:
             return "not run"
         ratio = times[over] / times["vkq"]
         return self._verdict(name, ratio, ratio >= least)
+
+    def mobile_speedup(self, name: str, times: Mapping[str, float]) -> str:
+        """A phone's kernels are not to be slower than the in-tree backend, even on lavapipe."""
+        if "in-tree" not in times:
+            return "not run"
+        ratio = times["in-tree"] / times["vkq, mobile tuning"]
+        return self._verdict(f"{name} with the mobile tuning", ratio, ratio >= 1)
 
     def _verdict(self, name: str, ratio: float, met: bool) -> str:
         if not met:

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from tools.benchmarks import ncnn_peer
-from tools.benchmarks.measure import Run, alternate, cells
+from tools.benchmarks.measure import SPEEDUPS, Run, alternate, cells
 from tools.benchmarks.peers import execute_timer, lower
 from tools.benchmarks.programs import peak_live_bytes, stored_plans
 from vkq.recipes import quantize_static
@@ -16,9 +16,7 @@ from vkq.recipes import quantize_static
 _BACKENDS = ["vkq", "vkq, mobile tuning", "in-tree", "ncnn", "XNNPACK"]
 
 
-def _compare(
-    run: Run, name: str, build: Callable[[], torch.nn.Module], x: torch.Tensor, least: float
-) -> bytes:
+def _compare(run: Run, name: str, build: Callable[[], torch.nn.Module], x: torch.Tensor) -> bytes:
     floating = cache(build)
     model = cache(lambda: quantize_static(floating(), [x]))
 
@@ -35,8 +33,8 @@ def _compare(
     run.row(
         name,
         *cells(times, _BACKENDS),
-        run.speedup(name, times, least),
-        f"{least}x" if least else None,
+        run.speedup(name, times, 2),
+        run.mobile_speedup(name, times),
     )
     return programs["vkq"]
 
@@ -46,15 +44,13 @@ def _layer(*args: Any, **kwargs: Any) -> torch.nn.Module:
 
 
 def convolutions(run: Run) -> None:
-    run.table(
-        "One int8 convolution, from floats to floats, ms", "Layer", *_BACKENDS, "Speed-up", "Target"
-    )
-    for name, build, least in [
-        ("3x3, 64 to 64", partial(_layer, 64, 64, 3, padding=1), 1.5),
-        ("Pointwise, 64 to 256", partial(_layer, 64, 256, 1), 0),
-        ("Depthwise 3x3, 64", partial(_layer, 64, 64, 3, padding=1, groups=64), 0),
+    run.table("One int8 convolution, from floats to floats, ms", "Layer", *_BACKENDS, *SPEEDUPS)
+    for name, build in [
+        ("3x3, 64 to 64", partial(_layer, 64, 64, 3, padding=1)),
+        ("Pointwise, 64 to 256", partial(_layer, 64, 256, 1)),
+        ("Depthwise 3x3, 64", partial(_layer, 64, 64, 3, padding=1, groups=64)),
     ]:
-        _compare(run, f"{name} at 56x56", build, torch.randn(1, 64, 56, 56), least)
+        _compare(run, f"{name} at 56x56", build, torch.randn(1, 64, 56, 56))
 
 
 def resnet() -> Any:
@@ -69,10 +65,10 @@ def _mobilenet() -> Any:
 
 
 def whole(run: Run) -> None:
-    run.table("Static int8 networks at 224x224, ms", "Network", *_BACKENDS, "Speed-up", "Target")
+    run.table("Static int8 networks at 224x224, ms", "Network", *_BACKENDS, *SPEEDUPS)
     image = torch.randn(1, 3, 224, 224)
-    (plan,) = stored_plans(_compare(run, "ResNet-50", resnet, image, 1.5))
-    _compare(run, "MobileNetV2", _mobilenet, image, 1.5)
+    (plan,) = stored_plans(_compare(run, "ResNet-50", resnet, image))
+    _compare(run, "MobileNetV2", _mobilenet, image)
 
     dispatches = sum(len(step["choices"][-1]["dispatches"]) for step in plan["steps"])
     planned, live = sum(plan["arenas"]) / 1e6, peak_live_bytes(plan) / 1e6

@@ -31,7 +31,7 @@ class Task:
     calls: tuple[tuple[Callable[[str], list[Tensor]], int], ...]  # from a backend to the inputs
     tokens: int = 0
     least_speedup: float = 0  # over the in-tree backend
-    # The in-tree backend's, on the Adreno 750 of a Galaxy S24, from ExecuTorch's documentation.
+    # The in-tree backend's, on the Adreno 750 of a Galaxy S24.
     published_ms: float = 0
 
 

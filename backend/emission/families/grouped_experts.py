@@ -13,6 +13,7 @@ from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.codegen.plan import Guard
 from vkq.backend.emission.arguments import with_offset
+from vkq.backend.emission.families.tiled_matmul import register_tiles
 from vkq.backend.emission.family import KernelFamily, candidate_for
 from vkq.backend.emission.matmul_launch import dispatches
 from vkq.backend.emission.matmul_loops import loop_over_k
@@ -40,7 +41,8 @@ class GroupedExperts(KernelFamily[MatmulProblem, Tile]):
         sizes = (upper_bound(each.storage.capacity) for each in (problem.source, problem.target))
         if max(sizes) > USABLE_BINDING_BYTES or upper_bound(_rows(problem)) > MAX_LOOP * 8:
             return []
-        return [t for t in problem.suitable(tuning.matrix_tiles) if t.arithmetic != Arithmetic.HALF]
+        tiles = problem.suitable(register_tiles(problem, tuning))
+        return [each for each in tiles if each.arithmetic != Arithmetic.HALF]
 
     def guard(self, problem: MatmulProblem, tile: Tile) -> Guard:
         fewest = _FEWEST_ROWS_AN_EXPERT * _expert_count(problem)

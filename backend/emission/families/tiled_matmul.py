@@ -9,6 +9,7 @@ from vkq.backend.emission.family import KernelFamily, candidate_for
 from vkq.backend.emission.matmul_launch import dispatches
 from vkq.backend.emission.matmul_loops import loop_over_k
 from vkq.backend.emission.matmul_problem import MatmulProblem
+from vkq.backend.ir.formats import Format, Kind
 from vkq.backend.ir.sizes import ceil_div, lower_bound, upper_bound
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.target.tiles import Arithmetic, Tile
@@ -23,9 +24,7 @@ class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
     def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[Tile]:
         if problem.operation.expert_rows:
             return []
-        tiles = tuning.matrix_tiles
-        if problem.matrix and problem.matrix.groups == 1:
-            tiles = tuning.ungrouped_tiles + tiles
+        tiles = register_tiles(problem, tuning)
         if tuning.tall_tile and lower_bound(problem.m) >= _TALL_M:
             tiles = (tuning.tall_tile,)
         narrowed = (_narrowed(tile, problem) for tile in problem.suitable(tiles))
@@ -37,6 +36,16 @@ class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
     def emit(self, problem: MatmulProblem, tile: Tile) -> Iterator[Dispatch]:
         name = f"matmul{tile.arithmetic.suffix}"
         return dispatches(name, problem, tile, loop_over_k(problem, tile))
+
+
+def register_tiles(problem: MatmulProblem, tuning: Tuning) -> tuple[Tile, ...]:
+    """Returns the tuning's tiles for these weights, the best first."""
+    matrix = problem.matrix
+    if matrix and matrix.groups == 1:
+        return tuning.ungrouped_tiles + tuning.matrix_tiles
+    if matrix and matrix.format == Format(Kind.SIGNED, 4):
+        return tuning.int4_tiles + tuning.matrix_tiles
+    return tuning.matrix_tiles
 
 
 def _narrowed(tile: Tile, problem: MatmulProblem) -> Tile:
