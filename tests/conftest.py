@@ -80,6 +80,7 @@ _PATHS = {
     "software": "",
     "mobile": "",
     "adreno": "MIXED_DOT FLOAT16 SUBGROUPS",
+    "adreno texels": "INTEGER_DOT FLOAT16 TEXEL_BUFFERS",
     "mali": "INTEGER_DOT FLOAT16 SUBGROUPS",
     "integrated": "INTEGER_DOT",
     "desktop": "COOPERATIVE_MATRIX SUBGROUPS INTEGER_DOT FLOAT16",
@@ -94,7 +95,7 @@ def every_path(request, monkeypatch):
 
     features = Feature(sum(Feature[name] for name in _PATHS[request.param].split()))
     monkeypatch.setattr(kernels.Batch, "features", features)
-    monkeypatch.setenv("VKQ_TUNING", request.param)
+    monkeypatch.setenv("VKQ_TUNING", request.param.split()[0])
     monkeypatch.setenv("VKQ_SLOW_FEATURES", "1")
     return request.param
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools.workspace import run
+from tools.workspace import run, sole_writer
 
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _TRIPLES = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
@@ -14,13 +14,13 @@ _LOADERS = {"amd64": "ld-linux-x86-64.so.2", "arm64": "ld-linux-aarch64.so.1"}
 
 def unpack(root: Path, packages: list[str], architecture: str) -> Path:
     """Fills `root` with them and every library that they need. Returns the libraries' folder."""
-    if not root.exists():
-        print(f"dev: fetching {packages[0]} for {architecture}", file=sys.stderr, flush=True)
-        root.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-            for package in _download(packages, architecture, Path(scratch)):
-                run("dpkg-deb", "--extract", package, f"{scratch}/root")
-            Path(scratch, "root").rename(root)
+    with sole_writer(root):
+        if not root.exists():
+            print(f"dev: fetching {packages[0]} for {architecture}", file=sys.stderr, flush=True)
+            with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+                for package in _download(packages, architecture, Path(scratch)):
+                    run("dpkg-deb", "--extract", package, f"{scratch}/root")
+                Path(scratch, "root").rename(root)
     return root / "usr/lib" / _TRIPLES[architecture]
 
 

@@ -1,10 +1,12 @@
 """The private environment under .dev/: Python packages, toolchain and the built vkq."""
 
+import fcntl
 import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -36,6 +38,23 @@ def environment() -> dict[str, str]:
     path = os.pathsep.join([str(VENV / "bin"), os.environ.get("PATH", os.defpath)])
     # Python compiles only the modules that are used, and so it must be allowed to keep them.
     return {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV), "PYTHONDONTWRITEBYTECODE": ""}
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Waits for any other process that is making this file or folder, as tests run in parallel."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f"{path.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def compiled(compiler: str, source: Path, result: Path, *flags: str) -> Path:
+    """Compiles one C++ file, unless the result is newer."""
+    with sole_writer(result):
+        if not result.exists() or result.stat().st_mtime < source.stat().st_mtime:
+            run(compiler, "-std=c++17", *flags, source, "-o", result, "-ldl")
+    return result
 
 
 def prepare() -> None:

@@ -1,7 +1,7 @@
 """One launch of a kernel, held to the limits of the weakest device."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeAlias
 
@@ -25,7 +25,7 @@ class Dispatch:
     push: tuple[Size, ...]
     parameters: tuple[Size, ...]
     groups: tuple[Size, Size, Size]
-    cost: Size  # roughly, elements touched; the runtime cuts submissions by it
+    cost: Size  # roughly, words moved; the runtime cuts submissions by it
     can_fail: bool  # whether it may report bad data; see status.glsl
     heeds_faults: bool  # whether it acts on what earlier dispatches have reported
 
@@ -36,6 +36,27 @@ class Dispatch:
     @property
     def shared_bytes(self) -> int:
         return _shared_bytes(self.kernel, self.specialization)
+
+    @property
+    def texels(self) -> int:
+        """The most in any of its texel buffers."""
+        bound = zip(self.kernel.slots, self.regions, strict=True)
+        counts = (
+            upper_bound(region.size) // (4 * slot.texel_words)
+            for slot, region in bound
+            if region and slot.texel_words
+        )
+        return max(counts, default=0)
+
+    def through_texels(self, **words: int) -> "Dispatch":
+        """Reads these buffers as texels. Each gives the words that the kernel loads at a time."""
+        return replace(self, kernel=_with_texels(self.kernel, tuple(words.items())))
+
+
+@cache
+def _with_texels(kernel: Kernel, words: tuple[tuple[str, int], ...]) -> Kernel:
+    slots = (replace(slot, texel_words=dict(words).get(slot.name, 0)) for slot in kernel.slots)
+    return replace(kernel, name=f"{kernel.name}_texels", slots=tuple(slots))
 
 
 @cache

@@ -32,6 +32,7 @@ class Slot:
     name: str
     uniform: bool
     writes: bool
+    texel_words: int = 0  # of one texel, if it is a texel buffer
 
 
 class Member(NamedTuple):

@@ -62,16 +62,23 @@ def epilogue_arguments(
     }
 
 
-def geometry_arguments(geometry: Geometry, source: Value) -> Arguments:
-    """For geometry.glsl, whose pairs are (x, y). The source ends with [height, width, channels]."""
+def image_arguments(geometry: Geometry, source: Value) -> Arguments:
+    """Pairs are (x, y). The source ends with [height, width, channels]."""
     (height, y_stride), (width, x_stride), _ = source.axes[-3:]
     return {
-        "output_size": [*divisor(geometry.output[1]), *divisor(geometry.output[0])],
-        "stride": [*divisor(geometry.stride[1]), *divisor(geometry.stride[0])],
-        "taps": [*divisor(geometry.size[1]), geometry.taps],
         "input_size": [width, height],
         "pixel_strides": [x_stride, y_stride],
         "padding": geometry.padding[::-1],
+    }
+
+
+def geometry_arguments(geometry: Geometry, source: Value) -> Arguments:
+    """For geometry.glsl."""
+    return {
+        **image_arguments(geometry, source),
+        "output_size": [*divisor(geometry.output[1]), *divisor(geometry.output[0])],
+        "stride": [*divisor(geometry.stride[1]), *divisor(geometry.stride[0])],
+        "taps": [*divisor(geometry.size[1]), geometry.taps],
         "dilation": geometry.dilation[::-1],
     }
 

@@ -7,9 +7,9 @@ from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.arguments import NO_FORMAT, with_strides
 from vkq.backend.ir.formats import HALF
-from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, power_of_two_at_least, upper_bound
+from vkq.backend.ir.sizes import Size, ceil_div, power_of_two_at_least, upper_bound
 from vkq.backend.ir.values import Value
-from vkq.backend.ir.views import permute
+from vkq.backend.ir.views import has_aligned_rows, permute
 from vkq.backend.operations.attention import Attention
 
 SLOTS = 4  # the queries of a team
@@ -28,12 +28,6 @@ def value_lanes(attention: Attention) -> int:
     return power_of_two_at_least(upper_bound(ceil_div(attention.value.shape[3], 4)))
 
 
-def _has_aligned_halves(keys: Value) -> bool:
-    """Returns whether they are fp16, and each starts at a multiple of 16 bytes."""
-    starts = [keys.offset, *(stride for size, stride in keys.axes[:-1] if size != 1)]
-    return keys.format == HALF and all(is_multiple(each, 8) for each in starts)
-
-
 def attention_dispatch(
     attention: Attention,
     teams: QueryTeams,
@@ -47,6 +41,7 @@ def attention_dispatch(
     key_quads, lanes = upper_bound(width) // 4, min(teams.team, value_lanes(attention))
     tiles = ceil_div(tokens * group, SLOTS * teams.workgroup // teams.team)
     unrolled_quads = gcd(key_quads, teams.unrolled_quads)
+    has_aligned_halves = views["key"].format == HALF and has_aligned_rows(views["key"], 8)
     first_token = views["tokens"].offset
     arguments: Arguments = {
         "TEAM": teams.team,
@@ -55,7 +50,7 @@ def attention_dispatch(
         "OWNED": ceil_div(upper_bound(value_quads), lanes),
         "KEY_QUADS": key_quads,
         "UNROLLED_QUADS": unrolled_quads,
-        "PAIRS_QUADS": unrolled_quads % 2 == 0 and _has_aligned_halves(views["key"]),
+        "PAIRS_QUADS": unrolled_quads % 2 == 0 and has_aligned_halves,
         "SPLITS_KEYS": splits is not None,
         "MASK_FORMAT": views["mask"].format if attention.mask else NO_FORMAT,
         "tiles": [*divisor(tiles), *divisor(key_heads)],

@@ -16,7 +16,7 @@ from vkq.backend.emission.arguments import (
 from vkq.backend.emission.matmul_loops import KLoop
 from vkq.backend.emission.matmul_problem import MatmulProblem
 from vkq.backend.ir.formats import float_bits
-from vkq.backend.ir.sizes import Size, ceil_div, round_up, upper_bound
+from vkq.backend.ir.sizes import Size, ceil_div, maximum, round_up, upper_bound
 from vkq.backend.ir.values import Value, spans
 from vkq.backend.ir.views import narrow
 from vkq.backend.operations.geometry import Geometry
@@ -27,6 +27,8 @@ from vkq.backend.weights.matrix import PANEL, Matrix
 
 _NO_COLUMN = 1 << 31  # where an absent segment starts
 _LARGEST_HALF_WEIGHT = 8  # once half_product.glsl has multiplied it by its gain
+# The multiply-adds that take a phone as long as reading a word does, which is the unit of cost.
+_INTEGER_PRODUCTS, _FLOAT_PRODUCTS = 128, 32
 
 
 def dispatches(
@@ -35,6 +37,15 @@ def dispatches(
     """`own` are the arguments that this kernel takes beyond those of parameters.glsl."""
     shared = _source_arguments(problem) | _weight_arguments(problem) | _segment_arguments(problem)
     shared |= _tile_arguments(problem, tile) | loop.arguments() | (own or {})
+    run_words = loop.run_quads * problem.source.format.bits // 8
+    for each in _in_pieces(name, problem, tile, shared):
+        yield each.through_texels(source=run_words, weights=4) if tile.reads_texels else each
+
+
+def _in_pieces(
+    name: str, problem: MatmulProblem, tile: Tile, shared: Arguments
+) -> Iterator[Dispatch]:
+    """Cuts the product until each dispatch's tensors fit in their bindings."""
     views = {
         "source": problem.source,
         "row_scales": problem.row_qparams or unused_view([*problem.source.shape[:2], 2]),
@@ -89,7 +100,6 @@ def _dispatch(
     kernel, epilogue = epilogue_arguments(name, matmul.epilogue, target, operand)
     batch = 1 if matmul.groups > 1 else target.shape[0]
     m = problem.gathered_rows or target.shape[1]
-    k = problem.source.shape[-1] * (matmul.geometry.taps if matmul.geometry else 1)
     tiles_n = ceil_div(n, tile.columns * tile.threads_n)
     tiles_m = ceil_div(m, tile.rows * tile.threads_m)
     rows_first = _has_larger_weights(problem)
@@ -111,8 +121,18 @@ def _dispatch(
         shared | epilogue | own,
         threads=batch * tiles_n * tiles_m * tile.workgroup,
         workgroup=tile.workgroup,
-        cost=batch * m * n * k // 64,
+        cost=_cost(problem, tile, batch * m, n),
     )
+
+
+def _cost(problem: MatmulProblem, tile: Tile, rows: Size, n: Size) -> Size:
+    """With few rows, reading the weights takes longer than the arithmetic."""
+    is_integer = tile.arithmetic in (Arithmetic.SIGNED_DOT, Arithmetic.MIXED_DOT)
+    weights = n * problem.k
+    arithmetic = rows * weights // (_INTEGER_PRODUCTS if is_integer else _FLOAT_PRODUCTS)
+    takes_turns = problem.operation.expert_rows and not problem.gathered_rows
+    reading = (rows if takes_turns else 1) * weights * problem.weight_format.bits // 32
+    return maximum(arithmetic, reading)
 
 
 def _has_larger_weights(problem: MatmulProblem) -> bool:

@@ -9,8 +9,9 @@ from math import gcd
 from vkq.backend.codegen.dispatch import Arguments
 from vkq.backend.codegen.index_map import divisor
 from vkq.backend.emission.matmul_problem import MatmulProblem
-from vkq.backend.ir.sizes import Size, is_multiple
+from vkq.backend.ir.sizes import Size
 from vkq.backend.ir.values import Value
+from vkq.backend.ir.views import has_aligned_rows
 from vkq.backend.target.tiles import Arithmetic, Tile
 from vkq.backend.weights.matrix import codes_per_packet
 
@@ -77,8 +78,7 @@ def loop_over_k(problem: MatmulProblem, tile: Tile, sums_in_half: bool = True) -
 
 def _run_quads(source: Value, pass_quads: int) -> int:
     """A load takes up to 16 bytes, if every row starts at a multiple of as many."""
-    starts = [source.offset, *(stride for size, stride in source.axes[:-1] if size != 1)]
     quads = gcd(pass_quads, _LOAD_BITS // (4 * source.format.bits))
-    while quads > 1 and not all(is_multiple(each, 4 * quads) for each in starts):
+    while quads > 1 and not has_aligned_rows(source, 4 * quads):
         quads //= 2
     return quads

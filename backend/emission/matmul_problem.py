@@ -85,6 +85,12 @@ class MatmulProblem:
         return self.target.shape[1] * self.target.shape[2]
 
     @property
+    def k(self) -> Size:
+        """In a convolution, of all the taps together."""
+        geometry = self.operation.geometry
+        return self.source.shape[-1] * (geometry.taps if geometry else 1)
+
+    @property
     def packed_columns(self) -> Size:
         return _packed_columns(self.operation, self.target.shape[3])
 

@@ -7,9 +7,8 @@ import torch
 
 from vkq.backend.codegen.binding import UNUSED, bind, pieces
 from vkq.backend.codegen.dispatch import Arguments
-from vkq.backend.codegen.index_map import divisor
 from vkq.backend.codegen.reflection import Kernel
-from vkq.backend.emission.arguments import epilogue_arguments, epilogue_operand, geometry_arguments
+from vkq.backend.emission.arguments import epilogue_arguments, epilogue_operand
 from vkq.backend.emission.bands import in_bands
 from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
@@ -26,7 +25,13 @@ class WindowProblem:
     operation: Window
     # The source; and the target and the epilogue's operand, as [images, pixels, channels].
     views: dict[str, Value]
-    arguments: Arguments
+    arguments: Arguments  # those that both kernels take
+
+
+@dataclass(frozen=True)
+class PixelTile:
+    pixels: int  # per thread
+    workgroup: int
 
 
 @dataclass(frozen=True)
@@ -62,20 +67,12 @@ def _problem(emitter: Emitter, window: Window, result: Value) -> WindowProblem:
     weights, column_terms = _depthwise_tables(emitter, window)
     scale, zero = window.scaling or (1, 0)
     arguments: Arguments = {
-        **geometry_arguments(window.geometry, source),
-        "MODE": window.mode,
-        "MULTIPLIER": window.multiplier,
         "SOURCE_FORMAT": source.format,
         "WEIGHT_FORMAT": weights.format,
         "weights": weights,
         "columns": column_terms,
-        "row_quads": divisor(ceil_div(result.shape[1], 4)),
-        "zoom": window.zoom[::-1],
         "source_scale": scale,
         "source_zero": zero,
-        "divisor": window.divisor,
-        "counts_padding": window.counts_padding,
-        "aligns_corners": window.aligns_corners,
     }
     return WindowProblem(window, views, arguments)
 

@@ -21,10 +21,10 @@ from vkq.backend.operations.pointwise import Elementwise, Pointwise
 from vkq.backend.operations.reduce import Reduce
 from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.settings import Precision
+from vkq.backend.target.tuning import DEFAULT_TUNING
 from vkq.backend.weights.matrix import Matrix
 
 _SHORTEST_LAYER = 8  # a product with less K is no layer: it may give the angles of a rotation
-_VECTOR_ROWS = 8  # a product with no more rows multiplies in fp32 on any GPU
 
 
 def narrow_activations(flow: Dataflow) -> None:
@@ -122,7 +122,9 @@ def _views_of(result: Value, operands: tuple[Value, ...]) -> Iterator[Value]:
 def _narrow_source(flow: Dataflow, task: Task, matmul: Matmul, copies: dict[Value, Value]) -> None:
     """A layer multiplies in fp16 only if it reads fp16."""
     source = matmul.source
-    has_many_rows = upper_bound(task.result.shape[0]) > _VECTOR_ROWS and not matmul.expert_rows
+    # With few rows, or with experts, a product multiplies in fp32 on any GPU.
+    rows = upper_bound(task.result.shape[0])
+    has_many_rows = rows > DEFAULT_TUNING.vector_rows and not matmul.expert_rows
     is_wide = matmul.scaling is None and source.format != HALF and source.storage.data is None
     if not (_is_layer(matmul) and has_many_rows and is_wide) or lower_bound(source.shape[-1]) == 0:
         return

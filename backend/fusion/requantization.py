@@ -16,6 +16,7 @@ from vkq.backend.ir.terms import (
     call,
     constant_of,
     nodes,
+    substitute,
 )
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.matmul import Matmul
@@ -82,15 +83,10 @@ def _shortened(term: Term) -> Term | None:
     """Returns None if it has no quantization to shorten."""
     numbers = _parts_that_are_numbers(term)
     found = {part: codes for part in nodes(term) if (codes := _codes_in(part, numbers))}
-    new: dict[Term, Term] = {}
-    for part in nodes(term):
-        if part in found:
-            new[part] = replace(found[part], source=new[found[part].source]).as_term()
-        elif isinstance(part, Call):
-            new[part] = Call(part.function, tuple(new[each] for each in part.arguments))
-        else:
-            new[part] = part
-    return new[term] if found else None
+    shorter: dict[Term, Term] = {}
+    for part, codes in found.items():  # an inner one comes first
+        shorter[part] = replace(codes, source=substitute(codes.source, shorter)).as_term()
+    return substitute(term, shorter) if shorter else None
 
 
 def _codes_in(term: Term, numbers: set[Term]) -> _Codes | None:

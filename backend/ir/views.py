@@ -67,11 +67,11 @@ def same_places(a: Value, b: Value) -> bool:
     return a.storage is b.storage and same_layout(a, b)
 
 
-def has_aligned_rows(value: Value) -> bool:
-    """Whether the last dimension is contiguous and always starts at a whole quad."""
+def has_aligned_rows(value: Value, elements: int = 4) -> bool:
+    """Whether the last dimension is contiguous, and always starts at a multiple of so many."""
     starts = [value.offset, *(stride for size, stride in value.axes[:-1] if size != 1)]
     size, stride = value.axes[-1]
-    return (size == 1 or stride == 1) and all(is_multiple(start, 4) for start in starts)
+    return (size == 1 or stride == 1) and all(is_multiple(start, elements) for start in starts)
 
 
 def dimension_order(view: Value, result: Value) -> list[int] | None:

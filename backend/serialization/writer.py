@@ -19,11 +19,13 @@ from vkq.backend.ir.values import Region, Storage, Value
 from vkq.backend.serialization.container import encode
 from vkq.backend.serialization.memory import plan_memory
 from vkq.backend.serialization.tolerances import comparison_of
+from vkq.backend.serialization.varints import to_varints
 from vkq.backend.target.features import DeviceClass
 
 Fields: TypeAlias = dict[str, Any]
 
 _CONVERSIONS = {torch.float64: "Float64", torch.int64: "Int64"}
+_KINDS_BY_TEXEL_WORDS = {0: "StorageBuffer", 1: "TexelWords", 2: "TexelPairs", 4: "TexelQuads"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ def _distinct(checks: Iterable[Check]) -> list[Check]:
     for check in checks:
         by_condition.setdefault(check.condition, check)
     return list(by_condition.values())
+
+
+def _kind_of(slot: Slot) -> str:
+    return "UniformBuffer" if slot.uniform else _KINDS_BY_TEXEL_WORDS[slot.texel_words]
 
 
 def _slice(region: Region) -> Storage:
@@ -148,14 +154,9 @@ class _Writer:
     def _kernel(self, kernel: Kernel) -> Fields:
         return {
             "name": kernel.name,
-            "code": self._blob(kernel.code),
-            "slots": [
-                {
-                    "kind": "UniformBuffer" if slot.uniform else "StorageBuffer",
-                    "writes": slot.writes,
-                }
-                for slot in kernel.slots
-            ],
+            "code": self._blob(to_varints(kernel.code)),
+            "in_varints": True,
+            "slots": [{"kind": _kind_of(slot), "writes": slot.writes} for slot in kernel.slots],
             "push_words": kernel.push.words,
         }
 
@@ -186,6 +187,7 @@ class _Writer:
         fields = {
             "device_classes": sum(1 << number for number in numbers),
             "shared_bytes": choice.shared_bytes,
+            "texels": max((each.texels for each in choice.dispatches), default=0),
             "subgroup_size": choice.guard.subgroup_size,
             "features": int(choice.guard.features),
             "vendor": choice.guard.vendor,

@@ -42,10 +42,16 @@ class Tile:
     unpacking: Unpacking = Unpacking.SHIFTS
     # Whether fp32 arithmetic scales each weight, and not each group's sums. It saves registers.
     scales_weights: bool = False
+    reads_texels: bool = False  # whether the weights and the source come through texel buffers
 
     def __post_init__(self) -> None:
         # After an overflow, a thread in fp16 goes its own way, and would miss split-K's barrier.
         assert self.split_k == 1 or self.arithmetic != Arithmetic.HALF
+
+    @property
+    def features(self) -> Feature:
+        texels = Feature.TEXEL_BUFFERS if self.reads_texels else Feature.NONE
+        return self.arithmetic.feature | texels
 
     @property
     def workgroup(self) -> int:

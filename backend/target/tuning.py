@@ -4,6 +4,7 @@ The software table is timed on lavapipe. The others are chosen by what the GPUs'
 them (`./dev counts`), and by published practice. A device can try them all: see `vkq tune`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from vkq.backend.target.features import DeviceClass, MatrixShape, MatrixType
@@ -44,11 +45,17 @@ class Tuning:
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
     matrix_units: tuple[MatrixUnit, ...] = ()
+    texel_buffers: bool = False  # whether each tile in registers has a twin that reads them
 
     @property
     def name(self) -> str:
         """As the runtime's `tuning` option and export's `gpus` have it."""
         return self.device_class.name.lower()
+
+    def with_twins(self, tiles: Iterable[Tile]) -> list[Tile]:
+        """Puts any twin before its tile, which would otherwise leave it no case."""
+        ways = (True, False) if self.texel_buffers else (False,)
+        return [replace(tile, reads_texels=way) for tile in tiles for way in ways]
 
 
 # Barriers and unrolling cost lavapipe far more to compile than they save in a call.
@@ -110,6 +117,7 @@ ADRENO = replace(
     device_class=DeviceClass.ADRENO,
     largest_row_team=512,
     busy_tiles=4096,
+    texel_buffers=True,  # Qualcomm's driver may keep storage buffers out of the texture cache
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(MIXED_DOT, 1, 4, threads_n=8, split_k=8),

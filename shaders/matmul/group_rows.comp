@@ -1,11 +1,11 @@
 #version 450
 // Sorts the rows of a mixture of experts into tiles, each of which has rows of only one expert.
 //
-// It is one workgroup. A tile's entry is its expert's first column, its number of rows, two unused
-// words, and then those rows. Their order differs from call to call, and no result depends on it.
+// It is one workgroup. The order of a tile's rows differs from call to call, and no result depends on it.
 
 #include "thread.glsl"
 #include "divide.glsl"
+#include "expert_tiles.glsl"
 
 layout(constant_id = 1) const uint EXPERTS = 1;
 layout(constant_id = 2) const uint TILE_ROWS = 1;
@@ -34,14 +34,14 @@ uint expert_of(uint row) {
 void write_heads() {
   SHARED_OUT(expert, 0u, EXPERTS) {
     for (uint tile = first_tiles[expert], done = 0u; done < counts[expert]; ++tile, done += TILE_ROWS) {
-      entries[tile * entry_words] = expert * expert_columns.x;
-      entries[tile * entry_words + 1u] = min(counts[expert] - done, TILE_ROWS);
+      entries[tile * entry_words + EXPERT_COLUMN_WORD] = expert * expert_columns.x;
+      entries[tile * entry_words + ROW_COUNT_WORD] = min(counts[expert] - done, TILE_ROWS);
     }
     counts[expert] = 0u;
   }
   SHARED_OUT(tile, first_tiles[EXPERTS], tile_count) {
-    entries[tile * entry_words] = 0u;
-    entries[tile * entry_words + 1u] = 0u;
+    entries[tile * entry_words + EXPERT_COLUMN_WORD] = 0u;
+    entries[tile * entry_words + ROW_COUNT_WORD] = 0u;
   }
 }
 
@@ -61,6 +61,6 @@ void main() {
   barrier();
   SHARED_OUT(row, 0u, row_count) {
     uint expert = expert_of(row), nth = atomicAdd(counts[expert], 1u);
-    entries[(first_tiles[expert] + nth / TILE_ROWS) * entry_words + 4u + nth % TILE_ROWS] = row;
+    entries[(first_tiles[expert] + nth / TILE_ROWS) * entry_words + HEAD_WORDS + nth % TILE_ROWS] = row;
   }
 }

@@ -22,12 +22,14 @@
 #include "split_k.glsl"
 
 #ifdef EXPERTS
+#include "expert_tiles.glsl"
+
 // Whether a batch is a tile of group_rows.comp, whose entry lists its rows.
 layout(constant_id = 29) const bool GATHERS_ROWS = false;
 
 uint entry_word(uint batch, uint nth) { return operand_words[address(operand_view, uvec3(batch, 0u, 0u)) + nth]; }
-#define ROW_COUNT(batch) (GATHERS_ROWS ? entry_word(batch, 1u) : m)
-#define NTH_ROW(batch, nth) (GATHERS_ROWS ? entry_word(batch, 4u + (nth)) : (nth))
+#define ROW_COUNT(batch) (GATHERS_ROWS ? entry_word(batch, ROW_COUNT_WORD) : m)
+#define NTH_ROW(batch, nth) (GATHERS_ROWS ? entry_word(batch, HEAD_WORDS + (nth)) : (nth))
 #else
 #define ROW_COUNT(batch) m
 #define NTH_ROW(batch, nth) (nth)

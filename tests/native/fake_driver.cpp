@@ -120,6 +120,16 @@ void free_memory(Memory* memory) {
   delete memory;
 }
 
+VkBufferView view_of(const VkBufferViewCreateInfo& info) {
+  const std::map<VkFormat, VkDeviceSize> sizes{
+      {VK_FORMAT_R32_UINT, 4}, {VK_FORMAT_R32G32_UINT, 8}, {VK_FORMAT_R32G32B32A32_UINT, 16}};
+  const VkDeviceSize texel = sizes.at(info.format);
+  require_inside(info.buffer, info.offset, info.range);
+  require(info.offset % 256 == 0 && info.range % texel == 0 && info.range / texel <= kMaxTexels);
+  note("texels", info.range / texel);
+  return any_handle<VkBufferView>();
+}
+
 VkResult maintain_cache(const char* event, const VkMappedMemoryRange& range) {
   const VkDeviceSize end = range.offset + range.size;
   const VkDeviceSize room = memory_of(range.memory).size;
@@ -358,6 +368,11 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
              require_inside(bound.buffer, bound.offset, bound.range);
              note("bind", buffer_of(bound.buffer).memory_flags);
            }),
+      FAKE(vkCreateBufferView,
+           [](auto, const VkBufferViewCreateInfo* info, auto, VkBufferView* out) {
+             *out = view_of(*info);
+             return VK_SUCCESS;
+           }),
       FAKE(vkCmdCopyBuffer,
            [](auto, VkBuffer source, VkBuffer target, auto, const VkBufferCopy* copy) {
              require_inside(source, copy->srcOffset, copy->size);
@@ -376,6 +391,11 @@ const std::map<std::string, PFN_vkVoidFunction>& functions() {
       FAKE(vkCmdDispatchBase, [](auto, uint32_t base_x, uint32_t base_y, auto, uint32_t x,
                                  uint32_t y, uint32_t z) { dispatch(base_x, base_y, x, y, z); }),
       {"vkCmdPipelineBarrier", [] { note("barrier", 1); }},
+      FAKE(vkWaitForFences,
+           [](auto...) {
+             note("wait", 1);
+             return VK_SUCCESS;
+           }),
       FAKE(vkQueueSubmit, [](auto, auto, const VkSubmitInfo* info, auto) { return submit(*info); }),
   };
   return table;

@@ -7,6 +7,7 @@
 #include "fake_gpus.h"
 
 constexpr uint32_t kMaxGroups = 65535;
+constexpr uint32_t kMaxTexels = 65536;
 constexpr VkDeviceSize kAtom = 64;
 
 inline uint32_t allowed_allocations() {
@@ -21,10 +22,12 @@ inline std::vector<VkExtensionProperties> device_extensions() {
   if (gpu().is_portability_subset) {
     offered.push_back({"VK_KHR_portability_subset", 1});
   }
+  if (gpu().lists_matrices || gpu().vendor == 0x5143) {
+    offered.push_back({VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, 1});
+  }
   if (gpu().lists_matrices) {
     offered.insert(offered.end(), {{VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, 1},
-                                   {VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, 1},
-                                   {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, 1}});
+                                   {VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, 1}});
   }
   return offered;
 }
@@ -41,6 +44,7 @@ inline void describe(VkPhysicalDeviceProperties& out) {
   const uint32_t scale = gpu().lists_matrices ? 4 : 1;
   out.limits.maxComputeWorkGroupInvocations = out.limits.maxComputeWorkGroupSize[0] = 128 * scale;
   out.limits.maxComputeSharedMemorySize = (16U << 10U) * scale;
+  out.limits.maxTexelBufferElements = kMaxTexels;
   out.limits.nonCoherentAtomSize = kAtom;
   out.limits.timestampPeriod = gpu().driver == VK_DRIVER_ID_ARM_PROPRIETARY ? 0 : 1;
   std::fill_n(out.limits.maxComputeWorkGroupCount, 3, kMaxGroups);

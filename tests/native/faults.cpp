@@ -129,6 +129,26 @@ void outlive_a_hung_device() {
   require(load_and_call() == Error::Ok && live_objects() == kLastingObjects, "and freed later");
 }
 
+// Only a product reads texel buffers, and only with these options.
+void survive_faulty_buffer_views() {
+  using executorch::extension::ones;
+  set_option("tuning", "adreno");
+  set_option("slow_features", "1");
+  for (const VkResult result : {VK_ERROR_OUT_OF_DEVICE_MEMORY, VK_SUCCESS}) {
+    Module module(path);
+    inject({"vkCreateBufferView", 1, result});
+    require(!module.execute("product", {ones({1, 8}), ones({8, 8})}).ok() && withdraw(),
+            "a call without its second view fails");
+    const auto outputs = module.execute("product", {ones({1, 8}), ones({8, 8})});
+    require(outputs.ok() && *outputs->at(0).toTensor().const_data_ptr<float>() == 8,
+            "the next call is right");
+    std::cout << "survived vkCreateBufferView " << result << "\n";
+  }
+  require(live_objects() == kLastingObjects, "no view is left");
+  set_option("tuning", "baseline");
+  set_option("slow_features", "");
+}
+
 // ExecuTorch refuses these itself, and its cause must replace that of vkq's earlier failure.
 void name_the_latest_cause() {
   Module module(path);
@@ -184,6 +204,7 @@ int main(int argc, char** argv) {
     survive({function, 0, VK_SUCCESS}, Error::Internal);
   }
   survive_faults_between_submissions();
+  survive_faulty_buffer_views();
   outlive_a_hung_device();
   name_the_latest_cause();
   set_option("staging", "0");

@@ -109,6 +109,7 @@ const std::map<std::string, Entry>& hooks() {
       OBJECT(Instance),
       OBJECT(Device),
       OBJECT(Buffer),
+      OBJECT(BufferView),
       OBJECT(CommandPool),
       OBJECT(DescriptorPool),
       OBJECT(DescriptorSetLayout),

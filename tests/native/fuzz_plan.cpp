@@ -10,6 +10,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "executor/executor.h"
+#include "plan/kernels.h"
 #include "spirv/for_driver.h"
 
 namespace {
@@ -71,7 +72,9 @@ void rewrite_kernel(const uint8_t* bytes, size_t size) {
   vkq::spirv::Words code((size + 3) / 4);
   std::memcpy(code.data(), bytes, size);
   try {
-    vkq::spirv::for_driver(code, {64, 1, 0, 3}, {true, true}, 8);
+    vkq::spirv::for_driver(code, {{64, 1, 0, 3}, {true, true}, 8, {}});
+    vkq::spirv::for_driver(code, {{64, 1, 0, 3}, {}, std::nullopt, {{1, 1}}});
+    vkq::from_varints(bytes, size);
   } catch (const vkq::Failure&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }
 }

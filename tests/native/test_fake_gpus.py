@@ -1,6 +1,7 @@
 """What the runtime asks of drivers whose memory and faults are like real GPUs'."""
 
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from vkq import recipes
 HOST_VISIBLE, DEVICE_LOCAL = 2, 1
 # SPIR-V's capabilities, and its execution modes.
 SHADER, FLOAT16, DOT_PRODUCT, COOPERATIVE_MATRIX = 1, 9, 6019, 6022
-KEEPS_NAN, ROUNDS_TO_EVEN = 4466, 4467
+SHUFFLE, KEEPS_NAN, ROUNDS_TO_EVEN = 65, 4466, 4467
 KEEPS_NAN_MODE, ROUNDS_TO_EVEN_MODE = 4461, 4462
 WIDTH, LAYERS = 512, 24
 WEIGHT_BYTES = LAYERS * WIDTH * WIDTH * 4
@@ -138,9 +139,18 @@ def test_no_dispatch_exceeds_the_budget(on, tmp_path_factory):
     small = on("adreno", path, "--option=budget=1000000")
     assert whole.total("submit") == 2  # the constants, and the call
     assert whole.total("dispatch") == usual.total("dispatch") == small.total("dispatch")
-    # Each of the two costs 2^27, which is twice the usual budget.
-    assert len(usual.events["dispatch"]) == len(whole.events["dispatch"]) + 2
+    # The two cost 2^28 and 2^27, which are 8 and 4 times a phone's budget.
+    assert len(usual.events["dispatch"]) == len(whole.events["dispatch"]) + 7 + 3
     assert small.total("submit") > 2**28 / 1e6
+    assert 3 <= on("intel", path).total("submit") < usual.total("submit") / 2
+    # The device has all of a call's submissions before the host waits for any.
+    order = [each for each in usual.order if each in ("submit", "wait")]
+    assert [each for each, _ in groupby(order)] == ["submit", "wait"] * 2
+
+
+def test_reading_weights_counts_against_the_budget(on, layers):
+    arguments = "mali", layers, f"--option=budget={WEIGHT_BYTES // 4 // 8}"
+    assert on(*arguments, "--repeat=1").total("submit") - on(*arguments).total("submit") > 8
 
 
 @pytest.mark.parametrize("how", ["error", "null"])
@@ -233,7 +243,7 @@ def test_only_the_pipelines_that_run_are_compiled(on, quantized):
     assert len(outcome.events["pipeline"]) <= len(outcome.events["dispatch"])
 
 
-@pytest.mark.parametrize(("gpu", "offers"), [("adreno", True), ("v3d", False)])
+@pytest.mark.parametrize(("gpu", "offers"), [("turnip", True), ("v3d", False)])
 def test_kernels_ask_for_ieee_behaviour_where_it_is_offered(on, quantized, gpu, offers):
     outcome = on(gpu, quantized)
     for capability in (KEEPS_NAN, ROUNDS_TO_EVEN):
@@ -241,10 +251,47 @@ def test_kernels_ask_for_ieee_behaviour_where_it_is_offered(on, quantized, gpu, 
         assert count == offers * len(outcome.events["pipeline"])
 
 
+@pytest.fixture(scope="module")
+def one_row(tmp_path_factory):
+    model = recipes.quantize(nn.Sequential(nn.Linear(1024, 64)), "8da4w")
+    return saved(tmp_path_factory, model, torch.zeros(1, 1024))
+
+
+def test_qualcomms_driver_gets_no_construct_that_it_is_known_to_get_wrong(on, one_row, halves):
+    doubtful = {SHUFFLE, KEEPS_NAN, ROUNDS_TO_EVEN}
+    assert doubtful <= set(on("turnip", one_row).events["capability"])
+    assert not doubtful & set(on("adreno", one_row).events["capability"])
+    with_halves = on("adreno", halves).events["capability"]
+    assert with_halves.count(KEEPS_NAN) == with_halves.count(FLOAT16) == 1
+
+
+@pytest.mark.parametrize("gpu", ["turnip", "rdna3"])
+def test_the_baseline_asks_nothing_of_a_driver(on, one_row, halves, gpu):
+    for program in (one_row, halves):
+        assert set(on(gpu, program, "--option=tuning=baseline").events["capability"]) == {SHADER}
+
+
+def test_only_the_tuner_tries_texel_buffers_and_only_within_the_limit(
+    on, one_row, tmp_path, tmp_path_factory
+):
+    tuning = "--tune", f"--option=pipeline_cache={tmp_path}"
+    assert not on("adreno", one_row).events["texels"]
+    tuned = on("adreno", one_row, *tuning)
+    assert max(tuned.events["texels"]) == 1024 * 64 // 2 // 16
+    assert SHUFFLE in tuned.events["capability"]
+    for rows, fits in [(512, True), (544, False)]:  # the limit is 65,536 texels of 16 bytes
+        large = saved(tmp_path_factory, nn.Linear(512, rows), torch.zeros(1, 512))
+        assert bool(on("adreno", large, *tuning).events["texels"]) == fits
+
+
 @pytest.mark.parametrize(
     ("gpu", "tuning", "quirks"),
     [
-        ("adreno", "adreno", "serial_compiler, broken_matrices"),
+        (
+            "adreno",
+            "adreno",
+            "serial_compiler, broken_matrices, doubtful_shuffles, doubtful_float_controls",
+        ),
         ("turnip", "adreno", "broken_matrices"),
         ("mali", "mali", "serial_compiler, no_timestamps"),
         ("v3d", "mobile", "none"),

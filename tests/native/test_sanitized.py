@@ -23,7 +23,7 @@ FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 6000))
 
 
 @pytest.fixture(scope="module")
-def sanitized():
+def sanitized(tmp_path_factory):
     build = HOME / "sanitized"
     settings = ["-DCMAKE_CXX_COMPILER=clang++", "-DCMAKE_BUILD_TYPE=Debug", "-DVKQ_BUILD_TESTS=ON"]
     run("cmake", "-S", ROOT, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}", *settings)
@@ -32,7 +32,9 @@ def sanitized():
     def launch(name, *arguments, **variables):
         # Older sanitizers cannot place their shadow memory under full address randomization.
         command = ["setarch", "-R", build / "runtime" / "tests" / name, *arguments]
-        done = run_command(*command, **variables)
+        # What the tuner has found in an earlier run would change which pipelines are made.
+        own_findings = {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+        done = run_command(*command, **own_findings | variables)
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-6000:]
         return done.stdout
 
@@ -101,7 +103,7 @@ def _seed_plans():
 def _with_zeros_for_data(plan):
     blobs = [*plan["constants"], *(s["initial"] for s in plan["states"] if "initial" in s)]
     for kernel in plan["kernels"]:
-        kernel["code"]["size"] = 16
+        kernel["code"]["size"], kernel["in_varints"] = 16, False
         blobs.append(kernel["code"])
     for blob in blobs:
         blob.update(key=str(blob["size"]), checksum=zlib.crc32(bytes(blob["size"])))

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 
@@ -14,6 +15,7 @@ from vkq.backend.codegen import spirv
 from vkq.backend.codegen.reflection import kernel_code
 from vkq.backend.native import built_file, kernel_for_driver
 from vkq.backend.serialization import writer
+from vkq.backend.serialization.varints import from_varints, to_varints
 
 KERNELS = sorted(path.stem for path in built_file("kernels").glob("*.spv"))
 # The others measure a device in the self-test.
@@ -98,6 +100,17 @@ def test_a_driver_gets_valid_code_with_no_variant_left(dispatches, name):
         text = text_of(code)
         assert "OpSpecConstant" not in text
         assert "SignedZeroInfNanPreserve 32" in text
+        assert f"LocalSize {dispatch.workgroup} 1 1" in text
+        assert "BuiltIn WorkgroupSize" not in text
+        bindings = re.findall(r" Binding (\d+)", text)
+        assert sorted(map(int, bindings)) == list(range(len(dispatch.kernel.slots)))
+
+
+@pytest.mark.parametrize("name", KERNELS[:3])
+def test_a_stored_kernel_is_smaller_and_whole(name):
+    code = kernel_code(name) + np.array([0, 127, 128, 2**28, 2**32 - 1], "<u4").tobytes()
+    assert from_varints(to_varints(code)) == code
+    assert len(to_varints(code)) < 0.65 * len(code)
 
 
 def test_only_the_functions_of_the_chosen_variant_remain():
@@ -111,6 +124,28 @@ def test_only_the_functions_of_the_chosen_variant_remain():
         pruned = kernel_for_driver(code, [variant])
         through(TOOLCHAIN / "bin/spirv-val", pruned, "--target-env", "vulkan1.1")
         assert (kept in text_of(pruned), dropped in text_of(pruned)) == (True, False)
+
+
+@pytest.mark.parametrize(("variant", "accesses"), [(0, 2), (1, 3), (2, 5)])
+def test_views_of_one_binding_become_the_narrowest_that_is_used(variant, accesses):
+    code = compiled("""#version 450
+        layout(constant_id = 0) const uint VARIANT = 0;
+        layout(binding = 0) buffer as_words { uint words[]; };
+        layout(binding = 0) buffer as_pairs { uvec2 pairs[]; };
+        layout(binding = 0) buffer as_quads { uvec4 quads[]; };
+        void main() {
+          quads[1] = quads[2];
+          if (VARIANT == 1u) pairs[0] = pairs[1];
+          if (VARIANT == 2u) quads[0].y = quads[3].z;
+          if (VARIANT == 3u) atomicAdd(words[0], 1u);
+        }""")
+    unaliased = kernel_for_driver(code, [variant])
+    through(TOOLCHAIN / "bin/spirv-val", unaliased, "--target-env", "vulkan1.1")
+    text = text_of(unaliased)
+    assert text.count(" Binding 0") == 1
+    # A dead access stays only if it goes through the view that is kept.
+    assert ("Atomic" in text) == (variant == 2)
+    assert text.count("OpLoad") == text.count("OpStore") == accesses
 
 
 # Metal has no integer matrices, so on it that kernel's guard never holds.

@@ -18,5 +18,6 @@ def counting_methods():
     programs = {
         "forward": export(forward, [torch.zeros(4, 8)], sizes, factor=factor, calls=calls),
         "count": export(lambda x, calls: x + calls, [torch.zeros(1)], calls=calls),
+        "product": export(torch.matmul, [torch.zeros(1, 8), torch.zeros(8, 8)]),
     }
     return to_edge_transform_and_lower(programs, partitioner=[VkqPartitioner(share_buffers=True)])

@@ -67,19 +67,21 @@ class Run:
         return self._verdict(name, ratio, ratio <= limit)
 
     def speedup(
-        self, name: str, times: Mapping[str, float], least: float, over: str = "in-tree"
+        self,
+        name: str,
+        times: Mapping[str, float],
+        least: float,
+        over: str = "in-tree",
+        of: str = "vkq",
     ) -> str:
         if over not in times:
             return "not run"
-        ratio = times[over] / times["vkq"]
+        ratio = times[over] / times[of]
         return self._verdict(name, ratio, ratio >= least)
 
     def mobile_speedup(self, name: str, times: Mapping[str, float]) -> str:
         """A phone's kernels are not to be slower than the in-tree backend, even on lavapipe."""
-        if "in-tree" not in times:
-            return "not run"
-        ratio = times["in-tree"] / times["vkq, mobile tuning"]
-        return self._verdict(f"{name} with the mobile tuning", ratio, ratio >= 1)
+        return self.speedup(f"{name} with the mobile tuning", times, 1, of="vkq, mobile tuning")
 
     def _verdict(self, name: str, ratio: float, met: bool) -> str:
         if not met:

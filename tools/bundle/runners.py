@@ -6,8 +6,9 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
-from tools.workspace import HOME, PYTHON, ROOT, TOOLCHAIN, VENV, run
+from tools.workspace import HOME, PYTHON, ROOT, TOOLCHAIN, VENV, run, sole_writer
 
+_AARCH64_BUILD = HOME / "aarch64" / "build"
 _LIBRARIES = [
     "",
     "_backend_xnnpack",
@@ -28,8 +29,12 @@ def add_host_runner(bundle: Path) -> None:
 def add_aarch64_runner(bundle: Path) -> None:
     if shutil.which("aarch64-linux-gnu-g++") is None:
         raise FileNotFoundError("the cross compiler is missing: apt install g++-aarch64-linux-gnu")
-    version = metadata.version("executorch").partition("+")[0]
-    packages, build = unpacked_executorch(version, "aarch64"), HOME / "aarch64" / "build"
+    with sole_writer(_AARCH64_BUILD):
+        _build_aarch64_runner(bundle, _AARCH64_BUILD)
+
+
+def _build_aarch64_runner(bundle: Path, build: Path) -> None:
+    packages = unpacked_executorch(metadata.version("executorch").partition("+")[0], "aarch64")
     settings = {
         "CMAKE_TOOLCHAIN_FILE": ROOT / "runtime" / "cmake" / "aarch64-linux.cmake",
         "CMAKE_PREFIX_PATH": TOOLCHAIN,

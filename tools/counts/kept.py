@@ -3,11 +3,23 @@
 import hashlib
 import os
 import pickle
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tools.counts.gpus import FOLDER
+
+_Result = TypeVar("_Result")
+
+
+def result_of(work: Callable[[], _Result], *inputs: object) -> _Result:
+    """Does the work, unless it has been done for these inputs."""
+    path = path_for(*inputs)
+    if not path.exists():
+        write(path, work())
+    result: _Result = read(path)
+    return result
 
 
 def path_for(*inputs: object) -> Path:

@@ -15,6 +15,7 @@ from tools.workspace import VENV
 from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.native import kernel_for_driver
 from vkq.backend.serialization.container import decode
+from vkq.backend.serialization.varints import from_varints
 from vkq.backend.target.features import Feature
 
 _ALL_KEYS = np.array([0, 1 << 30], np.uint32).tobytes()  # the range of a mask that hides nothing
@@ -31,25 +32,25 @@ def run_program(gpu: Gpu, path: Path, *arguments: str) -> dict[str, Any]:
 def picked_launches(gpu: Gpu, path: Path) -> list[Launch]:
     """Returns those of a program with static shapes."""
     file = deserialize_pte_binary(path.read_bytes())
-    plan, store = decode(file.program.backend_delegate_data[0].data), file.named_data
+    plan = decode(file.program.backend_delegate_data[0].data)
     launches = []
     for pick in run_program(gpu, path)["choices"]:
         choice = plan["steps"][pick["step"]]["choices"][pick["choice"]]
         for dispatch in choice["dispatches"]:
-            key = plan["kernels"][dispatch["kernel"]]["code"]["key"]
-            code = store.buffers[store.pte_data[key].buffer_index]
-            launches.append(_launch(plan, choice, dispatch, code))
+            launches.append(_launch(plan, choice, dispatch, file.named_data))
     return launches
 
 
-def _launch(plan: Any, choice: Any, dispatch: Any, code: bytes) -> Launch:
+def _launch(plan: Any, choice: Any, dispatch: Any, store: Any) -> Launch:
     def value(expression: int) -> int:
         return int(plan["expressions"][expression]["a"])
 
     def packed(expressions: list[int]) -> bytes:
         return np.array([value(each) for each in expressions]).astype(np.uint32).tobytes()
 
-    kernel = load_kernel(plan["kernels"][dispatch["kernel"]]["name"])
+    stored_kernel = plan["kernels"][dispatch["kernel"]]
+    kernel = load_kernel(stored_kernel["name"])
+    code = from_varints(store.buffers[store.pte_data[stored_kernel["code"]["key"]].buffer_index])
     bindings = {}
     for number, (slot, stored) in enumerate(zip(kernel.slots, dispatch["bindings"], strict=True)):
         place = f"{stored['memory']} {stored['index']} {stored['offset']}"

@@ -10,7 +10,7 @@ from tools.counts import kept
 from tools.counts.dialects import Instruction
 from tools.counts.gpus import FOLDER, Gpu
 from tools.counts.launches import Launch
-from tools.workspace import BUILD, ROOT, run
+from tools.workspace import BUILD, ROOT, compiled
 
 _COMPILERS = {"amd64": "g++", "arm64": "aarch64-linux-gnu-g++"}
 _AT_ONCE = 8  # so that a driver under qemu is done before `Gpu.run` loses patience
@@ -71,8 +71,5 @@ def _pipeline_in(gpu: Gpu, report: str) -> Pipeline:
 @cache
 def _tool(architecture: str) -> Path:
     source, tool = Path(__file__).with_name("compile.cpp"), FOLDER / f"compile-{architecture}"
-    if not tool.exists() or tool.stat().st_mtime < source.stat().st_mtime:
-        FOLDER.mkdir(exist_ok=True)
-        includes = [f"-I{ROOT / 'runtime/src'}", f"-isystem{BUILD / 'runtime/generated'}"]
-        run(_COMPILERS[architecture], "-std=c++17", *includes, source, "-o", tool, "-ldl")
-    return tool
+    includes = [f"-I{ROOT / 'runtime/src'}", f"-isystem{BUILD / 'runtime/generated'}"]
+    return compiled(_COMPILERS[architecture], source, tool, *includes)

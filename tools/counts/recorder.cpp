@@ -83,15 +83,12 @@ std::string quoted_hex(const void* data, size_t size) {
   return '"' + text.str() + '"';
 }
 
-void rename_device(VkPhysicalDeviceProperties& properties) {
-  if (const char* name = std::getenv("RECORDER_DEVICE_NAME")) {
-    std::strncpy(properties.deviceName, name, sizeof properties.deviceName - 1);
-  }
-}
-
 void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* properties) {
   REAL(vkGetPhysicalDeviceProperties)(device, properties);
-  rename_device(*properties);
+  if (const char* name = std::getenv("RECORDER_DEVICE_NAME")) {
+    std::strncpy(properties->deviceName, name, sizeof properties->deviceName - 1);
+  }
+  properties->limits.maxTexelBufferElements = 0;  // no tuning picks them on a real device
 }
 
 VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,

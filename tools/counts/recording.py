@@ -19,7 +19,7 @@ from tools.counts.gpus import FOLDER, CannotRun, Gpu
 from tools.counts.interpreter.trace import shader_in
 from tools.counts.launches import Binding, Descriptor, Launch
 from tools.drivers import driver_environment
-from tools.workspace import TOOLCHAIN, run
+from tools.workspace import TOOLCHAIN, compiled
 from vkq.backend.native import kernel_for_driver
 
 # By VkFormat: four channels of 8, 16 and 32 bits.
@@ -109,10 +109,7 @@ def _launch(dispatch: Any, folder: Path) -> Launch:
 
 @cache
 def _threads_in(code: bytes) -> int:
-    path = kept.path_for("threads", code)
-    if not path.exists():
-        kept.write(path, shader_in(code).threads)
-    return int(kept.read(path))
+    return kept.result_of(lambda: shader_in(code).threads, "threads", code)
 
 
 def _binding(recorded: Any) -> Binding:
@@ -128,8 +125,5 @@ def _binding(recorded: Any) -> Binding:
 @cache
 def _recorder() -> Path:
     source, library = Path(__file__).with_name("recorder.cpp"), FOLDER / "recorder/libvulkan.so.1"
-    if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
-        library.parent.mkdir(parents=True, exist_ok=True)
-        flags = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-isystem{TOOLCHAIN / 'include'}"]
-        run("g++", *flags, source, "-o", library, "-ldl")
-    return library
+    flags = ["-O1", "-shared", "-fPIC", f"-isystem{TOOLCHAIN / 'include'}"]
+    return compiled("g++", source, library, *flags)

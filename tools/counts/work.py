@@ -7,7 +7,7 @@ from math import prod
 from tools.counts import kept
 from tools.counts.gpus import Gpu
 from tools.counts.interpreter.accesses import Use
-from tools.counts.interpreter.trace import Trace, trace
+from tools.counts.interpreter.trace import trace
 from tools.counts.launches import Descriptor, Launch
 from tools.counts.machine_code import weigh
 from tools.counts.pipelines import Pipeline, pipelines_of, wave_size
@@ -83,10 +83,7 @@ def _likeness(launch: Launch) -> object:
 
 
 def _followed(launch: Launch, pipeline: Pipeline, lanes: int) -> Work:
-    path = kept.path_for(_likeness(launch), lanes)
-    if not path.exists():
-        kept.write(path, trace(launch, lanes))
-    traced: Trace = kept.read(path)
+    traced = kept.result_of(lambda: trace(launch, lanes), _likeness(launch), lanes)
     work = Work(launch, pipeline, lanes, traced.uses)
     for instruction, weight in zip(pipeline.code, weigh(pipeline.code, traced.loops), strict=True):
         tallies = [work.in_all]

@@ -36,3 +36,4 @@ class Feature(IntFlag):
     FLOAT16 = 4  # arithmetic
     SUBGROUPS = 8  # shuffles, in subgroups that are full
     COOPERATIVE_MATRIX = 16
+    TEXEL_BUFFERS = 32  # no device counts as accelerating them, so the tuner must pick them

@@ -64,8 +64,7 @@ def _tile(unit: MatrixUnit) -> Tile:
 
 def _round_slabs(problem: MatmulProblem, unit: MatrixUnit, loop: KLoop) -> int:
     """Returns the most slabs that fit in a round, and of which K has a whole number."""
-    geometry = problem.operation.geometry
-    slabs = problem.source.shape[-1] // loop.pass_k * (geometry.taps if geometry else 1)
+    slabs = problem.k // loop.pass_k
     most = unit.round_k // loop.pass_k
     return next((count for count in range(most, 1, -1) if is_multiple(slabs, count)), 1)
 

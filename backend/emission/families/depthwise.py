@@ -1,33 +1,24 @@
 """Depthwise convolutions with small windows, some pixels of a row to a thread: depthwise.comp."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
 from vkq.backend.codegen.index_map import divisor
+from vkq.backend.emission.arguments import image_arguments
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.window_problem import WindowProblem, each_piece
+from vkq.backend.emission.window_problem import PixelTile, WindowProblem, each_piece
 from vkq.backend.ir.sizes import ceil_div, upper_bound
 from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.tuning import Tuning
 
 _WIDEST_WINDOW, _LONGEST_STRIDE = 7, 2  # a thread holds the pixels under its windows in registers
-# What window.comp is told too.
-_COMMON = ("SOURCE_FORMAT", "WEIGHT_FORMAT", "weights", "columns", "source_scale", "source_zero")
-_COMMON_GEOMETRY = ("input_size", "pixel_strides", "padding")
-
-
-@dataclass(frozen=True)
-class RowTile:
-    pixels: int  # per thread
-    workgroup: int
 
 
 @candidate_for(Window)
-class Depthwise(KernelFamily[WindowProblem, RowTile]):
+class Depthwise(KernelFamily[WindowProblem, PixelTile]):
     priority = 1
 
-    def configurations(self, problem: WindowProblem, tuning: Tuning) -> list[RowTile]:
+    def configurations(self, problem: WindowProblem, tuning: Tuning) -> list[PixelTile]:
         window, geometry = problem.operation, problem.operation.geometry
         if window.mode != Mode.DEPTHWISE or window.multiplier > 1 or geometry.dilation[1] > 1:
             return []
@@ -36,13 +27,13 @@ class Depthwise(KernelFamily[WindowProblem, RowTile]):
         if window.scaling and not float(window.scaling[1]).is_integer():  # see centred_bytes()
             return []
         pixels = min(tuning.depthwise_pixels, upper_bound(geometry.output[1]))
-        return [RowTile(pixels, tuning.workgroup)]
+        return [PixelTile(pixels, tuning.workgroup)]
 
-    def emit(self, problem: WindowProblem, tile: RowTile) -> Iterator[Dispatch]:
+    def emit(self, problem: WindowProblem, tile: PixelTile) -> Iterator[Dispatch]:
         geometry = problem.operation.geometry
         height, width = geometry.output
         row_tiles = ceil_div(width, tile.pixels)
-        common = {name: problem.arguments[name] for name in (*_COMMON, *_COMMON_GEOMETRY)}
+        common = problem.arguments | image_arguments(geometry, problem.views["source"])
         for piece in each_piece(problem, "depthwise"):
             own: Arguments = {
                 "PIXELS": tile.pixels,

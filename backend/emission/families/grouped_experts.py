@@ -27,7 +27,8 @@ from vkq.backend.target.tuning import Tuning
 
 _FEWEST_ROWS_AN_EXPERT = 4  # on average. With fewer, most of a tile would be idle.
 _MOST_EXPERTS = 1024  # whose counts lie in shared memory
-_HEAD_WORDS = 4  # of a tile's entry, before its rows
+_MOST_ROWS = 8 * MAX_LOOP  # one workgroup sorts them, and one thread of it writes an expert's tiles
+_HEAD_WORDS = 4  # as in expert_tiles.glsl
 
 
 @candidate_for(Matmul)
@@ -39,7 +40,7 @@ class GroupedExperts(KernelFamily[MatmulProblem, Tile]):
             return []
         # Any row may belong to any tile, so all of them must fit in one binding.
         sizes = (upper_bound(each.storage.capacity) for each in (problem.source, problem.target))
-        if max(sizes) > USABLE_BINDING_BYTES or upper_bound(_rows(problem)) > MAX_LOOP * 8:
+        if max(sizes) > USABLE_BINDING_BYTES or upper_bound(_rows(problem)) > _MOST_ROWS:
             return []
         tiles = problem.suitable(register_tiles(problem, tuning))
         return [each for each in tiles if each.arithmetic != Arithmetic.HALF]

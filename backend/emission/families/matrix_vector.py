@@ -35,16 +35,16 @@ class MatrixVector(KernelFamily[MatmulProblem, FewRows]):
 
     def configurations(self, problem: MatmulProblem, tuning: Tuning) -> list[FewRows]:
         found, has_experts = [], problem.operation.expert_rows is not None
-        for tile in problem.suitable(tuning.vector_tiles):
+        for tile in tuning.with_twins(problem.suitable(tuning.vector_tiles)):
             tile = _with_enough_threads(problem, tile, tuning.busy_threads)
-            if tuning.shuffles and tile.split_k > 1 and not has_experts:
+            if tuning.shuffles and tile.split_k > 1 and not (has_experts or tile.reads_texels):
                 found.append(FewRows(tile, tuning.vector_rows, shuffles=True))
             found.append(FewRows(tile, tuning.vector_rows, shuffles=False))
         return found
 
     def guard(self, problem: MatmulProblem, few: FewRows) -> Guard:
         subgroups = Feature.SUBGROUPS if few.shuffles else Feature.NONE
-        return Guard(at_most(problem.m, few.max_m), few.tile.arithmetic.feature | subgroups)
+        return Guard(at_most(problem.m, few.max_m), few.tile.features | subgroups)
 
     def emit(self, problem: MatmulProblem, few: FewRows) -> Iterator[Dispatch]:
         variant = "_experts" if problem.operation.expert_rows else "_shuffle" * few.shuffles

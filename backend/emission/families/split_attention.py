@@ -43,7 +43,8 @@ class SplitAttention(KernelFamily[AttentionProblem, Splitting]):
             tuning.row_workgroup, tuning.row_workgroup, tuning.token_keys, tuning.attention_quads
         )
         # A quad of the merge is much work, so each gets a thread where there are enough.
-        merging = RowTeams.of(tuning, _merged_columns(problem), thread_quads=1)
+        columns = _heads_in_a_row(problem) * problem.operation.value.shape[3]
+        merging = RowTeams.of(tuning, columns, thread_quads=1)
         splitting = Splitting(teams, tuning.token_workgroups, merging)
         fits = (
             _partials(problem, _splits(problem, splitting)).storage.capacity < USABLE_BINDING_BYTES
@@ -83,10 +84,9 @@ def _partials(problem: AttentionProblem, splits: Size) -> Value:
     return empty([batch, heads, splits, 4 * quads], torch.float32)
 
 
-def _merged_columns(problem: AttentionProblem) -> Size:
-    """A row is a whole token where that is quantized, and else one head."""
-    heads, width = problem.operation.query.shape[1], problem.operation.value.shape[3]
-    return heads * width if problem.token and problem.token.quantization else width
+def _heads_in_a_row(problem: AttentionProblem) -> Size:
+    """A row of the merge is a whole token where that is quantized, and else one head."""
+    return problem.operation.query.shape[1] if problem.token and problem.token.quantization else 1
 
 
 def _merge(problem: AttentionProblem, partials: Value, teams: RowTeams) -> Dispatch:
@@ -94,14 +94,12 @@ def _merge(problem: AttentionProblem, partials: Value, teams: RowTeams) -> Dispa
     if problem.token and problem.token.quantization:  # a row is a token
         results = [narrow(each, 0, 0, batch) for each in problem.results]
         views, arguments = row_results(results, problem.token.quantization, writes_floats=False)
-        views["partials"] = partials.view(
-            [batch, heads * splits * length], [partials.strides[0], 1]
-        )
     else:  # a row is a head; for one token, the heads of all batches follow each other
         (result,) = problem.results
         by_head = result.view([batch * heads, result.shape[3]], [result.strides[1], 1])
         views, arguments = row_results([by_head], None, writes_floats=True)
-        views["partials"] = partials.view([batch * heads, splits * length], [splits * length, 1])
+    row_length = _heads_in_a_row(problem) * splits * length
+    views["partials"] = partials.view([views["floats"].shape[0], row_length], [row_length, 1])
     own: Arguments = {"value_quads": divisor(length // 4 - 1), "splits": splits}
     return launch(
         "merge_splits",

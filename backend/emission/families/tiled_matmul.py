@@ -28,10 +28,10 @@ class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
         if tuning.tall_tile and lower_bound(problem.m) >= _TALL_M:
             tiles = (tuning.tall_tile,)
         narrowed = (_narrowed(tile, problem) for tile in problem.suitable(tiles))
-        return [_with_k_split(tile, problem, tuning.busy_tiles) for tile in narrowed]
+        return tuning.with_twins(_with_k_split(t, problem, tuning.busy_tiles) for t in narrowed)
 
     def guard(self, problem: MatmulProblem, tile: Tile) -> Guard:
-        return Guard(features=tile.arithmetic.feature)
+        return Guard(features=tile.features)
 
     def emit(self, problem: MatmulProblem, tile: Tile) -> Iterator[Dispatch]:
         name = f"matmul{tile.arithmetic.suffix}"
@@ -63,18 +63,13 @@ def _narrowed(tile: Tile, problem: MatmulProblem) -> Tile:
 
 def _with_k_split(tile: Tile, problem: MatmulProblem, busy_threads: int) -> Tile:
     """Where a small result would leave the device idle, threads share out K and not the rows."""
-    geometry = problem.operation.geometry
-    k = lower_bound(problem.source.shape[-1]) * (geometry.taps if geometry else 1)
     tiles = ceil_div(problem.m, tile.rows) * ceil_div(problem.packed_columns, tile.columns)
     threads = upper_bound(tiles * (problem.source.shape[0] if problem.operation.groups == 1 else 1))
     while tile.arithmetic != Arithmetic.HALF and tile.threads_m > 1:
         split = replace(tile, threads_m=tile.threads_m // 2, split_k=tile.split_k * 2)
         has_work = split.split_k <= lower_bound(loop_over_k(problem, split).chunks)
-        if (
-            threads * tile.split_k >= busy_threads
-            or not has_work
-            or k < split.split_k * _SHORTEST_SLICE
-        ):
+        is_too_short = lower_bound(problem.k) < split.split_k * _SHORTEST_SLICE
+        if threads * tile.split_k >= busy_threads or not has_work or is_too_short:
             break
         tile = split
     return tile

@@ -1,20 +1,15 @@
 """Pools, upsampling and any depthwise convolution, a quad of channels a thread: window.comp."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vkq.backend.codegen.dispatch import Arguments, Dispatch, launch
+from vkq.backend.codegen.index_map import divisor
+from vkq.backend.emission.arguments import geometry_arguments
 from vkq.backend.emission.family import KernelFamily, candidate_for
-from vkq.backend.emission.window_problem import WindowProblem, each_piece
+from vkq.backend.emission.window_problem import PixelTile, WindowProblem, each_piece
 from vkq.backend.ir.sizes import ceil_div
 from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.tuning import Tuning
-
-
-@dataclass(frozen=True)
-class PixelTile:
-    pixels: int  # per thread
-    workgroup: int
 
 
 @candidate_for(Window)
@@ -25,12 +20,24 @@ class WindowKernel(KernelFamily[WindowProblem, PixelTile]):
         return [PixelTile(tuning.depthwise_pixels if has_weights else 1, tuning.workgroup)]
 
     def emit(self, problem: WindowProblem, tile: PixelTile) -> Iterator[Dispatch]:
+        window = problem.operation
         for piece in each_piece(problem, "window"):
-            own: Arguments = {"PIXELS": tile.pixels, "row_count": piece.rows}
+            own: Arguments = {
+                **geometry_arguments(window.geometry, problem.views["source"]),
+                "PIXELS": tile.pixels,
+                "MODE": window.mode,
+                "MULTIPLIER": window.multiplier,
+                "row_count": piece.rows,
+                "row_quads": divisor(piece.quads),
+                "zoom": window.zoom[::-1],
+                "divisor": window.divisor,
+                "counts_padding": window.counts_padding,
+                "aligns_corners": window.aligns_corners,
+            }
             yield launch(
                 piece.kernel,
                 problem.arguments | piece.arguments | own,
                 threads=ceil_div(piece.rows, tile.pixels) * piece.quads,
                 workgroup=tile.workgroup,
-                cost=piece.rows * piece.quads * problem.operation.geometry.taps,
+                cost=piece.rows * piece.quads * window.geometry.taps,
             )

@@ -97,8 +97,8 @@ VKQ_API const uint32_t* vkq_private_kernel_for_driver(const uint32_t* code, size
                                                       const uint32_t* constants, size_t count) {
   thread_local vkq::spirv::Words kept;
   return attempt([&] {
-    kept =
-        vkq::spirv::for_driver({code, code + *words}, {constants, constants + count}, {true, true});
+    const vkq::spirv::Form form{{constants, constants + count}, {true, true}, std::nullopt, {}};
+    kept = vkq::spirv::for_driver({code, code + *words}, form);
     *words = kept.size();
     return kept.data();
   });

@@ -59,7 +59,7 @@ struct Executor::Parts final : Resources {
         findings(*device, plan, options),
         chooser(device->info(), *plan, findings, options),
         boundary(*device, *plan, memory.arenas),
-        commands(*device, options.timeout_ms, options.budget),
+        commands(*device, options.timeout_ms, options.budget_on(device->info())),
         transfer(*device, commands, total_bytes(*plan)),
         tuner(
             {*device, plan, options, code, memory, sizes, chooser, findings, commands, transfer}) {}
@@ -101,7 +101,8 @@ Executor::Executor(const void* blob, size_t size, const NamedData& data, const O
 
 std::unique_ptr<Schedule> Executor::compile_reachable() {
   Parts& parts = *parts_;
-  const CompileSettings settings{parts.options.pipeline_cache, parts.options.compile_threads};
+  const CompileSettings settings{parts.options.pipeline_cache, parts.options.compile_threads,
+                                 !parts.options.is_baseline()};
   std::unique_ptr<Schedule> schedule;  // an attempt keeps its pipelines alive for the next
   do {
     schedule =
@@ -159,14 +160,13 @@ void Executor::record_if_changed(bool profile) {
   Parts& parts = *parts_;
   recorded_ = recorded_ && profiled_ == profile;
   profiled_ = profile;
-  recorded_ = recorded_ && (observer() == nullptr || observer() == told_observer_);
   for (size_t i = 0; i < recorded_expressions_.size(); ++i) {
     const int64_t value = parts.sizes[recorded_expressions_[i]];
     recorded_ = recorded_ && recorded_values_[i] == value;
     recorded_values_[i] = value;
   }
   // A cost may grow with each token while nothing else changes. Only a large change matters.
-  const uint64_t cost_step = (parts.options.budget / 16) + 1;
+  const uint64_t cost_step = (parts.commands.budget() / 16) + 1;
   for (auto& [expression, recorded_steps] : recorded_costs_) {
     const uint64_t steps = static_cast<uint64_t>(parts.sizes[expression]) / cost_step;
     recorded_ = recorded_ && recorded_steps == steps;
@@ -189,12 +189,18 @@ void Executor::record_if_changed(bool profile) {
   parts.boundary.record_outputs(parts.commands, parts.sizes);
   parts.commands.end();
   recorded_ = true;
-  told_observer_ = observer();
-  if (Observer* const watching = observer()) {
-    for (const Pick pick : picks) {
-      watching->took(note_on(plan(), pick));
-    }
+  told_observer_ = nullptr;
+}
+
+void Executor::tell_choices_if_new() {
+  Observer* const watching = observer();
+  if (watching == nullptr || watching == told_observer_) {
+    return;
   }
+  for (const Pick pick : parts_->chooser.picks(parts_->sizes)) {
+    watching->took(note_on(plan(), pick));
+  }
+  told_observer_ = watching;
 }
 
 void Executor::run_and_tune() {
@@ -254,6 +260,7 @@ void Executor::run_schedule(bool profile, std::chrono::steady_clock::time_point 
     make_schedule();
   }
   record_if_changed(profile && parts.device->info().timestamp_bits > 0);
+  tell_choices_if_new();
   parts.boundary.write_inputs(inputs_.data(), parts.sizes);
   parts.schedule->before_run(parts.sizes);
   const auto submitted = std::chrono::steady_clock::now();

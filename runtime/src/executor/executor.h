@@ -52,6 +52,7 @@ class Executor {
   std::unique_ptr<Schedule> compile_reachable();
   void make_schedule();
   void record_if_changed(bool profile);
+  void tell_choices_if_new();
   void run_and_tune();
   void run_schedule(bool profile, std::chrono::steady_clock::time_point called);
 

@@ -78,7 +78,7 @@ Situation situation_of(const schema::Plan& plan, uint32_t step, const Sizes& siz
 
 Findings::Findings(const Device& device, const Plan& plan, const Options& options) : plan_(plan) {
   const std::string folder = findings_folder(options);
-  if (folder.empty() || options.tuning == schema::DeviceClass::Any) {
+  if (folder.empty() || options.is_baseline()) {
     return;
   }
   findings_ = decode_findings(plan, file_.emplace(device, folder, plan.checksum(), ".tune").read());

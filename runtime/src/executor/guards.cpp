@@ -5,8 +5,6 @@
 namespace vkq {
 namespace {
 
-bool is_baseline(const Options& options) { return options.tuning == schema::DeviceClass::Any; }
-
 bool needs_subgroups(const schema::Choice& choice) {
   return (choice.features() & bit(schema::Feature::Subgroups)) != 0;
 }
@@ -38,12 +36,13 @@ bool workgroups_fit(const schema::Choice& choice, const DeviceInfo& device) {
 }  // namespace
 
 bool can_run(const schema::Choice& choice, const DeviceInfo& device, const Options& options) {
-  const bool plain = is_baseline(options);
+  const bool plain = options.is_baseline();
   const uint32_t features = plain || !options.features ? 0 : device.capabilities.features;
   const uint32_t vendor = plain ? 0 : device.properties.vendorID;
   return (choice.features() & ~features) == 0 &&
          (choice.vendor() == 0 || choice.vendor() == vendor) &&
          (choice.matrix() == nullptr || has_matrix(device.capabilities, *choice.matrix())) &&
+         choice.texels() <= device.properties.limits.maxTexelBufferElements &&
          workgroups_fit(choice, device);
 }
 

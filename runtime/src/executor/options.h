@@ -26,13 +26,13 @@ struct Options {
   bool features = true;        // use optional features at all
   bool slow_features = false;  // use optional features even where they are not accelerated
   uint64_t timeout_ms = 60'000;
-  // The most that a submission may cost. This is about 0.1 s on a weak phone, well within any
-  // watchdog's limit.
-  uint64_t budget = 1ULL << 26U;
+  uint64_t budget = 0;           // the most that a submission may cost, or 0 for the device's usual
   uint32_t compile_threads = 0;  // or 0 for as many as suit the driver
   std::string pipeline_cache;    // a folder
   Tune tune = Tune::Never;
 
+  [[nodiscard]] bool is_baseline() const { return tuning == schema::DeviceClass::Any; }
+  [[nodiscard]] uint64_t budget_on(const DeviceInfo& device) const;
   [[nodiscard]] Placement placement() const {
     return staging ? Placement::Unmapped : Placement::Device;
   }

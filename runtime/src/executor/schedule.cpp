@@ -36,8 +36,9 @@ Schedule::Schedule(Device& device, const Plan& plan, const std::vector<Spirv>& c
     const schema::Choice& choice = choice_of(plan_, pick);
     first_launches_[pick] = launches_.size();
     for (const auto* dispatch : *choice.dispatches()) {
-      requests.push_back(
-          {dispatch, subgroup_size_for(choice, *dispatch, device.info().capabilities)});
+      requests.push_back({dispatch,
+                          subgroup_size_for(choice, *dispatch, device.info().capabilities),
+                          settings.float_controls});
       Launch& launch =
           launches_.emplace_back(Launch{dispatch, pick, {}, {}, {}, parameters_end, {}});
       parameters_end += parameter_bytes(*dispatch);
@@ -88,8 +89,10 @@ void Schedule::allocate_descriptors() {
     slots += kernel(launch).slots()->size() + (launch.loop_check_offset ? 1 : 0);
     layouts.push_back(launch.pipeline->set_layout());
   }
-  const std::array<vk::DescriptorPoolSize, 2> capacity{
-      {{vk::DescriptorType::eStorageBuffer, slots}, {vk::DescriptorType::eUniformBuffer, slots}}};
+  const std::array<vk::DescriptorPoolSize, 3> capacity{
+      {{vk::DescriptorType::eStorageBuffer, slots},
+       {vk::DescriptorType::eUniformBuffer, slots},
+       {vk::DescriptorType::eUniformTexelBuffer, slots}}};
   descriptor_pool_ = created(device_.handle().createDescriptorPool(
                                  {{}, static_cast<uint32_t>(launches_.size()), capacity}),
                              "descriptor pool");
@@ -125,6 +128,7 @@ std::vector<uint32_t> Schedule::cost_expressions() const {
 void Schedule::record(Commands& commands, const std::vector<Pick>& picks, const Sizes& sizes,
                       const Bindable& memory, Timestamps* timestamps) {
   recorded_.clear();
+  texel_views_.clear();
   mailbox_->record_delivery(commands);
   std::vector<Access> accesses;
   std::vector<bool> is_bound(launches_.size());
@@ -183,15 +187,34 @@ Access Schedule::locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
   return {constant.block->handle(), constant.offset + offset, size, false};
 }
 
-void Schedule::bind(const Launch& launch, const std::vector<Access>& accesses) const {
+vk::BufferView Schedule::texel_view(const Access& access, uint32_t width) {
+  const uint64_t texel_bytes = uint64_t{4} * width;
+  const uint64_t texels = access.size / texel_bytes;
+  if (texels == 0 || texels > device_.limits().maxTexelBufferElements) {
+    fail(Cause::BadProgram, "a texel buffer has ", texels, " texels, which its guard rules out");
+  }
+  // Every device has these formats.
+  const vk::Format narrow = width == 1 ? vk::Format::eR32Uint : vk::Format::eR32G32Uint;
+  const vk::Format format = width == 4 ? vk::Format::eR32G32B32A32Uint : narrow;
+  const vk::BufferViewCreateInfo wanted({}, access.buffer, format, access.offset,
+                                        texels * texel_bytes);
+  return *texel_views_.emplace_back(
+      created(device_.handle().createBufferView(wanted), "buffer view"));
+}
+
+void Schedule::bind(const Launch& launch, const std::vector<Access>& accesses) {
   const auto& slots = *kernel(launch).slots();
-  for (uint32_t slot = 0; slot < accesses.size(); ++slot) {
-    const Access& access = accesses[slot];
+  const schema::Slot for_loop_check(schema::BindingKind::StorageBuffer, true);
+  for (uint32_t index = 0; index < accesses.size(); ++index) {
+    const schema::Slot& slot = index < slots.size() ? *slots[index] : for_loop_check;
+    const Access& access = accesses[index];
     const vk::DescriptorBufferInfo range(access.buffer, access.offset, access.size);
-    const vk::DescriptorType type =
-        slot < slots.size() ? descriptor_type(*slots[slot]) : vk::DescriptorType::eStorageBuffer;
-    device_.handle().updateDescriptorSets(
-        vk::WriteDescriptorSet(launch.descriptors, slot, 0, 1, type, nullptr, &range), {});
+    const uint32_t width = texel_width(slot);
+    const vk::BufferView view = width != 0 ? texel_view(access, width) : vk::BufferView();
+    // Vulkan reads the range or the view, by the type.
+    const vk::WriteDescriptorSet write(launch.descriptors, index, 0, 1, descriptor_type(slot),
+                                       nullptr, &range, &view);
+    device_.handle().updateDescriptorSets(write, {});
   }
 }
 

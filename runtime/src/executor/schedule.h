@@ -65,7 +65,8 @@ class Schedule {
   [[nodiscard]] const schema::Kernel& kernel(const Launch& launch) const;
   [[nodiscard]] Access locate(const Launch& launch, uint32_t slot, const Sizes& sizes,
                               const Bindable& memory) const;
-  void bind(const Launch& launch, const std::vector<Access>& accesses) const;
+  vk::BufferView texel_view(const Access& access, uint32_t width);
+  void bind(const Launch& launch, const std::vector<Access>& accesses);
   void record_launch(Commands& commands, const Launch& launch, const Sizes& sizes,
                      const std::vector<Access>& accesses, Timestamps* timestamps) const;
   void refuse_cut_loops() const;
@@ -77,6 +78,7 @@ class Schedule {
   std::vector<const Launch*> recorded_;
   std::map<Pick, Rejection> rejected_;
   std::optional<Mailbox> mailbox_;
+  std::vector<vk::raii::BufferView> texel_views_;  // of the latest recording
   vk::raii::DescriptorPool descriptor_pool_ = nullptr;
 };
 

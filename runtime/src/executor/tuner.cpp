@@ -198,9 +198,10 @@ void Tuner::race(std::vector<TrialNote>& trials) {
 Schedule& Tuner::schedule_for(Pick pick) {
   std::unique_ptr<Schedule>& schedule = schedules_[pick];
   if (!schedule) {
-    schedule = std::make_unique<Schedule>(
-        bench_.device, bench_.plan, bench_.code, std::vector<Pick>{pick},
-        CompileSettings{"", bench_.options.compile_threads}, bench_.options.placement());
+    const Options& options = bench_.options;
+    const CompileSettings uncached{"", options.compile_threads, !options.is_baseline()};
+    schedule = std::make_unique<Schedule>(bench_.device, bench_.plan, bench_.code,
+                                          std::vector<Pick>{pick}, uncached, options.placement());
     pipelines_.merge(schedule->pipelines());
   }
   return *schedule;

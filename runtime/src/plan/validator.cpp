@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "plan/kernels.h"
 #include "plan/plan.h"
 
 namespace vkq {
@@ -167,7 +168,8 @@ class Validator {
   void kernel(const schema::Kernel& kernel) {
     expect_at_most(kMaxKernelBytes, kernel.code()->size(), "bytes in a kernel");
     blob(*kernel.code());
-    expect(kernel.code()->size() > 0 && kernel.code()->size() % 4 == 0, "kernel size");
+    const bool has_whole_words = kernel.in_varints() || kernel.code()->size() % 4 == 0;
+    expect(kernel.code()->size() > 0 && has_whole_words, "kernel size");
     expect(kernel.push_words() <= kMaxPushWords, "push constant size");
     const size_t slots = kernel.slots()->size();
     expect(slots > 0 && slots <= kMaxSlots, "binding count");
@@ -229,6 +231,9 @@ class Validator {
     expect(memory <= Memory::MAX, "memory kind");
     expect((memory == Memory::Parameters) == (slot.kind() == schema::BindingKind::UniformBuffer),
            "binding kind");
+    if (texel_width(slot) != 0) {
+      expect(memory <= Memory::Constant && !slot.writes(), "use of a texel buffer");
+    }
     expect(memory != Memory::Parameters || dispatch.parameter_words() > 0, "parameter count");
     expect(memory != Memory::Arena || binding.index() < plan_.arenas()->size(), "arena index");
     if (memory == Memory::Constant) {

@@ -34,13 +34,11 @@ void insert_after_last(std::vector<Instruction>& instructions, Opcode section, I
 void declare(Module& module, FloatControls controls) {
   std::vector<Instruction>& all = module.instructions;
   const auto entry = find_first(module, kEntryPoint);
-  if (!controls.any() || entry == all.end()) {
+  const bool has_halves = has_capability(module, kCapabilityFloat16);
+  if (!controls.any() || entry == all.end() || (controls.only_with_halves && !has_halves)) {
     return;
   }
   const uint32_t main = (*entry)[1];
-  const bool has_halves = std::any_of(all.begin(), all.end(), [](const Instruction& each) {
-    return each.opcode == kCapability && each[0] == kCapabilityFloat16;
-  });
   const auto add = [&](Control control) {
     insert_after_last(all, kCapability, {kCapability, {control.capability}});
     insert_after_last(all, kEntryPoint, {kExecutionMode, {main, control.execution_mode, 32}});

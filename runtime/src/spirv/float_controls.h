@@ -10,6 +10,7 @@ namespace vkq::spirv {
 struct FloatControls {
   bool keeps_special_values = false;  // NaN, the infinities and the sign of zero
   bool rounds_to_even = false;
+  bool only_with_halves = false;  // other kernels, which can do without them, then get none
 
   [[nodiscard]] bool any() const { return keeps_special_values || rounds_to_even; }
 };

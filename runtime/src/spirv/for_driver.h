@@ -1,25 +1,21 @@
 // The code that a driver gets for one pipeline: a kernel with no variant left in it.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "spirv/float_controls.h"
-#include "spirv/loop_check.h"
-#include "spirv/prune.h"
-#include "spirv/specialize.h"
 
 namespace vkq::spirv {
 
-inline Words for_driver(const Words& kernel, const Words& constants, FloatControls controls,
-                        std::optional<uint32_t> loop_check_binding = std::nullopt) {
-  Module module = parse(kernel);
-  specialize(module, constants);
-  prune(module);
-  if (loop_check_binding) {
-    check_loops(module, *loop_check_binding);
-  }
-  declare(module, controls);
-  return assemble(module);
-}
+// What tells the pipelines of one kernel apart.
+struct Form {
+  Words constants;  // by their ids
+  FloatControls float_controls;
+  std::optional<uint32_t> loop_check_binding;
+  std::map<uint32_t, uint32_t> texel_widths;  // in words, for each binding that is a texel buffer
+};
+
+Words for_driver(const Words& kernel, const Form& form);
 
 }  // namespace vkq::spirv

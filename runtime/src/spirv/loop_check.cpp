@@ -2,92 +2,45 @@
 
 #include <algorithm>
 
+#include "spirv/editor.h"
+
 namespace vkq::spirv {
 namespace {
 
 // More than one, even if a compiler peels the first turns off the loop.
 constexpr uint32_t kCheckedTurns = 4;
 
-class LoopCheck {
+class LoopCheck : private Editor {
  public:
-  explicit LoopCheck(Module& module) : module_(module) {}
+  using Editor::Editor;
 
   // `kernel` is the instruction that opens the present entry point. Returns the new one's id.
   uint32_t add(const Instruction& kernel, uint32_t binding) {
-    uint_ = scalar_type(kTypeInt, {32, 0});
-    bool_ = scalar_type(kTypeBool, {});
+    uint_ = uint_type();
+    bool_ = type(kTypeBool, {});
     const uint32_t main = new_id();
     const uint32_t buffer = declare_buffer(binding);
     const uint32_t entry = new_id();
-    emit(kFunction, {kernel[0], main, 0, kernel[3]});
-    emit(kLabel, {entry});
+    emit({kFunction, {kernel[0], main, 0, kernel[3]}});
+    emit({kLabel, {entry}});
     compute(kFunctionCall, kernel[0], {kernel[1]});
-    const uint32_t was_cut = compute(kAccessChain, pointer_to(uint_), {buffer, constant(0)});
+    const uint32_t pointer_type = type(kTypePointer, {kStorageClassStorageBuffer, uint_});
+    const uint32_t was_cut = compute(kAccessChain, pointer_type, {buffer, constant(0)});
     const uint32_t wanted =
         compute(kIAdd, uint_, {compute(kLoad, uint_, {was_cut}), constant(kCheckedTurns)});
     const uint32_t turns = count_up_to(wanted, entry);
     set_if(compute(kINotEqual, bool_, {turns, wanted}), was_cut);
-    emit(kReturn, {});
-    emit(kFunctionEnd, {});
+    emit({kReturn, {}});
+    emit({kFunctionEnd, {}});
     return main;
   }
 
  private:
-  uint32_t new_id() { return module_.header[kIdBoundWord]++; }
-
-  void emit(Opcode opcode, Words operands) {
-    module_.instructions.push_back({opcode, std::move(operands)});
-  }
-
-  uint32_t compute(Opcode opcode, uint32_t type, Words operands) {
-    const uint32_t id = new_id();
-    operands.insert(operands.begin(), {type, id});
-    emit(opcode, std::move(operands));
-    return id;
-  }
-
-  // Decorations must stand together, and types, constants and variables before the first function.
-  void insert_before(Opcode first, Instruction added) {
-    module_.instructions.insert(find_first(module_, first), std::move(added));
-  }
-
-  uint32_t new_type(Opcode opcode, Words operands) {
-    const uint32_t id = new_id();
-    operands.insert(operands.begin(), id);
-    insert_before(kFunction, {opcode, std::move(operands)});
-    return id;
-  }
-
-  // SPIR-V lets a module declare each scalar type only once.
-  uint32_t scalar_type(Opcode opcode, const Words& operands) {
-    for (const Instruction& each : module_.instructions) {
-      if (each.opcode == opcode && each.operands.size() == operands.size() + 1 &&
-          std::equal(operands.begin(), operands.end(), each.operands.begin() + 1)) {
-        return each[0];
-      }
-    }
-    return new_type(opcode, operands);
-  }
-
-  uint32_t pointer_to(uint32_t type) {
-    return new_type(kTypePointer, {kStorageClassStorageBuffer, type});
-  }
-
-  uint32_t constant(uint32_t value) {
-    const uint32_t id = new_id();
-    insert_before(kFunction, {kConstant, {uint_, id, value}});
-    return id;
-  }
-
   uint32_t declare_buffer(uint32_t binding) {
     const uint32_t block = new_type(kTypeStruct, {uint_});
-    const uint32_t buffer = new_id();
-    insert_before(kFunction, {kVariable, {pointer_to(block), buffer, kStorageClassStorageBuffer}});
-    insert_before(kDecorate, {kDecorate, {block, kDecorationBlock}});
-    insert_before(kDecorate, {kMemberDecorate, {block, 0, kDecorationOffset, 0}});
-    insert_before(kDecorate, {kDecorate, {buffer, kDecorationDescriptorSet, 0}});
-    insert_before(kDecorate, {kDecorate, {buffer, kDecorationBinding, binding}});
-    return buffer;
+    decorate(kDecorate, {block, kDecorationBlock});
+    decorate(kMemberDecorate, {block, 0, kDecorationOffset, 0});
+    return bound_variable(kStorageClassStorageBuffer, block, binding);
   }
 
   // Continues the block `before` with a loop, and returns the count that the loop has reached.
@@ -96,31 +49,30 @@ class LoopCheck {
     const uint32_t body = new_id();
     const uint32_t after = new_id();
     const uint32_t next = new_id();
-    emit(kBranch, {header});
-    emit(kLabel, {header});
+    emit({kBranch, {header}});
+    emit({kLabel, {header}});
     const uint32_t turns = compute(kPhi, uint_, {constant(0), before, next, body});
     const uint32_t goes_on = compute(kULessThan, bool_, {turns, wanted});
-    emit(kLoopMerge, {after, body, kLoopControlDontUnroll});
-    emit(kBranchConditional, {goes_on, body, after});
-    emit(kLabel, {body});
-    emit(kIAdd, {uint_, next, turns, constant(1)});
-    emit(kBranch, {header});
-    emit(kLabel, {after});
+    emit({kLoopMerge, {after, body, kLoopControlDontUnroll}});
+    emit({kBranchConditional, {goes_on, body, after}});
+    emit({kLabel, {body}});
+    emit({kIAdd, {uint_, next, turns, constant(1)}});
+    emit({kBranch, {header}});
+    emit({kLabel, {after}});
     return turns;
   }
 
   void set_if(uint32_t condition, uint32_t flag) {
     const uint32_t then = new_id();
     const uint32_t after = new_id();
-    emit(kSelectionMerge, {after, 0});
-    emit(kBranchConditional, {condition, then, after});
-    emit(kLabel, {then});
-    emit(kStore, {flag, constant(1)});
-    emit(kBranch, {after});
-    emit(kLabel, {after});
+    emit({kSelectionMerge, {after, 0}});
+    emit({kBranchConditional, {condition, then, after}});
+    emit({kLabel, {then}});
+    emit({kStore, {flag, constant(1)}});
+    emit({kBranch, {after}});
+    emit({kLabel, {after}});
   }
 
-  Module& module_;
   uint32_t uint_ = 0;
   uint32_t bool_ = 0;
 };

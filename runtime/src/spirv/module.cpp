@@ -36,4 +36,10 @@ std::vector<Instruction>::iterator find_first(Module& module, Opcode opcode) {
                       [&](const Instruction& each) { return each.opcode == opcode; });
 }
 
+bool has_capability(const Module& module, uint32_t capability) {
+  return std::any_of(
+      module.instructions.begin(), module.instructions.end(),
+      [&](const Instruction& each) { return each.opcode == kCapability && each[0] == capability; });
+}
+
 }  // namespace vkq::spirv

@@ -33,4 +33,6 @@ Words assemble(const Module& module);
 // Returns the end of the instructions if none has that opcode.
 std::vector<Instruction>::iterator find_first(Module& module, Opcode opcode);
 
+bool has_capability(const Module& module, uint32_t capability);
+
 }  // namespace vkq::spirv

@@ -16,6 +16,9 @@ enum Opcode : uint32_t {
   kTypeVoid = 19,
   kTypeBool = 20,
   kTypeInt = 21,
+  kTypeVector = 23,
+  kTypeImage = 25,
+  kTypeRuntimeArray = 29,
   kTypeStruct = 30,
   kTypePointer = 32,
   kConstantTrue = 41,
@@ -36,7 +39,12 @@ enum Opcode : uint32_t {
   kAccessChain = 65,
   kDecorate = 71,
   kMemberDecorate = 72,
+  kVectorExtractDynamic = 77,
+  kVectorShuffle = 79,
+  kCompositeConstruct = 80,
   kCompositeExtract = 81,
+  kCopyObject = 83,
+  kImageFetch = 95,
   kSNegate = 126,
   kIAdd = 128,
   kISub = 130,
@@ -59,6 +67,8 @@ enum Opcode : uint32_t {
   kBitwiseOr = 197,
   kBitwiseAnd = 199,
   kNot = 200,
+  kAtomicExchange = 229,
+  kAtomicXor = 242,
   kPhi = 245,
   kLoopMerge = 246,
   kSelectionMerge = 247,
@@ -69,18 +79,24 @@ enum Opcode : uint32_t {
   kReturn = 253,
 };
 
+constexpr uint32_t kBuiltInWorkgroupSize = 25;
 constexpr uint32_t kCapabilityFloat16 = 9;
+constexpr uint32_t kCapabilitySampledBuffer = 46;
 constexpr uint32_t kCapabilitySignedZeroInfNanPreserve = 4466;
 constexpr uint32_t kCapabilityRoundingModeRTE = 4467;
 constexpr uint32_t kDecorationSpecId = 1;
 constexpr uint32_t kDecorationBlock = 2;
+constexpr uint32_t kDecorationBuiltIn = 11;
 constexpr uint32_t kDecorationBinding = 33;
 constexpr uint32_t kDecorationDescriptorSet = 34;
 constexpr uint32_t kDecorationOffset = 35;
 constexpr uint32_t kDecorationNoContraction = 42;
+constexpr uint32_t kDimBuffer = 5;
+constexpr uint32_t kExecutionModeLocalSize = 17;
 constexpr uint32_t kExecutionModeSignedZeroInfNanPreserve = 4461;
 constexpr uint32_t kExecutionModeRoundingModeRTE = 4462;
 constexpr uint32_t kLoopControlDontUnroll = 2;
+constexpr uint32_t kStorageClassUniformConstant = 0;
 constexpr uint32_t kStorageClassStorageBuffer = 12;
 
 }  // namespace vkq::spirv

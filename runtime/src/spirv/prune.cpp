@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 namespace vkq::spirv {
 namespace {
@@ -10,7 +9,6 @@ namespace {
 // Leads from a function to its first block, and from a block to those that may follow it and to the
 // functions that it calls. All of them go by their ids.
 using Edges = std::map<uint32_t, Words>;
-using Ids = std::set<uint32_t>;
 
 Words targets_of(const Instruction& each, const std::map<uint32_t, bool>& booleans) {
   switch (each.opcode) {
@@ -112,9 +110,11 @@ void drop_stray_decorations(std::vector<Instruction>& instructions) {
 
 }  // namespace
 
-void prune(Module& module) {
-  module.instructions = without_dead_calls(module, reachable(module));
+Ids prune(Module& module) {
+  Ids live = reachable(module);
+  module.instructions = without_dead_calls(module, live);
   drop_stray_decorations(module.instructions);
+  return live;
 }
 
 }  // namespace vkq::spirv

@@ -6,10 +6,15 @@
 // every variant at every call, only to discard nearly all of it.
 #pragma once
 
+#include <set>
+
 #include "spirv/module.h"
 
 namespace vkq::spirv {
 
-void prune(Module& module);
+using Ids = std::set<uint32_t>;
+
+// Returns the functions and the blocks that can run.
+Ids prune(Module& module);
 
 }  // namespace vkq::spirv

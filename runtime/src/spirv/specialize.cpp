@@ -71,6 +71,11 @@ class Specializer {
       }
       return false;
     }
+    if (opcode == kDecorate && operands.size() == 3 && operands[1] == kDecorationBuiltIn &&
+        operands[2] == kBuiltInWorkgroupSize) {
+      workgroup_id_ = operands[0];
+      return false;
+    }
     if (opcode < kConstantTrue || opcode > kSpecConstantOp || operands.size() < 2) {
       return true;
     }
@@ -89,6 +94,9 @@ class Specializer {
     }
     return true;
   }
+
+  // The size that the kernel gives as a constant, or nothing.
+  Words workgroup() { return composites_[workgroup_id_]; }
 
  private:
   [[nodiscard]] std::optional<Words> scalars(Words ids) const {
@@ -126,10 +134,20 @@ class Specializer {
   }
 
   const Words& values_;
+  uint32_t workgroup_id_ = 0;
   std::set<uint32_t> boolean_types_;
   std::map<uint32_t, uint32_t> scalars_;
   std::map<uint32_t, Words> composites_;
 };
+
+// glslc writes `LocalSize 1 1 1`, and leaves it to the driver to prefer the constant.
+void state_workgroup(Module& module, const Words& size) {
+  for (Instruction& each : module.instructions) {
+    if (each.opcode == kExecutionMode && each[1] == kExecutionModeLocalSize && size.size() == 3) {
+      each.operands = {each[0], kExecutionModeLocalSize, size[0], size[1], size[2]};
+    }
+  }
+}
 
 }  // namespace
 
@@ -142,6 +160,7 @@ void specialize(Module& module, const Words& values) {
     }
   }
   module.instructions = std::move(kept);
+  state_workgroup(module, specializer.workgroup());
 }
 
 }  // namespace vkq::spirv

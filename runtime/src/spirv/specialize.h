@@ -6,6 +6,7 @@
 namespace vkq::spirv {
 
 // `values` go by constant id. An expression that cannot be computed here is left for the driver.
+// The workgroup's size, which is such a constant, becomes the entry point's `LocalSize`.
 void specialize(Module& module, const Words& values);
 
 }  // namespace vkq::spirv

@@ -9,8 +9,9 @@ namespace {
 
 using Usage = vk::BufferUsageFlagBits;
 
-constexpr vk::BufferUsageFlags kUsage =
-    Usage::eStorageBuffer | Usage::eUniformBuffer | Usage::eTransferSrc | Usage::eTransferDst;
+constexpr vk::BufferUsageFlags kUsage = Usage::eStorageBuffer | Usage::eUniformBuffer |
+                                        Usage::eUniformTexelBuffer | Usage::eTransferSrc |
+                                        Usage::eTransferDst;
 
 }  // namespace
 

@@ -35,7 +35,7 @@ void find_dot_products(const Physical& physical, const Quirks& quirks, Capabilit
 }
 
 // Kernels shuffle between lanes, and rely on subgroups that are full.
-void find_subgroups(const Physical& physical, bool is_gpu, Capabilities& found) {
+void find_subgroups(const Physical& physical, bool are_fast, Capabilities& found) {
   const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(physical);
   const auto control = features_of<vk::PhysicalDeviceSubgroupSizeControlFeatures>(physical);
   if (!(subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) ||
@@ -43,7 +43,7 @@ void find_subgroups(const Physical& physical, bool is_gpu, Capabilities& found) 
       control.computeFullSubgroups == VK_FALSE || subgroups.subgroupSize < 2) {
     return;
   }
-  add(found, Feature::Subgroups, is_gpu);
+  add(found, Feature::Subgroups, are_fast);
   found.subgroup_size = found.min_subgroup_size = found.max_subgroup_size = subgroups.subgroupSize;
   const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(physical);
   if (control.subgroupSizeControl == VK_TRUE && sizes.minSubgroupSize < sizes.maxSubgroupSize &&
@@ -118,6 +118,7 @@ Capabilities find_capabilities(const Physical& physical, const Extensions& exten
                                const Quirks& quirks) {
   const bool is_gpu = physical.getProperties().deviceType != vk::PhysicalDeviceType::eCpu;
   Capabilities found;
+  add(found, Feature::TexelBuffers, false);  // only the tuner can tell whether they are faster
   if (offers(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
     find_dot_products(physical, quirks, found);
   }
@@ -127,13 +128,14 @@ Capabilities find_capabilities(const Physical& physical, const Extensions& exten
     controls = properties_of<OfferedControls>(physical);
   }
   found.float_controls = find_float_controls(controls);
+  found.float_controls.only_with_halves = quirks.has(Quirk::DoubtfulFloatControls);
   if (offers(extensions, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME) &&
       halves_overflow_to_infinity(controls) &&
       features_of<vk::PhysicalDeviceShaderFloat16Int8Features>(physical).shaderFloat16 == VK_TRUE) {
     add(found, Feature::Float16, is_gpu);
   }
   if (offers(extensions, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
-    find_subgroups(physical, is_gpu, found);
+    find_subgroups(physical, is_gpu && !quirks.has(Quirk::DoubtfulShuffles), found);
   }
   found.is_portability_subset = offers(extensions, kPortabilitySubset);
 #ifdef VK_KHR_cooperative_matrix

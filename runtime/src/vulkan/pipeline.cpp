@@ -1,7 +1,6 @@
 #include "vulkan/pipeline.h"
 
 #include <algorithm>
-#include <cstring>
 #include <future>
 #include <map>
 #include <mutex>
@@ -47,13 +46,27 @@ vk::raii::PipelineLayout create_layout(const Device& device, const schema::Kerne
   return created(device.handle().createPipelineLayout(wanted), "pipeline layout");
 }
 
+spirv::Form form_of(const Device& device, const schema::Kernel& kernel,
+                    const PipelineRequest& request) {
+  spirv::Form form;
+  const auto& constants = *request.dispatch->specialization();
+  form.constants.assign(constants.begin(), constants.end());
+  if (request.has_float_controls) {
+    form.float_controls = device.info().capabilities.float_controls;
+  }
+  form.loop_check_binding = loop_check_binding(device, kernel);
+  for (uint32_t slot = 0; slot < kernel.slots()->size(); ++slot) {
+    if (const uint32_t width = texel_width(*kernel.slots()->Get(slot))) {
+      form.texel_widths[slot] = width;
+    }
+  }
+  return form;
+}
+
 vk::raii::Pipeline compile(const Device& device, const schema::Kernel& kernel, const Spirv& code,
                            const PipelineRequest& request, vk::PipelineLayout layout,
                            const vk::raii::PipelineCache& cache) {
-  const auto& constants = *request.dispatch->specialization();
-  const Spirv words = spirv::for_driver(code, {constants.begin(), constants.end()},
-                                        device.info().capabilities.float_controls,
-                                        loop_check_binding(device, kernel));
+  const Spirv words = spirv::for_driver(code, form_of(device, kernel, request));
   const auto module = created(device.handle().createShaderModule({{}, words}), "shader module");
   vk::PipelineShaderStageCreateInfo stage({}, kCompute, *module, "main");
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo required(request.subgroup_size);
@@ -85,8 +98,9 @@ std::shared_ptr<const Pipeline> make_pipeline(const Device& device, const schema
 }
 
 std::string key_of(const schema::Kernel& kernel, const PipelineRequest& request) {
-  std::string key = join(text(kernel.code()->key()), "/", kernel.code()->checksum(), "/",
-                         kernel.push_words(), "/", request.subgroup_size, "/");
+  std::string key =
+      join(text(kernel.code()->key()), "/", kernel.code()->checksum(), "/", kernel.push_words(),
+           "/", request.subgroup_size, "/", request.has_float_controls, "/");
   for (const auto* slot : *kernel.slots()) {
     key += join(static_cast<int>(slot->kind()));
   }
@@ -128,6 +142,9 @@ void in_parallel(size_t count, size_t threads, const std::function<void(size_t)>
 }  // namespace
 
 vk::DescriptorType descriptor_type(const schema::Slot& slot) {
+  if (texel_width(slot) != 0) {
+    return vk::DescriptorType::eUniformTexelBuffer;
+  }
   return slot.kind() == schema::BindingKind::UniformBuffer ? vk::DescriptorType::eUniformBuffer
                                                            : vk::DescriptorType::eStorageBuffer;
 }
@@ -137,16 +154,6 @@ std::optional<uint32_t> loop_check_binding(const Device& device, const schema::K
     return kernel.slots()->size();
   }
   return std::nullopt;
-}
-
-std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data) {
-  std::vector<Spirv> kernels;
-  for (const auto* kernel : *plan.kernels()) {
-    data.read(*kernel->code(), "kernel", [&](const uint8_t* bytes, size_t size) {
-      std::memcpy(kernels.emplace_back(size / 4).data(), bytes, size);
-    });
-  }
-  return kernels;
 }
 
 std::vector<Compiled> Pipeline::get_all(Device& device, const Plan& plan,

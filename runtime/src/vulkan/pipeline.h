@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "plan/plan.h"
+#include "plan/kernels.h"
 #include "vulkan/device.h"
 
 namespace vkq {
@@ -18,19 +18,16 @@ vk::DescriptorType descriptor_type(const schema::Slot& slot);
 // the word of spirv/loop_check.h.
 std::optional<uint32_t> loop_check_binding(const Device& device, const schema::Kernel& kernel);
 
-using Spirv = std::vector<uint32_t>;
-
-// The code of each of the plan's kernels.
-std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data);
-
 struct PipelineRequest {
   const schema::Dispatch* dispatch;
-  uint32_t subgroup_size;  // of full subgroups, or 0 if the kernel does not care
+  uint32_t subgroup_size;   // of full subgroups, or 0 if the kernel does not care
+  bool has_float_controls;  // those that the device offers
 };
 
 struct CompileSettings {
   std::string cache_folder;
   uint32_t threads = 0;  // or 0 for as many as suit the driver
+  bool float_controls = true;
 };
 
 // Why the driver made no pipeline.

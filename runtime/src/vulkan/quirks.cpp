@@ -20,7 +20,11 @@
 //   not compile
 //   Adreno: large matrix kernels do not       llama.cpp #6395          for_driver.h specializes
 //   compile                                                            and prunes them
-//   SwiftShader on arm64: stores after a      Seen in tests/arm        The same
+//   Adreno: a binding is declared several     yuzu's                   unalias.h leaves one
+//   times, with different types               vulkan_device.cpp
+//   `LocalSize 1 1 1` is taken for the        ncnn's gpu.cpp           specialize.h writes the
+//   workgroup's size                                                   real one
+//   SwiftShader on arm64: stores after a      Seen in tests/arm        for_driver.h specializes
 //   branch on such a constant are dropped
 //   MoltenVK: no specialization constant can  SPIRV-Cross              The same
 //   size a shared array
@@ -50,7 +54,11 @@ bool is_phone_vendors_driver(const Identity& it) {
   return is_phone && it.driver != Id::eMesaTurnip && it.driver != Id::eMesaPanvk;
 }
 
-constexpr std::array<Entry, 8> kQuirks{{
+bool is_qualcomms_driver(const Identity& it) {
+  return it.device.vendorID == vendor::kQualcomm && is_phone_vendors_driver(it);
+}
+
+constexpr std::array<Entry, 10> kQuirks{{
     // Compiling on several threads crashes them.
     // Source: Dolphin's DriverDetails.cpp, which turns it off for all of Android's drivers.
     {Quirk::SerialCompiler, "serial_compiler", is_phone_vendors_driver},
@@ -69,6 +77,16 @@ constexpr std::array<Entry, 8> kQuirks{{
      [](const Identity& it) {
        return it.device.vendorID == vendor::kQualcomm || it.device.vendorID == vendor::kSamsung;
      }},
+
+    // Subgroup shuffles give wrong values, so they run only once the tuner has checked them.
+    // Source: brokenSubgroupShuffle in Skyline's trait_manager.cpp.
+    {Quirk::DoubtfulShuffles, "doubtful_shuffles", is_qualcomms_driver},
+
+    // Float controls are reported broken. Only fp16 arithmetic gets them, since it needs them. It
+    // is
+    // a guarded choice, which the tuner checks.
+    // Source: Eden's vulkan_device.cpp; bionic-vulkan-wrapper #84.
+    {Quirk::DoubtfulFloatControls, "doubtful_float_controls", is_qualcomms_driver},
 
     // AMD's own drivers list cooperative matrices on every GPU, but only RDNA3 and later have the
     // units. Those are also the first to accelerate the mixed dot product.

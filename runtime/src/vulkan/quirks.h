@@ -12,6 +12,8 @@ enum class Quirk : std::uint8_t {
   SerialCompiler,
   HiddenSignedDot,
   BrokenMatrices,
+  DoubtfulShuffles,
+  DoubtfulFloatControls,
   NoMatrixUnits,
   NoTimestamps,
   SlowFloatControls,
