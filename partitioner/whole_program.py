@@ -88,7 +88,7 @@ def sole_partition(program: ExportedProgram) -> tuple[ExportedProgram, Partition
     program = decomposed(program)
     if not _has_plain_results(program) or any(map(exceeds_int32, program.constants.values())):
         return None
-    _as_in_edge_dialect(program.graph)
+    as_in_edge_dialect(program.graph)
     partition = partition_of(program)
     if any(buffer.initial.is_complex() for buffer in partition.buffers.values()):
         return None
@@ -126,7 +126,7 @@ def _has_plain_results(program: ExportedProgram) -> bool:
     return are_tensors and len(set(results)) == len(results) and not free_unbacked_symbols(traced)
 
 
-def _as_in_edge_dialect(graph: Graph) -> None:
+def as_in_edge_dialect(graph: Graph) -> None:
     """Does in place what lowerings expect of ExecuTorch's passes: views become dense copies."""
     for node in graph.find_nodes(op="call_function", target=_ASSERT_METADATA):
         graph.erase_node(node)
@@ -150,11 +150,11 @@ def fold(program: ExportedProgram, partition: Partition) -> ExportedProgram:
     graph, copies = Graph(), {}
     for node in program.graph.find_nodes(op="placeholder"):
         if node.name in names:
-            copies[node] = graph.node_copy(node)
-            copies[node].name = node.name
+            copies[node.name] = graph.node_copy(node)
+            copies[node.name].name = node.name
 
     _partitions[id(partition)] = partition
-    arguments = [copies[node] for node in partition.inputs], id(partition)
+    arguments = [copies[node.name] for node in partition.inputs], id(partition)
     call = graph.call_function(torch.ops.vkq_folded.program.default, arguments)
     call.meta = {"val": [node.meta["val"] for node in partition.outputs], FOLDED: partition}
     parts = [

@@ -24,6 +24,7 @@ from vkq.backend.operations.matmul import MAX_SEGMENTS
 from vkq.backend.target.limits import USABLE_BINDING_BYTES
 from vkq.backend.target.tiles import Arithmetic, Tile
 from vkq.backend.weights.matrix import PANEL, Matrix
+from vkq.backend.weights.superblocks import SUPERBLOCK
 
 _NO_COLUMN = 1 << 31  # where an absent segment starts
 _LARGEST_HALF_WEIGHT = 8  # once half_product.glsl has multiplied it by its gain
@@ -169,6 +170,7 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
     matrix = problem.matrix
     scales = matrix.packed_scales if matrix and matrix.has_group_scales else None
     zeros = matrix.packed_zeros if matrix else None
+    factors = matrix.packed_factors if matrix else None
     pairs = matrix.codebook_of_pairs if matrix else None
     codebook = matrix.packed_codebook if matrix and not pairs else None
     return {
@@ -178,11 +180,14 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
         "SCALE_FORMAT": scales.format if scales else NO_FORMAT,
         "ZERO_FORMAT": zeros.format if zeros else NO_FORMAT,
         "CODEBOOK_FORMAT": codebook.format if codebook else NO_FORMAT,
+        "FACTOR_FORMAT": factors.format if factors else NO_FORMAT,
+        "zero_shift": matrix.superblocks.zero_shift if matrix and matrix.superblocks else 0,
         "scales": scales or UNUSED,
-        "table": zeros or codebook or pairs or UNUSED,
+        "table": zeros or codebook or pairs or factors or UNUSED,
         "columns": problem.column_terms.table,
         "column_layout": problem.column_terms.layout,
         "scale_groups": matrix.groups if matrix else 1,
+        "column_superblocks": upper_bound(problem.k) // SUPERBLOCK if factors else 0,
         "column_words": problem.weights.shape[3] // PANEL,
     }
 
@@ -212,7 +217,11 @@ def _tile_arguments(problem: MatmulProblem, tile: Tile) -> Arguments:
     half_gain = 1.0
     if tile.arithmetic == Arithmetic.HALF and problem.matrix:
         half_gain = 2.0 ** floor(log2(_LARGEST_HALF_WEIGHT / problem.matrix.largest))
+    entries = problem.matrix.byte_codebook if problem.matrix and tile.selects_entries else None
+    entry_bytes = bytes(each & 0xFF for each in entries or [0] * 16)
     return {
+        "SELECTS_BYTES": entries is not None,
+        **{f"ENTRIES_{i}": int.from_bytes(entry_bytes[i : i + 4], "little") for i in (0, 4, 8, 12)},
         "ROWS": tile.rows,
         "COLUMN_QUADS": tile.columns // 4,
         "THREADS_N": tile.threads_n,

@@ -104,6 +104,8 @@ class MatmulProblem:
         # Settings that make no difference here are levelled, so that tunings share more choices.
         if self.matrix is None or self.matrix.decoded_format.kind != Kind.SIGNED:
             found = [replace(tile, unpacking=Unpacking.SHIFTS) for tile in found]
+        if self.matrix is None or not self.matrix.byte_codebook:
+            found = [replace(tile, selects_entries=False) for tile in found]
         return found
 
     def _can_take(self, arithmetic: Arithmetic) -> bool:
@@ -114,7 +116,9 @@ class MatmulProblem:
             least, most = _HALF_WEIGHT_RANGE
             return self.source.format == HALF and least <= matrix.largest <= most
         has_codes = self.source.format.is_integer and matrix.decoded_format.kind == Kind.SIGNED
-        return has_codes and matrix.has_whole_zeros
+        # No code stands for a zero point that is not whole, so none could pad K.
+        is_padded = matrix.codes.shape[2] != self.source.shape[-1]
+        return has_codes and (matrix.has_whole_zeros or not is_padded)
 
 
 @prepares(Matmul)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import torch
 
 from vkq.backend.ir.dataflow import Dataflow
-from vkq.backend.ir.formats import integer_range
+from vkq.backend.ir.formats import FLOAT32, integer_range
 from vkq.backend.ir.sizes import Shape, upper_bound
-from vkq.backend.ir.terms import Call, Term, constant_of
+from vkq.backend.ir.terms import Call, Term, arguments_of, constant_of
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import dimension_order, select
 from vkq.backend.operations.codebook import DecodeCodebook
@@ -15,6 +15,7 @@ from vkq.backend.operations.conversion import Dequantize
 from vkq.backend.operations.pointwise import Pointwise
 from vkq.backend.operations.qparams import QParam
 from vkq.backend.weights.matrix import Matrix, Weight
+from vkq.backend.weights.superblocks import Superblocks
 
 _UNSQUEEZED = (1, 0)  # the size and the stride of a dimension that a view has added
 
@@ -105,6 +106,8 @@ def _with_joined_dimensions(flow: Dataflow, view: Value, whole: Value) -> Weight
 
 def _dequantized(flow: Dataflow, dequantize: Dequantize) -> Weight | None:
     codes, grid = _weight_behind(flow, dequantize.source), dequantize.blocks.grid
+    if isinstance(dequantize.scale, Value) and flow.task_of(dequantize.scale):
+        return _with_quantized_scales(flow, codes, dequantize) if codes else None
     scales, zeros = _as_grid(dequantize.scale, grid), _as_grid(dequantize.zero_point, grid)
     if codes is None or scales is None or zeros is None or codes.scales is not None:
         return None
@@ -112,6 +115,42 @@ def _dequantized(flow: Dataflow, dequantize: Dequantize) -> Weight | None:
         return replace(codes, scales=scales)
     is_plain = codes.zeros is None and codes.codebook is None
     return replace(codes, scales=scales, zeros=zeros) if is_plain else None
+
+
+def _with_quantized_scales(flow: Dataflow, codes: Weight, dequantize: Dequantize) -> Weight | None:
+    """The scales and any offsets are dequantized themselves, and a zero point is their ratio."""
+    levels: list[object] = [dequantize.scale]
+    if dequantize.zero_point != 0:
+        ratio = flow.computed_by(dequantize.zero_point, Pointwise)
+        offsets, divisor = (ratio and arguments_of(ratio.term, "div")) or (None, None)
+        if divisor != dequantize.scale:
+            return None
+        levels.append(offsets)
+    multiples, factors = [], []
+    for level in levels:
+        in_fp32 = isinstance(level, Value) and level.format == FLOAT32
+        own = _weight_behind(flow, level) if isinstance(level, Value) and in_fp32 else None
+        if own is None or own.scales is None or not _is_only_scaled(own, dequantize.blocks.grid):
+            return None
+        multiples.append(own.codes)
+        factors.append(own.scales)
+    if codes.qparams or codes.codebook is not None:
+        return None
+    scales, *subtracted = map(_times_factors, multiples, factors)
+    zeros = subtracted[0] / scales if subtracted else None
+    return Weight(codes.codes, scales, zeros, superblocks=Superblocks.of(multiples, factors))
+
+
+def _is_only_scaled(weight: Weight, shape: Shape) -> bool:
+    is_known = weight.codes.shape == shape and not weight.codes.is_meta
+    is_plain = weight.zeros is None and weight.codebook is None
+    return is_known and is_plain and not weight.codes.is_floating_point()
+
+
+def _times_factors(multiples: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+    for dimension, size in enumerate(multiples.shape):
+        factors = factors.repeat_interleave(size // factors.shape[dimension], dimension)
+    return multiples * factors.float()
 
 
 def _as_grid(qparam: QParam, grid: Shape) -> torch.Tensor | None:

@@ -30,7 +30,8 @@ def fuse_lookups(flow: Dataflow) -> None:
         # A table that was rounded to 16 bits, and then widened, must keep that rounding.
         rounds_alike = table.codes.format in (task.result.format, FLOAT32)
         if table.layout == Layout.PLAIN and table.scaling is None and rounds_alike:
-            fused = _tied_table(flow, table.codes) or _table_behind(flow, table.codes)
+            matrix = _equal_linear_weight(flow, table.codes) or _in_superblocks(flow, table.codes)
+            fused = _packed_table(matrix) if matrix else _table_behind(flow, table.codes)
             flow.replace(task, replace(lookup, table=fused))
 
 
@@ -60,25 +61,33 @@ def _coded_table(flow: Dataflow, rows: Value) -> EmbeddingTable | None:
     return EmbeddingTable(decode.source, rows.shape[1], codebooks=codebooks)
 
 
-def _tied_table(flow: Dataflow, rows: Value) -> EmbeddingTable | None:
-    tied, columns = _equal_linear_weight(flow, rows), rows.shape[1]
-    if tied is None:
-        return None
-    scales, zeros, scaling = tied.packed_scales, tied.packed_zeros, None
+def _packed_table(matrix: Matrix) -> EmbeddingTable:
+    columns, scaling = matrix.codes.shape[2], None
+    scales, zeros = matrix.packed_scales, matrix.packed_zeros or matrix.packed_factors
     if scales or zeros:
-        scaling = Scaling(scales or 1.0, zeros or 0, block=(1, columns // tied.groups))
-    entries, codebooks = tied.packed_codebook, None
+        shift = matrix.superblocks.zero_shift if matrix.superblocks else None
+        scaling = Scaling(scales or 1.0, zeros or 0, (1, columns // matrix.groups), shift)
+    entries, codebooks = matrix.packed_codebook, None
     if entries:
-        codebooks = Codebooks(unsqueeze(entries, -1), (len(tied.codes), columns))
+        codebooks = Codebooks(unsqueeze(entries, -1), (len(matrix.codes), columns))
     return EmbeddingTable(
-        tied.packed,
+        matrix.packed,
         columns,
-        tied.format,
+        matrix.format,
         Layout.PANELS,
         codebooks=codebooks,
         scaling=scaling,
-        panel_rows=len(tied.codes),
+        panel_rows=len(matrix.codes),
     )
+
+
+def _in_superblocks(flow: Dataflow, rows: Value) -> Matrix | None:
+    """Only a linear layer's layout has these, so such a table gets it even if it is not tied."""
+    dequantize = flow.computed_by(rows, Dequantize)
+    if dequantize is None or not flow.computed_by(dequantize.scale, Dequantize):
+        return None
+    matrix = linear_matrix(flow, rows)
+    return matrix if matrix and matrix.superblocks else None
 
 
 def _equal_linear_weight(flow: Dataflow, rows: Value) -> Matrix | None:
@@ -87,7 +96,7 @@ def _equal_linear_weight(flow: Dataflow, rows: Value) -> Matrix | None:
     weights = [matmul.weight for _, matmul in flow.each(Matmul)]
     alike = [each for each in weights if isinstance(each, Matrix) and each.codes.shape == (n, 1, k)]
     own = linear_matrix(flow, rows) if alike and rows.dtype.is_floating_point else None
-    if own is None or own.codes.is_meta or not own.has_whole_zeros:
+    if own is None or own.codes.is_meta or not (own.has_whole_zeros or own.superblocks):
         return None
     return next((matrix for matrix in alike if _are_equal(matrix, own)), None)
 

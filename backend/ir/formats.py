@@ -116,6 +116,9 @@ def pack(tensor: torch.Tensor, stored: Format) -> bytes:
         if stored == HALF:
             flat = _saturated(flat, torch.finfo(torch.half).max).half()
         return flat.contiguous().view(torch.uint8).numpy().tobytes()
+    if stored.bits == 12:
+        pairs = np.pad(flat.numpy().astype("<u4"), (0, len(flat) % 2)).reshape(-1, 2)
+        return bytes((pairs[:, :1] | pairs[:, 1:] << 12).view(np.uint8)[:, :3].tobytes())
     if stored.bits >= 8:
         return flat.numpy().astype(f"<u{stored.bits // 8}").tobytes()
     fields = flat.numpy().astype(np.uint8) & np.uint8((1 << stored.bits) - 1)

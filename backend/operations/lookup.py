@@ -28,6 +28,8 @@ class Scaling:
     scale: QParam
     zero_point: QParam
     block: tuple[Size, Size]
+    # If the two are the fields and the factors of superblocks, in panels: their `zero_shift`.
+    superblock_shift: int | None = None
 
 
 @dataclass(frozen=True)

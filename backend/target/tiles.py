@@ -42,6 +42,8 @@ class Tile:
     unpacking: Unpacking = Unpacking.SHIFTS
     # Whether fp32 arithmetic scales each weight, and not each group's sums. It saves registers.
     scales_weights: bool = False
+    # Whether it picks a codebook's entries by logic, where loading them would be slow.
+    selects_entries: bool = False
     reads_texels: bool = False  # whether the weights and the source come through texel buffers
 
     def __post_init__(self) -> None:

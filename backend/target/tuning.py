@@ -41,6 +41,8 @@ class Tuning:
     ungrouped_tiles: tuple[Tile, ...] = ()
     # Likewise for int4 weights, which are cheap enough to load and decode for fewer rows.
     int4_tiles: tuple[Tile, ...] = ()
+    # Likewise for a codebook, whose decoding is costly enough to be shared by more rows.
+    codebook_tiles: tuple[Tile, ...] = ()
     busy_tiles: int = 0  # a product with fewer threads than this splits K, whatever its rows
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
@@ -142,8 +144,8 @@ MALI = replace(
     largest_row_team=512,
     busy_tiles=8192,
     vector_tiles=(
-        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
-        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES),
+        Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8, selects_entries=True),
+        Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=BYTES, selects_entries=True),
     ),
     matrix_tiles=(
         Tile(SIGNED_DOT, 3, 4, threads_n=16, threads_m=4),
@@ -151,6 +153,7 @@ MALI = replace(
         Tile(FLOAT, 5, 4, threads_n=32, threads_m=2, unpacking=BYTES, scales_weights=True),
     ),
     ungrouped_tiles=(Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),),
+    codebook_tiles=(Tile(SIGNED_DOT, 4, 4, threads_n=16, threads_m=4, selects_entries=True),),
     int4_tiles=(Tile(SIGNED_DOT, 2, 8, threads_n=8, threads_m=8),),
 )
 

@@ -11,6 +11,7 @@ import torch
 
 from vkq.backend.ir.formats import Format, Kind, format_of, integer_range, narrowest_format
 from vkq.backend.ir.values import Value, compact, compact_floats, constant
+from vkq.backend.weights.superblocks import SUPERBLOCK, Superblocks
 
 PANEL = 32
 _SLAB = 64 * PANEL  # columns to work on at a time, which bounds the memory that export needs
@@ -29,12 +30,14 @@ class Weight:
     scales: torch.Tensor | None = None
     zeros: torch.Tensor | None = None
     codebook: torch.Tensor | None = None  # with one more dimension, of entries
+    superblocks: Superblocks | None = None  # the same scales and zero points, in fewer bits
 
     def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Weight:
-        tables = (
+        superblocks = self.superblocks.map(change) if self.superblocks else None
+        scales, zeros, codebook = (
             None if t is None else change(t) for t in (self.scales, self.zeros, self.codebook)
         )
-        return Weight(change(self.codes), *tables)
+        return Weight(change(self.codes), scales, zeros, codebook, superblocks)
 
     @property
     def qparams(self) -> list[torch.Tensor]:
@@ -65,6 +68,7 @@ class Matrix:
     scales: torch.Tensor | None
     zeros: torch.Tensor | None
     codebook: torch.Tensor | None  # [blocks of N, blocks of K, entries]
+    superblocks: Superblocks | None = None  # what kernels then read for scales and zero points
 
     @staticmethod
     def of(weight: Weight) -> Matrix | None:
@@ -85,7 +89,8 @@ class Matrix:
             stored.bits
         ):
             stored = replace(stored, bits=stored.bits + 1)  # until a group is whole packets
-        return Matrix(codes, stored, scales, zeros, codebook)
+        matrix = Matrix(codes, stored, scales, zeros, codebook)
+        return replace(matrix, superblocks=_superblocks_for(matrix, weight))
 
     @property
     def groups(self) -> int:
@@ -101,7 +106,8 @@ class Matrix:
         """Matrices of one kind can be joined."""
         tables = [None if t is None else (t.dtype, t.shape[1]) for t in (self.scales, self.zeros)]
         codebook = self.byte_codebook or id(self.codebook)
-        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, codebook
+        levels = self.superblocks and (self.superblocks.format, self.superblocks.zero_shift)
+        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, codebook, levels
 
     @cached_property
     def byte_codebook(self) -> tuple[int, ...] | None:
@@ -123,7 +129,10 @@ class Matrix:
             return torch.cat([getattr(part, name) for part in parts])
 
         tables = {n: joined(n) for n in ("scales", "zeros") if getattr(parts[0], n) is not None}
-        return replace(parts[0], codes=joined("codes"), **tables)  # type: ignore[arg-type]
+        own = [part.superblocks for part in parts if part.superblocks]
+        superblocks = Superblocks.join(own) if own else None
+        whole = replace(parts[0], codes=joined("codes"), superblocks=superblocks)
+        return replace(whole, **tables)  # type: ignore[arg-type]
 
     def with_joined_taps(self, taps: int, pixel: int, k: int) -> Matrix:
         """Makes one tap of so many. Each is first padded to `pixel` codes, and the whole to k."""
@@ -139,7 +148,7 @@ class Matrix:
 
     @property
     def has_whole_zeros(self) -> bool:
-        return self.zeros is None or not self.zeros.is_floating_point()
+        return self.zeros is None or not (self.zeros.is_floating_point() or self.superblocks)
 
     @cached_property
     def largest(self) -> float:
@@ -182,13 +191,21 @@ class Matrix:
 
     @cached_property
     def packed_scales(self) -> Value | None:
+        if self.superblocks:
+            return constant(panels(self.superblocks.fields), stored=self.superblocks.format)
         return (
             None if self.scales is None else compact_floats(constant(panels(self.scales.float())))
         )
 
     @cached_property
     def packed_zeros(self) -> Value | None:
-        return None if self.zeros is None else compact(constant(panels(self.zeros)))
+        if self.zeros is None or self.superblocks:
+            return None
+        return compact(constant(panels(self.zeros)))
+
+    @cached_property
+    def packed_factors(self) -> Value | None:
+        return compact(constant(panels(self.superblocks.factors))) if self.superblocks else None
 
     @cached_property
     def packed_codebook(self) -> Value | None:
@@ -235,6 +252,19 @@ def _can_be_packed(weight: Weight) -> bool:
         return False
     low, high = integer_range(codes)
     return high - low <= 255
+
+
+def _superblocks_for(matrix: Matrix, weight: Weight) -> Superblocks | None:
+    """Returns the weight's, if a kernel can read them with the matrix's codes."""
+    (n, taps, k), own = matrix.codes.shape, weight.superblocks
+    if own is None or matrix.codebook is not None or taps > 1 or matrix.groups == 1:
+        return None
+    is_in_rows = own.fields.shape == (n, 1, matrix.groups) and own.factors.shape[:2] == (n, 1)
+    keeps_zeros = (matrix.zeros is None) == (weight.zeros is None)
+    if not (is_in_rows and keeps_zeros and own.factors.shape[2] * SUPERBLOCK == k):
+        return None
+    shift = int(matrix.codes[0, 0, 0]) - int(weight.codes[0, 0, 0])  # by which they were centred
+    return replace(own.map(lambda table: table[:, 0]), zero_shift=shift)
 
 
 def _interleaved(codes: torch.Tensor, bits: int) -> torch.Tensor:

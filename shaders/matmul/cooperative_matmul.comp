@@ -79,7 +79,7 @@ void put_block(uint column_quad, uint k_quad, Block block) {
 #ifdef HALVES
 const bool SUBTRACTS_ZEROS = false;  // decoding has
 #else
-const bool SUBTRACTS_ZEROS = ZERO_FORMAT != 0u;
+const bool SUBTRACTS_ZEROS = HAS_ZEROS;
 #endif
 
 #define EACH_A [[unroll]] for (uint a = 0u; a < 2u; ++a)

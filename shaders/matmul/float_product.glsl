@@ -17,7 +17,7 @@ Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint 
   Block block;
   EACH_LANE {
     block.parts[i] = weight_values(packet, quad, i, columns, k_quad * 4u + i);
-    if (ZERO_FORMAT != 0u) block.parts[i] -= group.zeros * UNPACKING_GAIN;
+    if (HAS_ZEROS) block.parts[i] -= group.zeros * UNPACKING_GAIN;
     // This costs an instruction for each weight, and spares a thread its second set of sums.
     if (SCALE_FORMAT != 0u && !FLUSHES) block.parts[i] *= group.scales;
   }

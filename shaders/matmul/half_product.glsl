@@ -63,7 +63,7 @@ Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint 
     } else {
       block.parts[i] = f16vec4(weight_values(packet, quad, i, columns, k_quad * 4u + i) * HALF_GAIN);
     }
-    if (ZERO_FORMAT != 0u) block.parts[i] -= f16vec4(group.zeros * HALF_GAIN);
+    if (HAS_ZEROS) block.parts[i] -= f16vec4(group.zeros * HALF_GAIN);
   }
   return block;
 }

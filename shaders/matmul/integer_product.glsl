@@ -37,12 +37,13 @@ Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint 
 
 Sums add_products(Sums sums, Operand x, Block block) {
   EACH_LANE sums.products[i] += packed_dot(block.parts[0][i], x, 0);
-  if (ZERO_FORMAT != 0u) sums.source += packed_dot(EACH_BYTE, x, 0);
+  if (HAS_ZEROS) sums.source += packed_dot(EACH_BYTE, x, 0);
   return sums;
 }
 
 vec4 value_of(Sums sums, Group group) {
-  if (ZERO_FORMAT == 0u) return vec4(sums.products);
+  if (!HAS_ZEROS) return vec4(sums.products);
+  if (!IS_INTEGER(ZERO_FORMAT)) return vec4(sums.products) - group.zeros * float(int(BYTE_GAIN) * sums.source);
   return vec4(sums.products - ivec4(group.zeros) * (int(BYTE_GAIN) * sums.source));
 }
 

@@ -32,6 +32,13 @@ layout(constant_id = 23) const uint ZERO_FORMAT = 0;
 layout(constant_id = 24) const uint CODEBOOK_FORMAT = 0;
 layout(constant_id = 25) const uint UNPACKING = 0;
 layout(constant_id = 26) const bool LOOKS_UP_BYTES = false;  // 4-bit codes stand for int8 weights
+// Those 16 weights as bytes, if the kernel is to pick among them without loading from the table.
+layout(constant_id = 34) const bool SELECTS_BYTES = false;
+layout(constant_id = 35) const uint ENTRIES_0 = 0;
+layout(constant_id = 36) const uint ENTRIES_4 = 0;
+layout(constant_id = 37) const uint ENTRIES_8 = 0;
+layout(constant_id = 38) const uint ENTRIES_12 = 0;
+layout(constant_id = 39) const uint FACTOR_FORMAT = 0;  // see superblocks.glsl
 
 layout(constant_id = 27) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
 
@@ -62,6 +69,8 @@ layout(binding = 8) uniform parameters {
   uvec2 group_chunks;     // a divisor
   uint codebooks_per_block;
   uint codebook_entries;
+  uint column_superblocks;
+  float zero_shift;
 #ifdef EXPERTS
   uint bound_columns;  // from first_column; another dispatch has the other experts
 #endif

@@ -13,6 +13,7 @@
 #include "exact.glsl"
 #include "tensors.glsl"
 #include "panels.glsl"
+#include "superblocks.glsl"
 #include "geometry.glsl"
 #include "parameters.glsl"
 #include "epilogue.glsl"

@@ -1,7 +1,8 @@
 // Loads the weights of four columns, a packet at a time. panels.glsl describes their layout.
 
 const uint WEIGHT_BITS = BITS(WEIGHT_FORMAT);
-const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT;
+const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT + FACTOR_FORMAT;
+const bool HAS_ZEROS = ZERO_FORMAT != 0u || SCALE_FORMAT == WITH_OFFSETS;
 const uint STORED_BITS = LOOKS_UP_BYTES ? 4u : WEIGHT_BITS;
 const uint QUADS_PER_PACKET = PACKET_QUADS(STORED_BITS);
 const uint STORED_WORDS = PACKET_WORDS(STORED_BITS);  // of a packet
@@ -15,12 +16,13 @@ const uint PAIRS = 3;     // for fp16 arithmetic: the same, on two codes at once
 
 layout(binding = 4) readonly buffer weights { uvec4 weight_quads[]; };
 INPUT(5, scales, SCALE_FORMAT)
-INPUT(6, table, TABLE_FORMAT)  // zero points or codebooks: no weights have both
+INPUT(6, table, TABLE_FORMAT)  // zero points, codebooks or factors: no weights have two of them
 
 // Four neighbouring columns.
 struct Columns {
   uint first_quad;   // of their words
   uint first_group;  // of their scales and zero points, in quads
+  uint first_superblock;  // of their factors, in quads
   uvec4 codebooks;   // the first of each
 };
 
@@ -46,9 +48,10 @@ uint expert_column(uint batch) { return operand_words[address(operand_view, uvec
 Columns columns_at(uint batch, uint column) {
   uint first_word = weights_offset + batch * weights_batch_stride + panel_index(FOR_EXPERT(batch, column), 0u, column_words);
   uint first_group = panel_index(first_column + FOR_EXPERT(batch, column), 0u, scale_groups);
+  uint first_superblock = panel_index(first_column + FOR_EXPERT(batch, column), 0u, column_superblocks);
   uvec4 codebooks = first_column + FOR_EXPERT(batch, min(column + LANES, n - 1u));
   EACH_LANE codebooks[i] = quotient(codebooks[i], codebook_blocks.xy) * codebooks_per_block;
-  return Columns(first_word / 4u, first_group / 4u, codebooks);
+  return Columns(first_word / 4u, first_group / 4u, first_superblock / 4u, codebooks);
 }
 
 // In a convolution, the taps' packets follow each other.
@@ -65,22 +68,53 @@ uvec2 looked_up(uint codes) {
   return uvec2(bitfieldInsert(front, back, 16, 16), bitfieldInsert(back, front >> 16, 0, 16));
 }
 
+// The same for the low half of each byte, with no load: each bit of a code halves its candidates.
+// A step picks bits from one word or another, for all four codes in one instruction on a Mali.
+uint selected(uint codes) {
+  uint entries[4] = {ENTRIES_0, ENTRIES_4, ENTRIES_8, ENTRIES_12}, candidates[16];
+  [[unroll]] for (uint i = 0u; i < 16u; ++i) candidates[i] = EACH_BYTE * (entries[i / 4u] >> i % 4u * 8u & 0xFFu);
+  [[unroll]] for (uint bit = 0u; bit < 4u; ++bit) {
+    uint ones = codes >> bit & EACH_BYTE, mask = (ones << 8) - ones;
+    [[unroll]] for (uint i = 0u; i < 8u >> bit; ++i) {
+      candidates[i] = candidates[2u * i + 1u] & mask | candidates[2u * i] & ~mask;
+    }
+  }
+  return candidates[0];
+}
+
 Packet load_packet(Columns columns, uint index) {
   Packet packet;
   [[unroll]] for (uint i = 0u; i < STORED_WORDS; ++i) {
     packet.words[i] = weight_quads[columns.first_quad + (index * STORED_WORDS + i) * (PANEL / 4u)];
   }
   if (LOOKS_UP_BYTES) EACH_LANE {
-    uvec2 quads = looked_up(packet.words[0][i]);
+    uint codes = packet.words[0][i];
+    uvec2 quads = SELECTS_BYTES ? uvec2(selected(codes), selected(codes >> 4)) : looked_up(codes);
     packet.words[0][i] = quads.x;
     packet.words[1][i] = quads.y;
   }
   return packet;
 }
 
+// Four fields of 12 bits start at a word or in the middle of one.
+uvec4 fields_with_offsets(uint quad) {
+  uint low = scales_words[quad * 3u / 2u], high = scales_words[quad * 3u / 2u + 1u];
+  uvec2 bits = quad % 2u == 0u ? uvec2(low, high) : uvec2(low >> 16 | high << 16, high >> 16);
+  return uvec4(bits.x, bits.x >> 12, bits.x >> 24 | bits.y << 8, bits.y >> 4) & 0xFFFu;
+}
+
+Group group_of_superblock(Columns columns, uint chunk, uint quad) {
+  uint superblock = chunk * (CHUNK_PACKETS * QUADS_PER_PACKET * 4u) / SUPERBLOCK;
+  uvec4 factors = table_quad(columns.first_superblock + superblock * (PANEL / 4u));
+  uvec4 fields = HAS_ZEROS ? fields_with_offsets(quad) : scales_quad(quad);
+  vec4 scales = superblock_scales(fields, SCALE_FORMAT, factors);
+  return Group(HAS_ZEROS ? superblock_zeros(fields, factors, scales, zero_shift) : vec4(0.0), scales);
+}
+
 Group load_group(Columns columns, uint chunk) {
   uint group = CHUNK_IS_GROUP ? chunk : quotient(chunk, group_chunks);
   uint quad = columns.first_group + group * (PANEL / 4u);
+  if (FACTOR_FORMAT != 0u) return group_of_superblock(columns, chunk, quad);
   return Group(ZERO_FORMAT == 0u ? vec4(0.0) : table_floats(quad),
                SCALE_FORMAT == 0u ? vec4(1.0) : scales_floats(quad));
 }

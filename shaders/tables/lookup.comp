@@ -8,6 +8,7 @@
 #include "exact.glsl"
 #include "tensors.glsl"
 #include "table.glsl"
+#include "superblocks.glsl"
 #include "status.glsl"
 
 const uint LITERAL = 0;
@@ -27,6 +28,7 @@ layout(constant_id = 12) const uint ENTRIES = 0;  // of a codebook, if there is 
 layout(constant_id = 13) const uint WIDTH = 1;    // of its entries
 layout(constant_id = 14) const uint CODEBOOK_FORMAT = FLOAT32;
 layout(constant_id = 15) const int CODE_BIAS = 0;
+layout(constant_id = 16) const bool IN_SUPERBLOCKS = false;  // whose factors are bound as `zeros`
 
 INPUT(1, indices, INDICES_FORMAT)
 OUTPUT(2, target, TARGET_FORMAT)
@@ -56,6 +58,7 @@ layout(binding = 7) uniform parameters {
   uint zero_literal;
   uint index_fault;
   uint code_fault;
+  float zero_shift;
 };
 
 uvec4 blocks_of(uint row, uvec4 column, uvec4 sizes, uint per_row) {
@@ -78,7 +81,17 @@ vec4 entries_of(uint row, uint start, uvec4 column) {
   return decode_floats(codebook_fields(codebook_offset + at), CODEBOOK_FORMAT);
 }
 
+vec4 scaled_by_superblock(vec4 codes, uint row, uint column) {
+  uint group = panel_index(row, quotient(column, scale_blocks.zw), scales_per_row);
+  uvec4 fields = uvec4(scales_field(scales_offset + group));
+  uvec4 factors = uvec4(zeros_field(zeros_offset + panel_index(row, column / SUPERBLOCK, columns / SUPERBLOCK)));
+  vec4 scales = superblock_scales(fields, SCALE_FORMAT, factors);
+  if (SCALE_FORMAT == WITH_OFFSETS) codes -= superblock_zeros(fields, factors, scales, zero_shift);
+  return codes * scales;
+}
+
 vec4 scaled(vec4 codes, uint row, uvec4 column) {
+  if (IN_SUPERBLOCKS) return scaled_by_superblock(codes, row, column.x);
   uvec4 block = blocks_of(row, WHOLE_QUADS ? column.xxxx : column, scale_blocks, scales_per_row);
   if (LAYOUT == PANELS) block = uvec4(panel_index(row, quotient(column.x, scale_blocks.zw), scales_per_row));
   uvec4 scale = SCALE_SOURCE == LITERAL

@@ -45,7 +45,7 @@ def assert_exports_as(command, source, expected, limit=1e-4):
     assert not {"dequantize", "dequantize_codebook"} & {
         k for s in delegate["steps"] for k in s["kernels"]
     }
-    # A product's table holds its offsets, which are floats, and a lookup's holds its codes.
+    # A product's table may hold offsets, which are floats. A lookup's holds its codes.
     packed = [each for each in delegate["weights"] if each["role"] in ("weights", "table")]
     return {e["format"] for e in packed if (e["role"], e["format"]) != ("table", "float32")}
 
@@ -77,6 +77,37 @@ def test_a_gguf_file_of_every_type(command, tmp_path):
     assert {"int6 in groups of 16", "int5 in groups of 32", "uint4 into a codebook"} < formats
     assert "float32" not in formats
     assert (tmp_path / "out.tokenizer" / "tokenizer.json").exists()
+
+
+def test_k_types_keep_their_size_and_take_int8_activations(command, tmp_path):
+    def encode(name, values):
+        blocks, stored = random_blocks("Q6_K" if "embd" in name else "Q4_K", *values.shape)
+        if "attn_q" in name:
+            blocks[0, :2] = blocks[1, 4:8] = 0  # a superblock and some groups with no scale
+        return blocks, stored
+
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
+    model = text_decoder(**sizes, tie_word_embeddings=True, initializer_range=0.02)
+    write_gguf(tmp_path / "m.gguf", model, byte_tokenizer(), encode)
+    decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="m.gguf")
+    assert_exports_as(command, tmp_path / "m.gguf", decoded)
+    (delegate,) = command(f"inspect {tmp_path}/out.pte --json")["methods"][0]["delegates"]
+    held = [each for each in delegate["weights"] if each["role"] in ("weights", "table", "scales")]
+    in_gguf = sum(each.n_bytes for each in gguf.GGUFReader(tmp_path / "m.gguf").tensors)
+    assert sum(each["bytes"] for each in held) < 1.03 * in_gguf
+
+    pte = tmp_path / "int8.pte"
+    found = command(f"export {tmp_path}/m.gguf -o {pte} --int8-activations --context 16 --json")
+    assert 0 < found["distance"]["kl"] < 0.01
+    tokens = torch.randint(259, (1, 12))
+    logits = load(pte.read_bytes())(tokens, torch.arange(12))[0]
+    assert 1e-4 < relative_error(logits, decoded(tokens).logits) < 0.05
+    assert b"matmul_dot" in pte.read_bytes()
+
+
+def test_int8_activations_are_only_for_checkpoints_that_have_none(command, language_model):
+    error = command(f"export {language_model}/model -o unused.pte --int8-activations", status=2)
+    assert "--int8-activations does not apply" in error.replace("`", "")
 
 
 def test_a_gguf_file_that_cannot_be_read(command, tmp_path):

@@ -24,7 +24,8 @@ def own_text(prompt, count, **settings):
 
 
 def test_a_text_and_messages_get_the_chat_template(model):
-    assert (model.kind, model.task, model.methods) == ("decoder", "text-generation", ["forward"])
+    assert (model.kind, model.task) == ("decoder", "text-generation")
+    assert model.methods == ["forward", "top_logits"]
     expected = own_text("<s>hello:", 9)
     assert model.generate("hello", max_new_tokens=9) == expected
     assert model.generate([{"role": "user", "content": "hello"}], max_new_tokens=9) == expected

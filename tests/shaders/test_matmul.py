@@ -39,7 +39,7 @@ def linear(batch, x, matrix, bias=None):
 def test_a_codebook_of_bytes_multiplies_as_int8(every_path):
     batch, entries = Batch(), codes([16]).float().view(16, 1, 1)
     decode = torch.ops.vkq.dequantize_scaled_codebook
-    for rows, depth, columns in [(1, 544, 33), (70, 96, 132)]:
+    for rows, depth, columns in [(1, 544, 33), (9, 64, 4), (70, 96, 132)]:
         stored = codes([columns, depth], torch.uint8, 0, 15)
         tables = Const(entries), Const(scales(columns, depth // 32, 1).half().float())
         x, matrix = (
@@ -50,6 +50,56 @@ def test_a_codebook_of_bytes_multiplies_as_int8(every_path):
         linear(batch, x, matrix)
     batch.check(assert_close)
     assert all("matmul" in name for name in used_kernels(batch) - {"normalize"})
+
+
+def in_superblocks(batch, columns, depth, bits, has_offsets):
+    """A weight as llama.cpp's K types have it. Some of the factors are subnormal in fp16."""
+    group = 32 if has_offsets else 16
+
+    def scaled(q, block, scale, zero=None):
+        return both(batch, ao.dequantize_affine, q, [1, block], scale, zero, torch.int8)
+
+    def two_levels(low, high):
+        multiples = codes([columns, depth // group], torch.int8, low, high)
+        factors = (torch.rand(columns, depth // 256) * 2e-4 + 1e-7).half().float()
+        return scaled(Const(multiples), 256 // group, Const(factors))
+
+    if not has_offsets:
+        q = codes([columns, depth], torch.int8, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+        return scaled(Const(q), group, two_levels(-128, 127))
+    q, scale = codes([columns, depth], torch.int8, 0, 2**bits - 1), two_levels(1, 63)
+    return scaled(Const(q), group, scale, both(batch, aten.div.Tensor, two_levels(0, 63), scale))
+
+
+def test_scales_in_superblocks_stay_packed(every_path):
+    batch, weights = Batch(), 0
+    for rows, depth, columns, bits in [(1, 768, 33, 4), (27, 512, 68, 4), (9, 256, 37, 6)]:
+        x, matrix = torch.randn(rows, depth), in_superblocks(batch, columns, depth, bits, bits == 4)
+        linear(batch, dynamic(batch, x), matrix)
+        linear(batch, x, matrix)
+        weights += depth * -(-columns // 32) * 32 * (4.5 if bits == 4 else 6.5625) / 8
+    for table in (matrix, in_superblocks(batch, 37, 512, 5, has_offsets=True)):  # tied, and not
+        batch.expect(*both(batch, aten.embedding, table, torch.tensor([36, 0, 5])), "rows")
+    batch.check(assert_close)
+    assert all("matmul" in name for name in used_kernels(batch) - {"normalize", "lookup"})
+    stored = {
+        r.storage for s in batch.plan.steps for r in s.regions() if r.storage.data is not None
+    }
+    untied, column_terms = 64 * 512 * 5.5 / 8, 2500
+    assert sum(each.capacity for each in stored) <= weights + untied + column_terms
+
+
+def test_zero_points_that_are_not_whole_multiply_as_int8(every_path):
+    batch = Batch()
+    for rows, depth, group in [(1, 96, 32), (25, 128, 32), (3, 44, 44)]:
+        grid = 36, depth // group
+        tables = Const(scales(*grid)), Const(torch.randn(grid) * 3)
+        q = Const(codes([36, depth], torch.int8, -8, 7))
+        matrix = both(batch, ao.dequantize_affine, q, [1, group], *tables, torch.int8)
+        linear(batch, dynamic(batch, torch.randn(rows, depth)), matrix)
+    batch.check(assert_close)
+    has_dot_products = every_path not in ("software", "mobile")
+    assert bool({"matmul_dot", "matmul_mixed"} & used_kernels(batch)) == has_dot_products
 
 
 def test_sizes_around_every_tile_edge(every_path):

@@ -15,6 +15,9 @@ def test_each_rule_at_widths_that_take_one_thread_or_a_team(tuning):
         (6, 1, "rates"),
         (128, 5, "delta"),
         (40, 7, "decays"),
+        (128, 17, "decays"),  # two rounds of tokens, and one more
+        (300, 9, "delta"),
+        (32, 3, "rates"),
     ]:
         queries, keys = normalize(randn(2, 2, tokens, 3, width), dim=-1).unbind()
         values, gains = randn(2, tokens, 3, 5), rand(2, tokens, 3, 5 if rule == "rates" else 1)

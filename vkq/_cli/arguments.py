@@ -186,6 +186,11 @@ def _add_source(parser: argparse.ArgumentParser) -> None:
         choices=WEIGHT_BITS,
         help="of embeddings, and of a head that is tied to one; default: the scheme's",
     )
+    group.add_argument(
+        "--int8-activations",
+        action="store_true",
+        help="for a GGUF, GPTQ or AWQ checkpoint: faster prompts, and a little less accurate",
+    )
     group.add_argument("--group-size", type=_positive, help="weights with one scale; default: 32")
     group.add_argument(
         "--skip",

@@ -12,7 +12,9 @@ from executorch.exir import (
 )
 from torch.export import ExportedProgram
 
+from vkq._export.candidates import folded_candidates
 from vkq._export.exportable import make_exportable
+from vkq._format import CANDIDATES
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.whole_program import FoldedPartitioner, fold, sole_partition
 
@@ -97,7 +99,9 @@ def lower(
     partitioner: VkqPartitioner,
     etrecord: bool = False,
     constant_methods: Mapping[str, Any] | None = None,
+    with_candidates: bool = False,
 ) -> EdgeProgramManager:
+    """`with_candidates` adds that method to a decoder, if all of it is one delegate."""
     programs = {"forward": programs} if isinstance(programs, ExportedProgram) else programs
     folded = {}
     # An ETRecord must hold every node, for the Inspector.
@@ -105,10 +109,12 @@ def lower(
         if found := sole_partition(program):
             partitioner.note_buffers(found[0])
             folded[name] = fold(*found)
+            if with_candidates:
+                folded[CANDIDATES] = folded_candidates(*found)
     sole = FoldedPartitioner(partitioner.delegation_spec)
     return to_edge_transform_and_lower(
-        {name: folded.get(name) or each for name, each in programs.items()},
-        partitioner={name: [sole if folded.get(name) else partitioner] for name in programs},
+        programs | folded,
+        partitioner={name: [sole if name in folded else partitioner] for name in programs | folded},
         constant_methods=dict(constant_methods) if constant_methods else None,
         # The edge verifier rejects float8 and sub-byte tensors.
         compile_config=EdgeCompileConfig(_check_ir_validity=False),

@@ -22,6 +22,10 @@ EMBEDDING = "sentence_embedding"  # the output name of a sentence encoder's embe
 PROMPT_NAMES, PROMPTS = "get_prompt_names", "get_prompts"
 DEFAULT_PROMPT_NAME, LOWERCASES = "get_default_prompt_name", "get_lowercases"
 
+# A decoder's second method. It takes what `forward` does, and returns the likeliest next tokens.
+# Its name sorts after that one, since some runners call a file's first method.
+CANDIDATES = "top_logits"
+
 FORMAT_VERSION = 3
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # of a plan: magic, format version, size and CRC-32 of the rest

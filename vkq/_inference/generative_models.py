@@ -14,6 +14,8 @@ from torch import Tensor
 from transformers import GenerationMixin, StoppingCriteria, StoppingCriteriaList
 from transformers.modeling_outputs import BaseModelOutput, CausalLMOutput
 
+from vkq._format import CANDIDATES
+from vkq._inference.candidates import candidates_as_logits, candidates_suffice
 from vkq._inference.companions import Companions
 from vkq._inference.device_models import DeviceModel
 from vkq._inference.prefix_cache import Decode, PrefixCache
@@ -27,6 +29,8 @@ class DecoderModel(DeviceModel, GenerationMixin):
     def __init__(self, program: LoadedProgram, companions: Companions) -> None:
         super().__init__(program, companions)
         self.prefix = PrefixCache(program)
+        self._method = "forward"  # for the answer that is under way
+        self._method_with_prefix = self._method
         self.generation_config = self._generation_config()
 
     def _generation_config(self) -> Any:
@@ -47,6 +51,19 @@ class DecoderModel(DeviceModel, GenerationMixin):
         keywords = with_sampling(keywords, self.generation_config)
         criteria = [_ContextEnd(self), *(keywords.pop("stopping_criteria", None) or [])]
         return super().generate(*args, stopping_criteria=StoppingCriteriaList(criteria), **keywords)
+
+    def _sample(  # type: ignore[override]
+        self, input_ids: Tensor, logits_processor: Any, generation_config: Any, **keywords: Any
+    ) -> Any:
+        """transformers' loop for greedy search and for sampling."""
+        if candidates_suffice(self.program, logits_processor, generation_config):
+            self._method = CANDIDATES
+        try:
+            return super()._sample(  # type: ignore[misc]
+                input_ids, logits_processor, generation_config=generation_config, **keywords
+            )
+        finally:
+            self._method = "forward"
 
     def prompt_length(self, inputs: dict[str, Any]) -> int:
         """Returns how many tokens of transformers' `max_length` the prompt takes."""
@@ -75,6 +92,9 @@ class DecoderModel(DeviceModel, GenerationMixin):
         logits_to_keep: int = 0,
         **_: Any,
     ) -> Any:
+        if self._method != self._method_with_prefix:  # each has its own cache
+            self.forget()
+            self._method_with_prefix = self._method
         rows = unpadded(input_ids, attention_mask)
         return as_output([self._logits(row, self._decode, logits_to_keep) for row in rows])
 
@@ -87,6 +107,8 @@ class DecoderModel(DeviceModel, GenerationMixin):
         return torch.stack([self.prefix.next_logits(tokens[:end], decode, images) for end in ends])
 
     def _decode(self, tokens: Tensor, positions: Tensor) -> Any:
+        if self._method == CANDIDATES:
+            return candidates_as_logits(self.program, tokens, positions)
         # ExecuTorch's own LLM exporter takes the first token's position, rather than every token's.
         (position_count,) = self.program.input_sizes("forward")[-1]
         return self.program.call("forward", tokens, positions[:position_count])[0]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vkq._errors import needs_models_extra
 from vkq._files.folders import check_exists
+from vkq._format import CANDIDATES
 from vkq._inference.program import LoadedProgram
 from vkq._models.options import PathLike
 
@@ -220,7 +221,7 @@ def load(
     if folder:
         check_exists(folder)
     program = LoadedProgram(Path(path), None if data is None else Path(data))
-    for name in list(program.methods)[:1]:
+    for name in [CANDIDATES] if program.has_candidates else list(program.methods)[:1]:
         program.load(name)  # a missing device or .ptd shows now, and not at the first call
     return Model(program, folder)
 

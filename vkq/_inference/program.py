@@ -10,7 +10,7 @@ from executorch.runtime import Runtime
 from vkq._errors import DeviceError
 from vkq._files.companions import weights_of
 from vkq._files.folders import check_readable
-from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
+from vkq._format import BACKEND_ID, CANDIDATES, INPUT_NAMES, KIND, TASK
 from vkq._format.program import ProgramFile, calls_of
 from vkq._format.tasks import TRANSCRIPTION
 from vkq._inference.arguments import as_declared, flattened, without_updated_inputs
@@ -30,10 +30,15 @@ class LoadedProgram:
         self.methods = {m["name"]: m for m in file.methods if m["name"] not in self.constants}
         self.absolute_path, self._version = path.absolute(), _version_of(path)
         self._data = (weights := weights_of(path, data)) and weights.absolute()
-        self._program, self._awaits_reset = self._open(), False
+        self._program = self._open()
+        self._awaiting_reset: set[str] = set()
+        self._last_loaded: str | None = None
+
+    def _is_unchanged(self) -> bool:
+        return self.absolute_path.exists() and _version_of(self.absolute_path) == self._version
 
     def _open(self) -> Any:
-        if _version_of(self.absolute_path) != self._version:
+        if not self._is_unchanged():
             raise ValueError(f"{self.path}: has changed since it was loaded, so load it again")
         runtime = Runtime.get()
         return _checked(lambda: runtime.load_program(self.absolute_path, data_path=self._data))
@@ -49,6 +54,11 @@ class LoadedProgram:
     @property
     def task(self) -> str | None:
         return self.constant(TASK) or self._unrecorded()[1]
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether it is a decoder that can pick the next token's candidates on the device."""
+        return self.constant(KIND) == "decoder" and CANDIDATES in self.methods
 
     @property
     def main_input(self) -> str:
@@ -87,15 +97,20 @@ class LoadedProgram:
         return [method["values"][index] for index in method["inputs"]]
 
     def load(self, name: str) -> Any:
-        return _checked(lambda: self._program.load_method(name))
+        """A decoder's two methods each have a cache, so one makes way for the other."""
+        is_switch = self.has_candidates and self._last_loaded not in (None, name)
+        program = self._open() if is_switch and self._is_unchanged() else self._program
+        method = _checked(lambda: program.load_method(name))  # with the weights that the other has
+        self._program, self._last_loaded = program, name
+        return method
 
     def call(self, name: str, *inputs: Any) -> Sequence[Any]:
         """Runs a method, and returns its results as a flat list."""
         arguments = as_declared(name, self._inputs_of(name), inputs)
         method = self.load(name)
-        with fresh_state() if self._awaits_reset else contextlib.nullcontext():
+        with fresh_state() if name in self._awaiting_reset else contextlib.nullcontext():
             results: Sequence[Any] = _checked(lambda: method.execute(arguments))
-        self._awaits_reset = False
+        self._awaiting_reset.discard(name)
         return results
 
     def call_as_module(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -106,12 +121,12 @@ class LoadedProgram:
     def reset(self) -> None:
         """Gives every buffer its exported value."""
         if self._is_one_delegate():
-            self._awaits_reset = True  # which spares loading the weights again
+            self._awaiting_reset = set(self.methods)  # which spares loading the weights again
         else:
             self._program = self._open()
 
     def _is_one_delegate(self) -> bool:
-        methods = list(self.methods.values())
+        methods = [self.methods["forward"]] if self.has_candidates else list(self.methods.values())
         backends = [each["id"] for method in methods for each in method["delegates"]]
         is_ours = len(methods) == 1 and backends == [BACKEND_ID]
         return is_ours and not calls_of(methods[0], "KernelCall")

@@ -19,6 +19,8 @@ from vkq._models.quantizing import check_as_it_is, quantize_and_measure
 from vkq._models.traced import Traced
 from vkq._progress import stage
 
+_WEIGHTS_ONLY = ("gguf", "gptq", "awq")  # the methods whose checkpoints say nothing of activations
+
 
 @torch.no_grad()
 def trace_checkpoint(name: str, options: ExportOptions) -> Traced:
@@ -83,6 +85,12 @@ def _refuse_options(kind: type[Kind], checkpoint: Checkpoint, options: ExportOpt
     if checkpoint.is_quantized:
         scheme = [] if options.scheme == "float" else ["scheme"]
         options.refuse([*QUANTIZING, *scheme], "a checkpoint that is quantized already")
+    settings = getattr(checkpoint.model.config, "quantization_config", None)
+    if not (isinstance(settings, dict) and settings.get("quant_method") in _WEIGHTS_ONLY):
+        subject = (
+            "any but a quantized GGUF, GPTQ or AWQ checkpoint; a `scheme` such as 8da4w has them"
+        )
+        options.refuse(["int8_activations"], subject)
     if options.scheme == "int8" and not kind.takes_static_int8:
         raise ValueError(f"static int8 is for image models; for {kind.noun}, use 8da8w or 8da4w")
     options.refuse((each for each in SHAPING if each not in kind.shaping_options), kind.noun)

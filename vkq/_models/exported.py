@@ -57,7 +57,10 @@ class Exported:
         traced, partitioner = self._traced, partitioner_for(self._options, weights_name)
         with stage("lowering, and compiling for Vulkan"):
             has_record = bool(self._options.etrecord)
-            edge = lower(traced.programs, partitioner, has_record, traced.constant_methods)
+            is_decoder = traced.constant_methods.get(KIND) == "decoder"
+            edge = lower(
+                traced.programs, partitioner, has_record, traced.constant_methods, is_decoder
+            )
             self._pte, self._weights_name = edge.to_executorch(), weights_name
         self._weights = next(iter(self._pte._tensor_data.values()), None)
         plans = self._pte.executorch_program.execution_plan
@@ -70,7 +73,7 @@ class Exported:
             precision=self._options.precision,
             kv_cache=traced.kv_cache,
             methods=list(traced.methods),
-            delegates=sum(len(plan.delegates) for plan in plans),
+            delegates=sum(len(plan.delegates) for plan in plans if plan.name in traced.methods),
             on_cpu=[asdict(refusal) for refusal in partitioner.refusals],
             missing_kernels=missing_kernels(self._pte),
             warnings=traced.warnings,

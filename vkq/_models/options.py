@@ -40,6 +40,7 @@ class ExportOptions:
     embedding_bits: int | None = None
     group_size: int | None = None
     skip: str | Iterable[str] | None = None
+    int8_activations: bool = False
     max_tokens: int | None = None
     max_batch: int | None = None
     max_seconds: int | None = None

@@ -20,6 +20,7 @@ def export_pretrained(
     embedding_bits: int | None = None,
     group_size: int | None = None,
     skip: str | Iterable[str] | None = None,
+    int8_activations: bool = False,
     max_tokens: int | None = None,
     max_batch: int | None = None,
     max_seconds: int | None = None,
@@ -57,6 +58,8 @@ def export_pretrained(
         embedding_bits: 3, 4, 5, 6 or 8, for embeddings and a head that is tied to one.
         group_size: How many weights share a scale; 32 by default.
         skip: Layers to keep in float, such as "lm_head", "layers.0" or "mlp.down*".
+        int8_activations: Has the layers of a quantized GGUF, GPTQ or AWQ checkpoint round their
+            inputs to int8, which makes prompts faster. The report says what that costs.
         max_tokens: The most in one call: 128 by default, or 512 for an encoder-decoder's source.
         max_batch: The most texts or images in one call; 1 by default.
         max_seconds: The most audio in one call; 10 by default.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch.nn import Embedding, Linear, Module
-from torch.nn.utils.parametrize import ParametrizationList
+from torch.nn.utils.parametrize import ParametrizationList, is_parametrized
 
 from vkq._format.schemes import SCHEMES
 from vkq._models.kind import Kind
@@ -13,6 +13,7 @@ from vkq._models.left_out import names_match
 from vkq._models.measures.distance import Distance
 from vkq._models.options import ExportOptions
 from vkq._progress import stage
+from vkq._quantize.int8_inputs import quantize_input
 from vkq._quantize.model import quantize
 from vkq._quantize.spill import temporary_spill
 from vkq._quantize.widening import FLOAT, Widening
@@ -43,14 +44,20 @@ def quantize_and_measure(kind: Kind) -> Quantized:
 
 def check_as_it_is(kind: Kind) -> Quantized:
     """For a checkpoint that is quantized already, measures only narrow activations or caches."""
-    if not _narrow_options(kind.options):
+    options = kind.options
+    if not (_narrow_options(options) or options.int8_activations):
         return Quantized(None, {}, [])
-    distance = Distance(kind.model, kind.evaluations(), kind.options.precision)
-    if kind.options.scheme is None:
-        _refuse_what_no_width_mends(distance, kind.options)
-    else:
+    distance = Distance(kind.model, kind.evaluations(), options.precision)
+    if options.scheme is None:
+        _refuse_what_no_width_mends(distance, options)
+    if options.int8_activations:
+        for layer in kind.model.modules():
+            if isinstance(layer, Linear) and is_parametrized(layer, "weight"):
+                quantize_input(layer)
+    if options.scheme or options.int8_activations:
         distance.measure()
-    return Quantized(None, {}, _warnings_about(distance, kind.options))
+    figures = distance.for_report() if options.int8_activations else None
+    return Quantized(figures, {}, _warnings_about(distance, options))
 
 
 def _warnings_about(distance: Distance, options: ExportOptions) -> list[str]:
@@ -145,7 +152,9 @@ def _remedies(options: ExportOptions) -> Iterator[str]:
         yield '`kv_cache="fp16"`'
     if options.precision == "fp16":
         yield '`precision="fp32"`'
-    if options.scheme == "int8":
+    if options.int8_activations:
+        yield "leaving out `int8_activations`"
+    elif options.scheme == "int8":
         yield "more varied images as `calibration`"
     elif options.scheme in SCHEMES:
         yield "leaving out `scheme`, so that the costliest layers are widened"

@@ -25,7 +25,9 @@ def trace_source(name: str, options: ExportOptions) -> Traced:
 
 def _load_pt2(path: Path, options: ExportOptions) -> Traced:
     subject = "a .pt2 file, which is quantized and shaped before it is saved"
-    options.refuse(["task", "leave_out", "scheme", *QUANTIZING, *SHAPING], subject)
+    options.refuse(
+        ["task", "leave_out", "scheme", "int8_activations", *QUANTIZING, *SHAPING], subject
+    )
     not_a_program = f"{path}: is not a whole file from torch.export.save"
     if not zipfile.is_zipfile(path):
         raise ValueError(not_a_program)

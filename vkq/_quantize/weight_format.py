@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -53,10 +53,15 @@ class CodedWeight:
     scales: Tensor  # [N, groups]
     zeros: Tensor | None = None  # [N, groups]
     codebook: Tensor | None = None  # in place of the format's own
+    factors: Tensor | None = None  # [N, superblocks, 1 or 2], of the scales and any zeros
 
     def with_rows(self, order: Tensor) -> "CodedWeight":
-        zeros = None if self.zeros is None else self.zeros[order]
-        return replace(self, codes=self.codes[order], scales=self.scales[order], zeros=zeros)
+        return replace(self, **{name: table[order] for name, table in self.tables().items()})
+
+    def tables(self) -> dict[str, Any]:
+        """Returns the fields that have a row for each of the weight's."""
+        found = {name: getattr(self, name) for name in ("codes", "scales", "zeros", "factors")}
+        return {name: table for name, table in found.items() if table is not None}
 
 
 def joined(parts: list[CodedWeight]) -> CodedWeight | None:
@@ -64,10 +69,5 @@ def joined(parts: list[CodedWeight]) -> CodedWeight | None:
     first = parts[0]
     if any((p.format, p.zeros is None) != (first.format, first.zeros is None) for p in parts):
         return None
-    zeros = [each.zeros for each in parts if each.zeros is not None]
-    return replace(
-        first,
-        codes=torch.cat([each.codes for each in parts]),
-        scales=torch.cat([each.scales for each in parts]),
-        zeros=torch.cat(zeros) if zeros else None,
-    )
+    whole: dict[str, Any] = {n: torch.cat([p.tables()[n] for p in parts]) for n in first.tables()}
+    return replace(first, **whole)

@@ -28,6 +28,8 @@ class CooperativeMatmul(KernelFamily[MatmulProblem, MatrixUnit]):
         if not (fills_a_tile(problem) and is_built("cooperative_matmul")):
             return []
         units = [each for each in tuning.matrix_units if problem.suitable([_tile(each)])]
+        if problem.matrix and not problem.matrix.has_whole_zeros:  # integer sums subtract them
+            units = [each for each in units if each.shape.operands != MatrixType.INT8]
         return [each for each in units if _loop(problem, each).pass_k % each.shape.k == 0]
 
     def guard(self, problem: MatmulProblem, unit: MatrixUnit) -> Guard:

@@ -63,13 +63,16 @@ def _scaling(emitter: Emitter, table: EmbeddingTable) -> tuple[Arguments, dict[s
         "WHOLE_QUADS": per_row == 1 or is_multiple(width, 4),
         "scale_blocks": [*divisor(height), *divisor(width)],
         "scales_per_row": per_row,
+        "IN_SUPERBLOCKS": scaling.superblock_shift is not None,
+        "zero_shift": scaling.superblock_shift or 0,
     }
     data = {}
     for name, qparam in [("scale", scaling.scale), ("zero", scaling.zero_point)]:
         per_block, described = qparam_arguments(emitter, name, qparam)
         arguments |= described | {f"{name}s_offset": 0}
-        if per_block is not None and table.panel_rows:
-            data[f"{name}s"] = RowData(per_block, PANEL)
+        if isinstance(qparam, Value) and table.panel_rows:  # as the linear layer has packed it
+            arguments[f"{name.upper()}_FORMAT"] = qparam.format
+            data[f"{name}s"] = RowData(qparam, PANEL)
         elif per_block is not None:
             grid = per_block.view([table.rows // height, per_row], [per_row, 1])
             data[f"{name}s"] = RowData(grid, height)

@@ -59,9 +59,11 @@ class RecurrenceKernel(KernelFamily[Scan, int]):
         width = upper_bound(scan.state.shape[3])
         quads, teams = -(-width // 4), batch * heads * channels
         team = power_of_two_at_least(-(-quads // _OWNED_QUADS))
+        owned = -(-quads // team)
         arguments: Arguments = {
             "TEAM": team,
-            "OWNED": -(-quads // team),
+            "OWNED": owned,
+            "FILLS_TEAM": width == 4 * owned * team,
             "CORRECTS": scan.corrects,
             "HAS_RATES": scan.has_rates,
             "DECAYS_ALONG_WIDTH": scan.decays_along_width,
@@ -76,5 +78,5 @@ class RecurrenceKernel(KernelFamily[Scan, int]):
                 f"{name}_strides": view.strides,
                 f"{name}_offset": view.offset,
             }
-        cost = teams * tokens * width
+        cost = teams * tokens * width // 8
         yield launch("recurrence", arguments, threads=teams * team, workgroup=workgroup, cost=cost)

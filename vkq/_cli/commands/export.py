@@ -43,18 +43,20 @@ def show(result: Result, options: Namespace) -> None:
         print("\nThese layers were widened, so that the model keeps its answers.")
         table(["Layer", "Scheme"], result["widened"].items())
     if result["distance"]:
-        _show_distance(result)
+        _show_distance(result, options.int8_activations)
     elif result["kind"]:
         print("\nThe checkpoint was quantized already: there is no float model to compare with.")
     for warning in result["warnings"]:
         print(f"\nwarning: {warning}.")
 
 
-def _show_distance(result: Result) -> None:
+def _show_distance(result: Result, is_from_checkpoint: bool) -> None:
     figures = dict(result["distance"])
     inputs, bounds = figures.pop("inputs"), figures.pop("bounds")
     cache = f" and a KV cache of {result['kv_cache']}" if result["kv_cache"] else ""
-    print(f"\ndistance from the float model, with activations of {result['precision']}{cache},")
+    origin = "the checkpoint as it is" if is_from_checkpoint else "the float model"
+    activations = "int8" if is_from_checkpoint else result["precision"]
+    print(f"\ndistance from {origin}, with activations of {activations}{cache},")
     print(f"on {inputs}:")
     table(
         ["Figure", ">Value", ">Bound"],

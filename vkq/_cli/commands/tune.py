@@ -10,39 +10,60 @@ from vkq._cli.arguments import runner_arguments
 from vkq._cli.output import Result, table
 from vkq._cli.typical_calls import typical_calls
 from vkq._errors import DeviceError
+from vkq._format import CANDIDATES, KIND
+from vkq._format.program import ProgramFile
 from vkq._format.runner import report_in, vkq_run
 from vkq._progress import stage
 
 
 def run(options: Namespace) -> Result:
-    command = [*runner_arguments(options), "--json", "--fill-inputs"]
-    variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
-
-    def tune(inputs: list[str]) -> Result:
-        given = [f"--input={each}" for each in inputs]
-        return report_in(vkq_run(*command, "--tune", *given, **variables))
-
-    reports, warnings = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        calls = {"the given inputs": [options.input]} if options.input else {}
-        calls = calls or typical_calls(options.program, options.method, Path(folder))
-        for name, attempts in calls.items():
-            with stage(f"trying each kernel on {name}"):
-                try:
-                    reports.append(_first_that_runs(tune, attempts))
-                except DeviceError as error:
-                    if not reports:
-                        raise
-                    warnings.append(f"{name} were not tuned: {error}")
+    reports: list[Result] = []
+    warnings: list[str] = []
+    for method in _methods_to_tune(options):
+        _tune_method(Namespace(**vars(options) | {"method": method}), reports, warnings)
     return {
         "device": reports[0]["device"],
         "calls": [
-            {"inputs": each["inputs"], **{key: each["tune"][key] for key in ("trials", "kept_ms")}}
+            {
+                **{key: each[key] for key in ("method", "inputs")},
+                **{key: each["tune"][key] for key in ("trials", "kept_ms")},
+            }
             for each in reports
         ],
         "files": sorted({file for each in reports for file in each["tune"]["files"]}),
         "warnings": warnings,
     }
+
+
+def _methods_to_tune(options: Namespace) -> list[str]:
+    """A decoder's `forward` stands for its second method too, which `generate` mostly calls."""
+    file = ProgramFile(options.program)
+    is_decoder = options.method == "forward" and file.constant_methods.get(KIND) == ["decoder"]
+    has_candidates = is_decoder and any(each["name"] == CANDIDATES for each in file.methods)
+    return [options.method, CANDIDATES] if has_candidates else [options.method]
+
+
+def _tune_method(options: Namespace, reports: list[Result], warnings: list[str]) -> None:
+    """Adds a report for each kind of call, or a warning if a later one fails."""
+    command = [*runner_arguments(options), "--json", "--fill-inputs"]
+    variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
+
+    def tune(inputs: list[str]) -> Result:
+        given = [f"--input={each}" for each in inputs]
+        report = report_in(vkq_run(*command, "--tune", *given, **variables))
+        return report | {"method": options.method}
+
+    with tempfile.TemporaryDirectory() as folder:
+        calls = {"the given inputs": [options.input]} if options.input else {}
+        calls = calls or typical_calls(options.program, options.method, Path(folder))
+        for name, attempts in calls.items():
+            with stage(f"trying each kernel of {options.method} on {name}"):
+                try:
+                    reports.append(_first_that_runs(tune, attempts))
+                except DeviceError as error:
+                    if not reports:
+                        raise
+                    warnings.append(f"{name} of {options.method} were not tuned: {error}")
 
 
 def _first_that_runs(tune: Callable[[list[str]], Result], attempts: list[list[str]]) -> Result:
@@ -55,7 +76,7 @@ def _first_that_runs(tune: Callable[[list[str]], Result], attempts: list[list[st
 def show(result: Result, options: Namespace) -> None:
     print(f"device: {result['device']}")
     for call in result["calls"]:
-        print(f"\ninputs: {', '.join(call['inputs']) or 'none'}")
+        print(f"\nmethod: {call['method']}\ninputs: {', '.join(call['inputs']) or 'none'}")
         trials = call["trials"]
         table(
             [">Step", "Node", ">Alike", ">Tried", "Kept", "From the tuning of", ">ms"],

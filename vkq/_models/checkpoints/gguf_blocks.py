@@ -4,7 +4,8 @@ Only the scales and offsets are read here. The codes then follow from the decode
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import gguf
 import numpy as np
@@ -14,37 +15,43 @@ from torch import Tensor
 
 from vkq._quantize.formats.codebook import CodebookFormat
 from vkq._quantize.formats.integer import IntegerFormat
+from vkq._quantize.formats.superblock import SuperblockFormat
 from vkq._quantize.weight_format import CodedWeight
 
 _Array: TypeAlias = npt.NDArray[Any]
-# From [blocks, bytes] to the scales and the offsets, as [blocks, groups].
-_Reader: TypeAlias = Callable[[_Array], tuple[_Array, _Array | None]]
 
 
-def _half_at(blocks: _Array, start: int) -> _Array:
-    return blocks[:, start : start + 2].copy().view(np.float16).astype(np.float32)
+class _Scaling(NamedTuple):
+    """What blocks hold beside codes, as [blocks, 1 or 2, ...]: of scales, and of any offsets."""
+
+    halves: _Array
+    multiples: _Array | None = None  # of those, for each group. Without them, a block is one group.
 
 
-def _scale(blocks: _Array) -> tuple[_Array, None]:
-    return _half_at(blocks, 0), None
+def _halves_at(blocks: _Array, start: int, count: int) -> _Array:
+    return blocks[:, start : start + 2 * count].copy().view(np.float16).astype(np.float32)
 
 
-def _scale_and_offset(blocks: _Array) -> tuple[_Array, _Array]:
-    return _half_at(blocks, 0), _half_at(blocks, 2)
+def _scale(blocks: _Array) -> _Scaling:
+    return _Scaling(_halves_at(blocks, 0, 1))
 
 
-def _eight_groups(blocks: _Array) -> tuple[_Array, _Array]:
-    """Each has a 6-bit multiple of the block's scale, and one of its offset."""
-    scales, minimums = gguf.quants.Q4_K.get_scale_min(blocks[:, 4:16])
-    return _half_at(blocks, 0) * scales, -_half_at(blocks, 2) * minimums
+def _scale_and_offset(blocks: _Array) -> _Scaling:
+    return _Scaling(_halves_at(blocks, 0, 2))
 
 
-def _sixteen_groups(blocks: _Array) -> tuple[_Array, None]:
+def _eight_groups(blocks: _Array) -> _Scaling:
+    """Each has a 6-bit multiple of the block's scale, and one of an offset to subtract."""
+    multiples = np.stack(gguf.quants.Q4_K.get_scale_min(blocks[:, 4:16]), 1)
+    return _Scaling(_halves_at(blocks, 0, 2), multiples.astype(np.int8))
+
+
+def _sixteen_groups(blocks: _Array) -> _Scaling:
     """Each has an int8 multiple of the block's scale."""
-    return _half_at(blocks, 208) * blocks[:, 192:208].view(np.int8), None
+    return _Scaling(_halves_at(blocks, 208, 1), blocks[:, None, 192:208].astype(np.int8))
 
 
-BLOCK_TYPES: dict[str, tuple[int, _Reader]] = {
+BLOCK_TYPES: dict[str, tuple[int, Callable[[_Array], _Scaling]]] = {
     "Q4_0": (4, _scale),
     "Q4_1": (4, _scale_and_offset),
     "Q5_0": (5, _scale),
@@ -63,24 +70,46 @@ def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
         raise ValueError(f"{tensor.name} has a scale that is infinite or NaN")
     bits, read = BLOCK_TYPES[tensor.tensor_type.name]
     _, block_bytes = gguf.GGML_QUANT_SIZES[tensor.tensor_type]
-    scales, offsets = (
-        None if each is None else torch.from_numpy(each).view(len(values), -1, 1)
-        for each in read(np.asarray(tensor.data).reshape(-1, block_bytes))
-    )
-    assert scales is not None
-    groups = values.view(*scales.shape[:2], -1)
+    scaling = read(np.asarray(tensor.data).reshape(-1, block_bytes))
+    halves = torch.from_numpy(scaling.halves)
+    if scaling.multiples is not None:
+        return _in_superblocks(values, bits, halves, torch.from_numpy(scaling.multiples))
+
+    scales, *offsets = (each.reshape(len(values), -1) for each in halves.unbind(1))
     divisors = torch.where(scales == 0, 1.0, scales)  # such a group is all its offset
-    levels = (groups if offsets is None else groups - offsets).div(divisors).round_().flatten(1)
+    levels, group = _levels(values, divisors, *offsets), values.shape[1] // scales.shape[1]
     if tensor.tensor_type.name == "IQ4_NL":
         codebook = torch.tensor(gguf.quants.IQ4_NL.kvalues, dtype=torch.float32)
         codes = torch.searchsorted(codebook, levels, out_int32=True).to(torch.uint8)
-        return CodedWeight(
-            CodebookFormat(bits, groups.shape[2]), codes, scales[..., 0], None, codebook
-        )
-    stored = IntegerFormat(bits, groups.shape[2])
-    if offsets is None:
-        return CodedWeight(stored, levels.to(torch.int8), scales[..., 0])
+        return CodedWeight(CodebookFormat(bits, group), codes, scales, None, codebook)
+    stored = IntegerFormat(bits, group)
+    if not offsets:
+        return CodedWeight(stored, levels.to(torch.int8), scales)
     # These levels start at 0, and codes are signed. The offset becomes a fractional zero point.
     codes = levels.clamp_(0, (1 << bits) - 1).add_(stored.lowest).to(torch.int8)
-    zeros = stored.lowest - offsets / divisors
-    return CodedWeight(stored, codes, divisors[..., 0], zeros[..., 0])
+    return CodedWeight(stored, codes, divisors, stored.lowest - offsets[0] / divisors)
+
+
+def _in_superblocks(values: Tensor, bits: int, factors: Tensor, multiples: Tensor) -> CodedWeight:
+    """`factors` are [blocks, 1 or 2], and `multiples` [blocks, 1 or 2, groups]."""
+    # A zero point is an offset over a scale. A group with no scale gets one, and codes of 0.
+    has_no_scale = (factors[:, :1] == 0) | (multiples[:, 0] == 0)
+    multiples[:, 0][has_no_scale] = 1
+    factors[:, 0][factors[:, 0] == 0] = 1
+
+    def by_row(table: Tensor) -> list[Tensor]:
+        return [each.reshape(len(values), -1) for each in table.unbind(1)]
+
+    scales, *subtracted = by_row(multiples * factors[..., None])
+    levels = _levels(values, scales, *(-each for each in subtracted))
+    if subtracted:
+        levels.clamp_(0, (1 << bits) - 1)
+    stored = SuperblockFormat(bits, values.shape[1] // scales.shape[1])
+    factors = factors.view(len(values), -1, factors.shape[1])
+    return replace(CodedWeight(stored, levels.to(torch.int8), *by_row(multiples)), factors=factors)
+
+
+def _levels(values: Tensor, scales: Tensor, offsets: Tensor | None = None) -> Tensor:
+    groups = values.view(*scales.shape, -1)
+    groups = groups if offsets is None else groups - offsets[..., None]
+    return groups.div(scales[..., None]).round_().flatten(1)
