@@ -128,9 +128,10 @@ def _dispatch(
 
 def _cost(problem: MatmulProblem, tile: Tile, rows: Size, n: Size) -> Size:
     """With few rows, reading the weights takes longer than the arithmetic."""
-    is_integer = tile.arithmetic in (Arithmetic.SIGNED_DOT, Arithmetic.MIXED_DOT)
     weights = n * problem.k
-    arithmetic = rows * weights // (_INTEGER_PRODUCTS if is_integer else _FLOAT_PRODUCTS)
+    arithmetic = (
+        rows * weights // (_INTEGER_PRODUCTS if tile.arithmetic.is_integer else _FLOAT_PRODUCTS)
+    )
     takes_turns = problem.operation.expert_rows and not problem.gathered_rows
     reading = (rows if takes_turns else 1) * weights * problem.weight_format.bits // 32
     return maximum(arithmetic, reading)
@@ -171,8 +172,8 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
     scales = matrix.packed_scales if matrix and matrix.has_group_scales else None
     zeros = matrix.packed_zeros if matrix else None
     factors = matrix.packed_factors if matrix else None
-    pairs = matrix.codebook_of_pairs if matrix else None
-    codebook = matrix.packed_codebook if matrix and not pairs else None
+    pairs = matrix.codebook_of_pairs if matrix and not problem.is_expanded else None
+    codebook = matrix.packed_codebook if matrix and not matrix.byte_codebook else None
     return {
         **_codebook_arguments(matrix),
         "WEIGHT_FORMAT": matrix.decoded_format if matrix else problem.weight_format,
@@ -204,6 +205,12 @@ def _codebook_arguments(matrix: Matrix | None) -> Arguments:
     }
 
 
+def entry_arguments(matrix: Matrix | None) -> Arguments:
+    """For selection.glsl."""
+    entries = bytes(each & 0xFF for each in (matrix and matrix.byte_codebook) or ())
+    return {f"ENTRIES_{i}": int.from_bytes(entries[i : i + 4], "little") for i in (0, 4, 8, 12)}
+
+
 def _segment_arguments(problem: MatmulProblem) -> Arguments:
     starts = [segment.first_column for segment in problem.segments]
     return {
@@ -217,11 +224,9 @@ def _tile_arguments(problem: MatmulProblem, tile: Tile) -> Arguments:
     half_gain = 1.0
     if tile.arithmetic == Arithmetic.HALF and problem.matrix:
         half_gain = 2.0 ** floor(log2(_LARGEST_HALF_WEIGHT / problem.matrix.largest))
-    entries = problem.matrix.byte_codebook if problem.matrix and tile.selects_entries else None
-    entry_bytes = bytes(each & 0xFF for each in entries or [0] * 16)
     return {
-        "SELECTS_BYTES": entries is not None,
-        **{f"ENTRIES_{i}": int.from_bytes(entry_bytes[i : i + 4], "little") for i in (0, 4, 8, 12)},
+        **entry_arguments(problem.matrix if tile.selects_entries else None),
+        "SELECTS_BYTES": tile.selects_entries,
         "ROWS": tile.rows,
         "COLUMN_QUADS": tile.columns // 4,
         "THREADS_N": tile.threads_n,

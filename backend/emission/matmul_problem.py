@@ -8,6 +8,7 @@ groups are the batch.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 import torch
@@ -79,6 +80,7 @@ class MatmulProblem:
     operand: Value  # of the epilogue, or else the experts' first columns, with the target's shape
     segments: list[Segment]
     gathered_rows: int = 0  # the most, if each batch takes only the rows that its operand lists
+    is_expanded: bool = False  # whether `weights` holds a codebook's entries, and not its codes
 
     @property
     def m(self) -> Size:
@@ -96,7 +98,15 @@ class MatmulProblem:
 
     @property
     def weight_format(self) -> Format:
+        if self.is_expanded and self.matrix:
+            return self.matrix.decoded_format
         return _weight_format(self.operation)
+
+    @cached_property
+    def expanded_weights(self) -> Value:
+        """Room for the int8 weights of 4-bit codes. All the choices that need it share it."""
+        *outer, panels, words = self.weights.shape
+        return expand(empty([panels, 2 * words], torch.int32), [*outer, panels, 2 * words])
 
     def suitable(self, tiles: Iterable[Tile]) -> list[Tile]:
         """Those whose arithmetic can take these operands."""

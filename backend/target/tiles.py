@@ -18,6 +18,10 @@ class Arithmetic(Enum):
         self.suffix = suffix
         self.feature = feature
 
+    @property
+    def is_integer(self) -> bool:
+        return self in (Arithmetic.SIGNED_DOT, Arithmetic.MIXED_DOT)
+
 
 class Unpacking(IntEnum):
     """How a kernel turns a signed code into a float. See matmul/weights.glsl."""

@@ -41,12 +41,11 @@ class Tuning:
     ungrouped_tiles: tuple[Tile, ...] = ()
     # Likewise for int4 weights, which are cheap enough to load and decode for fewer rows.
     int4_tiles: tuple[Tile, ...] = ()
-    # Likewise for a codebook, whose decoding is costly enough to be shared by more rows.
-    codebook_tiles: tuple[Tile, ...] = ()
     busy_tiles: int = 0  # a product with fewer threads than this splits K, whatever its rows
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
     matrix_units: tuple[MatrixUnit, ...] = ()
+    expands_codebooks: bool = False  # to int8, once for all of a product's rows
     texel_buffers: bool = False  # whether each tile in registers has a twin that reads them
 
     @property
@@ -111,6 +110,7 @@ MOBILE = Tuning(
         Tile(FLOAT, 4, 4, threads_n=16, threads_m=4, unroll_k=8),
     ),
     ungrouped_tiles=(Tile(SIGNED_DOT, 2, 4, threads_n=16, threads_m=4, unroll_k=16),),
+    expands_codebooks=True,
 )
 
 # It has many registers, and before the 750 only the mixed dot product.
@@ -153,7 +153,6 @@ MALI = replace(
         Tile(FLOAT, 5, 4, threads_n=32, threads_m=2, unpacking=BYTES, scales_weights=True),
     ),
     ungrouped_tiles=(Tile(SIGNED_DOT, 3, 8, threads_n=8, threads_m=8),),
-    codebook_tiles=(Tile(SIGNED_DOT, 4, 4, threads_n=16, threads_m=4, selects_entries=True),),
     int4_tiles=(Tile(SIGNED_DOT, 2, 8, threads_n=8, threads_m=8),),
 )
 

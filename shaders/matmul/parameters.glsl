@@ -32,7 +32,7 @@ layout(constant_id = 23) const uint ZERO_FORMAT = 0;
 layout(constant_id = 24) const uint CODEBOOK_FORMAT = 0;
 layout(constant_id = 25) const uint UNPACKING = 0;
 layout(constant_id = 26) const bool LOOKS_UP_BYTES = false;  // 4-bit codes stand for int8 weights
-// Those 16 weights as bytes, if the kernel is to pick among them without loading from the table.
+// Whether it finds those by selection.glsl, and not in the table.
 layout(constant_id = 34) const bool SELECTS_BYTES = false;
 layout(constant_id = 35) const uint ENTRIES_0 = 0;
 layout(constant_id = 36) const uint ENTRIES_4 = 0;

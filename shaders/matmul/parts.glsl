@@ -23,6 +23,7 @@
 #define EACH_LANE [[unroll]] for (uint i = 0u; i < 4u; ++i)
 
 #include "source.glsl"
+#include "selection.glsl"
 #include "weights.glsl"
 #if defined(SIGNED_DOT) || defined(MIXED_DOT)
 #include "integer_product.glsl"

@@ -68,20 +68,6 @@ uvec2 looked_up(uint codes) {
   return uvec2(bitfieldInsert(front, back, 16, 16), bitfieldInsert(back, front >> 16, 0, 16));
 }
 
-// The same for the low half of each byte, with no load: each bit of a code halves its candidates.
-// A step picks bits from one word or another, for all four codes in one instruction on a Mali.
-uint selected(uint codes) {
-  uint entries[4] = {ENTRIES_0, ENTRIES_4, ENTRIES_8, ENTRIES_12}, candidates[16];
-  [[unroll]] for (uint i = 0u; i < 16u; ++i) candidates[i] = EACH_BYTE * (entries[i / 4u] >> i % 4u * 8u & 0xFFu);
-  [[unroll]] for (uint bit = 0u; bit < 4u; ++bit) {
-    uint ones = codes >> bit & EACH_BYTE, mask = (ones << 8) - ones;
-    [[unroll]] for (uint i = 0u; i < 8u >> bit; ++i) {
-      candidates[i] = candidates[2u * i + 1u] & mask | candidates[2u * i] & ~mask;
-    }
-  }
-  return candidates[0];
-}
-
 Packet load_packet(Columns columns, uint index) {
   Packet packet;
   [[unroll]] for (uint i = 0u; i < STORED_WORDS; ++i) {

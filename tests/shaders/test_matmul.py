@@ -49,7 +49,7 @@ def test_a_codebook_of_bytes_multiplies_as_int8(every_path):
         linear(batch, dynamic(batch, x), matrix)
         linear(batch, x, matrix)
     batch.check(assert_close)
-    assert all("matmul" in name for name in used_kernels(batch) - {"normalize"})
+    assert all("matmul" in name for name in used_kernels(batch) - {"normalize", "expand_codes"})
 
 
 def in_superblocks(batch, columns, depth, bits, has_offsets):

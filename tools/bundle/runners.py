@@ -85,4 +85,5 @@ def _add_executorch(bundle: Path, packages: Path) -> None:
 def _copy(folder: Path, *files: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
+        (folder / file.name).unlink(missing_ok=True)  # another process may be running it
         shutil.copy(file, folder)

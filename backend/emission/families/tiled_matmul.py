@@ -41,8 +41,6 @@ class TiledMatmul(KernelFamily[MatmulProblem, Tile]):
 def register_tiles(problem: MatmulProblem, tuning: Tuning) -> tuple[Tile, ...]:
     """Returns the tuning's tiles for these weights, the best first."""
     matrix = problem.matrix
-    if matrix and matrix.byte_codebook and tuning.codebook_tiles:
-        return tuning.codebook_tiles + tuning.matrix_tiles
     if matrix and matrix.groups == 1:
         return tuning.ungrouped_tiles + tuning.matrix_tiles
     if matrix and matrix.format == Format(Kind.SIGNED, 4):

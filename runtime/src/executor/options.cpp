@@ -128,14 +128,14 @@ void apply(Options& options, const std::string& key, const std::string& value) {
 
 }  // namespace
 
-uint64_t Options::budget_on(const DeviceInfo& device) const {
+uint64_t Options::budget_on(const DeviceInfo& gpu) const {
   // A phone's GPU draws no frame during a submission. This aims at 8 ms on one of middle speed.
   constexpr uint64_t kOnPhones = 1ULL << 25U;
   constexpr uint64_t kElsewhere = 1ULL << 27U;  // well within any watchdog's limit
   if (budget != 0) {
     return budget;
   }
-  return broad_class(device.device_class) == schema::DeviceClass::Mobile ? kOnPhones : kElsewhere;
+  return broad_class(gpu.device_class) == schema::DeviceClass::Mobile ? kOnPhones : kElsewhere;
 }
 
 const char* tuning_name(schema::DeviceClass device_class) {

@@ -32,7 +32,7 @@ struct Options {
   Tune tune = Tune::Never;
 
   [[nodiscard]] bool is_baseline() const { return tuning == schema::DeviceClass::Any; }
-  [[nodiscard]] uint64_t budget_on(const DeviceInfo& device) const;
+  [[nodiscard]] uint64_t budget_on(const DeviceInfo& gpu) const;
   [[nodiscard]] Placement placement() const {
     return staging ? Placement::Unmapped : Placement::Device;
   }
