@@ -11,8 +11,10 @@ from vkq.backend.ir.sizes import Size, ceil_div, power_of_two_at_least, upper_bo
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import has_aligned_rows, permute
 from vkq.backend.operations.attention import Attention
+from vkq.backend.target.tuning import Tuning
 
 SLOTS = 4  # the queries of a team
+_SMALLEST_TEAM = 8
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,21 @@ class QueryTeams:
     keys: int  # that a thread scores in each tile
     unrolled_quads: int
 
+    @property
+    def queries(self) -> int:
+        """Of a workgroup."""
+        return SLOTS * self.workgroup // self.team
+
 
 def value_lanes(attention: Attention) -> int:
     """The threads that it takes to give each quad of a value its own."""
     return power_of_two_at_least(upper_bound(ceil_div(attention.value.shape[3], 4)))
+
+
+def prompt_teams(attention: Attention, tuning: Tuning) -> QueryTeams:
+    """A thread for each quad of a value makes a thread's sums four by four, like its scores."""
+    team = min(max(value_lanes(attention), _SMALLEST_TEAM), tuning.row_workgroup)
+    return QueryTeams(tuning.row_workgroup, team, keys=4, unrolled_quads=tuning.attention_quads)
 
 
 def attention_dispatch(
@@ -35,11 +48,11 @@ def attention_dispatch(
     splits: Size | None = None,
     appending: Arguments | None = None,
 ) -> Dispatch:
-    """With `splits`, the target's tokens stand for the splits."""
+    """With `splits`, each row of the target is followed by those of the query's other splits."""
     batch, key_heads, group, tokens, width = views["query"].shape
     keys, value_quads = attention.key.shape[2], ceil_div(attention.value.shape[3], 4)
     key_quads, lanes = upper_bound(width) // 4, min(teams.team, value_lanes(attention))
-    tiles = ceil_div(tokens * group, SLOTS * teams.workgroup // teams.team)
+    tiles = ceil_div(tokens * group, teams.queries)
     unrolled_quads = gcd(key_quads, teams.unrolled_quads)
     has_aligned_halves = views["key"].format == HALF and has_aligned_rows(views["key"], 8)
     first_token = views["tokens"].offset

@@ -28,11 +28,11 @@ class Tuning:
     row_quads: int  # that each of those takes, if there can be enough of them
     kept_quads: int  # the most that one keeps in registers, from pass to pass
     attention_quads: int  # of a head, that one pass of attention's innermost loops covers
-    depthwise_pixels: int  # per thread
+    depthwise_pixels: int  # the most for a thread
     token_workgroups: int  # among which one token's attention splits its keys
     token_keys: int  # that a thread of those scores at a time
 
-    vector_rows: int  # up to this M, a product takes a matrix-vector tile
+    vector_rows: int  # up to this M for each of its own rows, a product takes a matrix-vector tile
     vector_tiles: tuple[Tile, ...]
     busy_threads: int  # a matrix-vector product splits K further until it has this many
     shuffles: bool  # whether split-K adds up within subgroups, where the device can
@@ -41,6 +41,7 @@ class Tuning:
     ungrouped_tiles: tuple[Tile, ...] = ()
     # Likewise for int4 weights, which are cheap enough to load and decode for fewer rows.
     int4_tiles: tuple[Tile, ...] = ()
+    few_tokens: int = 8  # up to so many, a call's attention splits its keys too
     busy_tiles: int = 0  # a product with fewer threads than this splits K, whatever its rows
     tall_tile: Tile | None = None  # in place of all these, where M is always large
     shared_tiles: tuple[Tile, ...] = ()
@@ -74,6 +75,7 @@ SOFTWARE = Tuning(
     depthwise_pixels=4,
     token_workgroups=4,
     token_keys=4,
+    few_tokens=1,
     vector_rows=2,
     vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16),),
     busy_threads=0,
@@ -119,11 +121,15 @@ ADRENO = replace(
     device_class=DeviceClass.ADRENO,
     largest_row_team=512,
     busy_tiles=4096,
+    depthwise_pixels=8,
+    vector_rows=4,
     texel_buffers=True,  # Qualcomm's driver may keep storage buffers out of the texture cache
     vector_tiles=(
         Tile(SIGNED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(MIXED_DOT, 1, 4, threads_n=8, split_k=8),
         Tile(FLOAT, 1, 4, threads_n=8, split_k=8, unpacking=MANTISSA),
+        Tile(SIGNED_DOT, 2, 4, threads_n=8, split_k=8),
+        Tile(MIXED_DOT, 2, 4, threads_n=8, split_k=8),
     ),
     matrix_tiles=(
         Tile(SIGNED_DOT, 4, 8, threads_n=16, threads_m=4),
@@ -132,8 +138,8 @@ ADRENO = replace(
         Tile(FLOAT, 4, 8, threads_n=8, threads_m=8, unpacking=MANTISSA),
     ),
     ungrouped_tiles=(
-        Tile(SIGNED_DOT, 4, 8, threads_n=8, threads_m=8),
-        Tile(MIXED_DOT, 4, 8, threads_n=8, threads_m=8),
+        Tile(SIGNED_DOT, 6, 8, threads_n=8, threads_m=8),
+        Tile(MIXED_DOT, 6, 8, threads_n=8, threads_m=8),
     ),
 )
 

@@ -7,7 +7,7 @@
 // values into the quads of the result that it owns.
 //
 // For a prompt, a workgroup is several teams with four keys to a thread. For a single token it is
-// one team, and SPLITS_KEYS shares the keys among workgroups, for merge_splits.comp to finish.
+// one team. For few tokens, SPLITS_KEYS shares the keys among workgroups, and merge_splits.comp finishes.
 // Variant: attention_append -DAPPENDS
 
 #include "thread.glsl"
@@ -196,7 +196,7 @@ void add_values(inout vec4 sums[4][OWNED], Work work, Keys keys, uint base) {
 void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float total) {
   if (!work.stores || quad >= value_width || work.first_slot + slot >= token_count * group_heads.x) return;
   uvec3 query = query_in_slot(work, slot);
-  uint at = address(target_view, SPLITS_KEYS ? uvec3(query.xy, work.split) : query) / 4u;
+  uint at = address(target_view, query) / 4u + work.split * (value_width + 1u);
   target_store(at + quad, encode_floats(SPLITS_KEYS ? sum : sum * (1.0 / max(total, 1e-30)), TARGET_FORMAT));
   if (SPLITS_KEYS && quad == 0u) target_store(at + value_width, floatBitsToUint(vec4(greatest, total, 0.0, 0.0)));
 }

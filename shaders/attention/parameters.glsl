@@ -33,7 +33,7 @@ layout(binding = 6) uniform parameters {
   uvec4 value_view;
   uvec4 mask_view;
   uvec4 ranges_view;
-  uvec4 target_view;  // with SPLITS_KEYS, a split stands for the token
+  uvec4 target_view;  // with SPLITS_KEYS, of the first split
   uvec4 tiles;        // two divisors: the workgroups for each key head and split, and the key heads
   uvec2 group_heads;  // a divisor
   uvec2 splits;       // a divisor

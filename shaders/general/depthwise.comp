@@ -44,6 +44,7 @@ layout(binding = 5) uniform parameters {
 #include "epilogue.glsl"
 
 #define EACH_PIXEL [[unroll]] for (uint p = 0u; p < PIXELS; ++p)
+#define EACH_TAP [[unroll]] for (uint t = 0u; t < TAPS_X; ++t)
 #define EACH_IN_SPAN [[unroll]] for (uint i = 0u; i < SPAN; ++i)
 
 // A byte that lies in a float's mantissa needs no shift and no conversion: in 2^23, bit 0 counts 1,
@@ -81,11 +82,14 @@ void main() {
   for (uint tap_y = 0u; tap_y < taps_y; ++tap_y) {
     uint row = corner.y + tap_y * dilation_y, first = left_edge + row * quad_strides.y;
     if (row >= input_size.y) continue;
-    vec4 span[SPAN];
-    EACH_IN_SPAN span[i] = read(first + i * quad_strides.x, corner.x + i < input_size.x);
-    [[unroll]] for (uint tap_x = 0u; tap_x < TAPS_X; ++tap_x) {
-      vec4 weight = weights_floats((tap_y * TAPS_X + tap_x) * channel_quads.x + quad);
-      EACH_PIXEL totals[p] = fma(span[p * STRIDE_X + tap_x], weight, totals[p]);
+    vec4 taps[TAPS_X];
+    EACH_TAP taps[t] = weights_floats((tap_y * TAPS_X + t) * channel_quads.x + quad);
+    EACH_IN_SPAN {
+      vec4 x = read(first + i * quad_strides.x, corner.x + i < input_size.x);
+      EACH_TAP {
+        uint p = (i - t) / STRIDE_X;  // whose window has this pixel under this tap, if any has
+        if (t <= i && (i - t) % STRIDE_X == 0u && p < PIXELS) totals[p] = fma(x, taps[t], totals[p]);
+      }
     }
   }
 

@@ -111,7 +111,8 @@ void main() {
       uvec2 at = READ_AT(pixels[p].xy, tap);
       bool inside = all(lessThan(at, input_size));
       vec4 x = read(pixels[p].z, inside ? at : uvec2(0));
-      vec4 next = MODE == MAX_POOL ? keep_nan(keep_nan(max(totals[p], x), x), totals[p]) : totals[p] + x * weight;
+      vec4 next = MODE == MAX_POOL ? max(totals[p], x) : totals[p] + x * weight;
+      if (MODE == MAX_POOL && !IS_INTEGER(SOURCE_FORMAT)) next = keep_nan(keep_nan(next, x), totals[p]);
       totals[p] = mix(totals[p], next, bvec4(inside));
     }
   }

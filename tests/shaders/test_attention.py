@@ -60,6 +60,21 @@ def test_one_token_splits_its_keys(tuning):
     assert "merge_splits" in used_kernels(batch)
 
 
+def test_a_few_tokens_split_a_long_cache(tuning):
+    batch = Batch()
+    for tokens, keys, width, count in [(2, 256, 64, 8), (8, 333, 6, 10), (9, 256, 16, 2)]:
+        tensors = heads(tokens, keys, width, count)
+        visible = torch.rand(2, count, tokens, keys) < 0.5
+        visible[..., keys // 2 :] = visible[0, 0, 1] = False
+        batch.add(sdpa, *tensors, visible, enable_gqa=True)
+    batch.add(sdpa, *heads(5, 300), is_causal=True)
+    batch.check(assert_close)
+    merging = [
+        s for s in batch.plan.steps if "merge_splits" in {d.kernel.name for d in s.dispatches()}
+    ]
+    assert len(merging) == 3
+
+
 def test_a_low_bias_hides_no_key_from_its_neighbours(tuning):
     """Softmax goes by differences, so no level of the bias itself means "masked"."""
     batch, row = Batch(), torch.tensor([1.0, 0.5, -0.5, -1.0])

@@ -89,12 +89,14 @@ def test_float_convolutions(constant):
     batch.check(assert_close)
 
 
+@pytest.mark.parametrize("tuning", ["software", "mobile", "adreno"], indirect=True)
 def test_depthwise_rows_around_every_tile_edge(tuning):
     batch = Batch()
     for shape, size, stride, padding, dilation in [
         ((1, 4, 3, 1), [3, 3], [1, 1], [1, 1], [1, 1]),
         ((2, 6, 5, 4), [3, 3], [1, 1], [1, 1], [1, 1]),
         ((1, 9, 4, 5), [3, 3], [1, 1], [4, 4], [1, 1]),
+        ((1, 4, 2, 15), [3, 3], [1, 1], [1, 1], [1, 1]),
         ((1, 8, 9, 17), [3, 5], [3, 2], [0, 2], [2, 1]),
         ((1, 4, 2, 13), [1, 7], [1, 1], [0, 0], [1, 1]),
     ]:

@@ -108,6 +108,7 @@ def test_sizes_around_every_tile_edge(every_path):
         (1, 32, 1),
         (2, 96, 33),
         (3, 544, 31),
+        (5, 544, 36),  # an Adreno's thread takes two of these rows
         (8, 64, 36),
         (9, 64, 32),
         (11, 544, 68),  # phones split its K

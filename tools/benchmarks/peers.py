@@ -8,10 +8,12 @@ from unittest.mock import patch
 import torch
 from executorch.exir import to_edge_transform_and_lower
 from executorch.runtime import Runtime
+from torch import Tensor
 from torch.export import ExportedProgram
 
 import vkq
 from tools.benchmarks.measure import Run, Timer, wall_clock
+from vkq import recipes
 
 BACKENDS = ["vkq", "in-tree", "XNNPACK", "CPU kernels"]
 
@@ -94,3 +96,11 @@ def execute_timers(
     return {
         name: execute_timer(pte, args, name) for name, pte in programs.items() if pte is not None
     }
+
+
+def lower_encoder(backend: str, model: Any, args: Sequence[Tensor]) -> bytes | None:
+    """Lowers a BERT at 8da4w. The in-tree backend gets the only form of it that it can load."""
+    is_peer = backend == "in-tree"
+    model.set_attn_implementation("eager" if is_peer else "sdpa")
+    recipes.quantize(model.eval(), "8da4w", embeddings=not is_peer)
+    return lower(backend, PrecomputedMask(model) if is_peer else model, args)

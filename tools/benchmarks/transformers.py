@@ -12,7 +12,7 @@ import vkq
 from examples import semantic_search
 from tools.benchmarks import cold_start, in_tree_llm, llama_cpp_peer
 from tools.benchmarks.measure import Run, alternate, cells, wall_clock
-from tools.benchmarks.peers import PrecomputedMask, execute_timer, load, lower
+from tools.benchmarks.peers import execute_timer, load, lower_encoder
 from tools.benchmarks.programs import code_bytes
 from tools.benchmarks.smollm import PIECE, fill_cache, pretrained
 from vkq.recipes import export_decoder, quantize
@@ -38,12 +38,8 @@ def minilm(run: Run) -> None:
     args["in-tree"] = [tokens, torch.zeros(1, 1, 64, 64)]
 
     def build(backend: str) -> bytes | None:
-        peer = backend == "in-tree"
-        model = AutoModel.from_pretrained(
-            semantic_search.MODEL, attn_implementation="eager" if peer else "sdpa"
-        )
-        quantize(model.eval(), "8da4w", embeddings=not peer)
-        return lower(backend, PrecomputedMask(model) if peer else model, args[backend])
+        model = AutoModel.from_pretrained(semantic_search.MODEL)
+        return lower_encoder(backend, model, args[backend])
 
     programs = {
         b: run.program(f"minilm {b}", partial(build, b)) for b in run.backends("vkq", "in-tree")

@@ -1,7 +1,7 @@
 """Small models that together reach every kernel, and every choice of their plans."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,9 @@ from torch.nn import functional
 
 from vkq import recipes
 from vkq._experts import ExpertLinear
+from vkq._quantize.formats.superblock import SuperblockFormat
+from vkq._quantize.layers import hold_codes
+from vkq._quantize.weight_format import CodedWeight
 from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
 
 qd, ops = torch.ops.quantized_decomposed, torch.ops.vkq
@@ -151,6 +154,15 @@ def _tables() -> Iterator[Case]:
     )
 
 
+def _in_superblocks() -> nn.Module:
+    """A layer as a GGUF file's Q4_K becomes."""
+    layer, multiples = nn.Linear(256, 36), _codes(2, 36, 8, low=1, high=63)
+    factors = (_scales(36, 1, 2) / 100).half().float()
+    coded = CodedWeight(SuperblockFormat(4, 32), _codes(36, 256, low=0, high=15), *multiples)
+    hold_codes(layer, replace(coded, factors=factors))
+    return layer
+
+
 def _layers() -> Iterator[Case]:
     rows = ({0: Dim("rows", max=64)},)
     for scheme in ["float", "4w", "8w", "8da4w", "8da8w", "8da5w", "codebook4"]:
@@ -160,6 +172,7 @@ def _layers() -> Iterator[Case]:
         yield Case(f"linear_{scheme}", linear, calls, _SUMS, rows)
         if scheme == "4w":
             yield Case("linear_4w_fp16", linear, calls[:1], _HALVES, precision="fp16")
+    yield Case("linear_superblocks", _in_superblocks(), [(randn(1, 256),)], _SUMS)
     # One step of an int8 result is under 1% of its range, and a tie may fall either way.
     for name, groups in [("convolution", 1), ("depthwise", 32)]:
         image, layer = randn(1, 32, 13, 11), nn.Conv2d(32, 32, 3, padding=1, groups=groups)
@@ -171,6 +184,8 @@ def _layers() -> Iterator[Case]:
     attend = functional.scaled_dot_product_attention
     heads, mask = randn(3, 1, 2, 40, 32).unbind(), torch.ones(40, 40).tril().bool()
     yield _plain("attention", attend, *heads, mask, tolerance=_SUMS)
+    few = randn(1, 2, 3, 32), *randn(2, 1, 2, 256, 32)
+    yield _plain("few_tokens", attend, *few, tolerance=_SUMS)
     token = (
         randn(1, 6, 1, 32),
         randn(1, 2, 1, 32),

@@ -77,6 +77,7 @@ def _paired(source: tuple[SourceLoop, ...], compiled: tuple[_CompiledLoop, ...])
     if compiled and first.loads:
         rest = _paired(others, compiled[1:])
         surprise = abs(log(len(compiled[0].members) / first.whole_size))
+        surprise += _UNEXPLAINED * (first.is_constant and first.asks_to_unroll)
         surprise += _paired(first.inner, compiled[0].inner).surprise + rest.surprise
         ways.append(rest._replace(surprise=surprise, pairs=((first, compiled[0]), *rest.pairs)))
     if compiled:  # the compiler has made a loop of its own
@@ -93,7 +94,8 @@ def _with_first_unrolled(
     inner = tuple(_share_of(each, copies) for each in first.inner if each.loads) * copies
     inner += tuple(each for each in first.inner if not each.loads)
     rest = _paired(inner + others, compiled)
-    surprise = (_UNROLLED * (first.trips > 1) if can_unroll else _UNEXPLAINED) * first.loads
+    was_free_to_stay = first.trips > 1 and not first.asks_to_unroll
+    surprise = (_UNROLLED * was_free_to_stay if can_unroll else _UNEXPLAINED) * first.loads
     return _Pairing(
         rest.surprise + surprise,
         rest.pairs,

@@ -3,13 +3,16 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import TypeAlias
 
 from tools.benchmarks.measure import Run
 from tools.counts.estimate import BANDWIDTH, PHONES
 from tools.counts.gpus import FOLDER, GPUS, CannotRun
 from tools.counts.models import FEW_TOKENS, IN_TREE, ONE_TOKEN, VKQ, Model, Task, least_token_bytes
-from tools.counts.whole_models import Counted, TaskEstimate, estimate_task
+from tools.counts.whole_models import Counted, TaskEstimate, estimate_task, longest_submission
 
 _LEGEND = """\
 Times are ESTIMATES from counts, and none was measured. Instructions are issue slots for all lanes,
@@ -25,47 +28,80 @@ _DISPATCH_COLUMNS += [
     "Est. ms",
     "Share",
 ]
-_TASK_COLUMNS = ["Work", "GPU", "vkq", "Tokens a second", "in-tree", "Speed-up", "Target"]
+_SUBMISSION_MS = 8
+_TASK_COLUMNS = ["Work", "GPU", "vkq", "Tokens a second"]
+_TASK_COLUMNS += [f"Longest submission (at most {_SUBMISSION_MS})", "in-tree", "Speed-up", "Target"]
 _TOKEN_OVER_READING, _FEW_OVER_ONE = 1.25, 1.3
 _PUBLISHED_GPU = "a750"
 
 
+@dataclass(frozen=True)
+class _Seconds:
+    ours: float
+    longest_submission: float
+    in_tree: float | None
+
+
+_Found: TypeAlias = dict[tuple[Model, Task, str], _Seconds]  # the last is a GPU's name
+
+
 def print_models(run: Run, models: Sequence[Model], gpus: Sequence[str], most_rows: int) -> None:
     print(_LEGEND)
-    found: dict[tuple[Model, Task, str], tuple[float, float | None]] = {}
+    found: _Found = {}
     for model in models:
-        with tempfile.TemporaryDirectory() as folder:
-            program = Path(folder, "model.pte")
-            program.write_bytes(model.export(VKQ) or b"")
-            for task in model.tasks:
-                for gpu in gpus:
-                    ours = estimate_task(gpu, model, task, program)
-                    run.table(f"{model.name}, {task.name}, {GPUS[gpu].title}", *_DISPATCH_COLUMNS)
-                    print_dispatches(run, gpu, ours, most_rows)
-                    found[model, task, gpu] = ours.seconds, _in_tree_seconds(run, gpu, model, task)
+        found |= _print_model(run, model, gpus, most_rows)
+    _print_times(run, found)
+    if run.in_tree and _PUBLISHED_GPU in gpus:
+        _print_errors(run, found)
 
+
+def _print_model(run: Run, model: Model, gpus: Sequence[str], most_rows: int) -> _Found:
+    """Prints the dispatches of each task on each GPU."""
+    found: _Found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "model.pte")
+        program.write_bytes(model.export(VKQ) or b"")
+        for task, gpu in product(model.tasks, gpus):
+            ours = estimate_task(gpu, model, task, program)
+            run.table(f"{model.name}, {task.name}, {GPUS[gpu].title}", *_DISPATCH_COLUMNS)
+            print_dispatches(run, gpu, ours, most_rows)
+            longest = longest_submission(gpu, task, program, ours)
+            theirs = _in_tree_seconds(run, gpu, model, task)
+            found[model, task, gpu] = _Seconds(ours.seconds, longest, theirs)
+    return found
+
+
+def _print_times(run: Run, found: _Found) -> None:
     run.table("Estimated times, ms", *_TASK_COLUMNS)
-    for (model, task, gpu), (seconds, theirs) in found.items():
+    for (model, task, gpu), seconds in found.items():
         name = f"{model.name}, {task.name}"
-        times = {VKQ: 1e3 * seconds} | ({IN_TREE: 1e3 * theirs} if theirs else {})
-        speedup = run.speedup(f"{name} on {gpu}", times, task.least_speedup)
+        subject = f"{name} on {gpu}"
+        times = {VKQ: 1e3 * seconds.ours}
+        times |= {IN_TREE: 1e3 * seconds.in_tree} if seconds.in_tree else {}
+        speedup = run.speedup(subject, times, task.least_speedup)
         target = f"{task.least_speedup:g}x" if task.least_speedup else None
         if task is ONE_TOKEN:
-            ratio = seconds / (least_token_bytes() / BANDWIDTH)
-            target = f"{run.at_most(f'{name} on {gpu}', ratio, _TOKEN_OVER_READING)} of reading"
-        if task is FEW_TOKENS:
-            ratio = seconds / found[model, ONE_TOKEN, gpu][0]
-            target = f"{run.at_most(f'{name} on {gpu}', ratio, _FEW_OVER_ONE)} of one token"
-        rate = task.tokens / seconds if task.tokens else None
-        run.row(name, GPUS[gpu].title, times[VKQ], rate, times.get(IN_TREE), speedup, target)
+            ratio = seconds.ours / (least_token_bytes() / BANDWIDTH)
+            target = f"{run.at_most(subject, ratio, _TOKEN_OVER_READING)} of reading"
+        if task in FEW_TOKENS:
+            ratio = seconds.ours / found[model, FEW_TOKENS[task], gpu].ours
+            target = f"{run.at_most(subject, ratio, _FEW_OVER_ONE)} of one token"
+        longest = 1e3 * seconds.longest_submission
+        if longest > _SUBMISSION_MS:
+            run.missed.append(f"a submission of {subject}")
+        rate = task.tokens / seconds.ours if task.tokens else None
+        cells = times[VKQ], rate, longest, times.get(IN_TREE), speedup, target
+        run.row(name, GPUS[gpu].title, *cells)
 
-    if run.in_tree and _PUBLISHED_GPU in gpus:
-        title = "The estimate's error: the in-tree backend on a Galaxy S24, ms"
-        run.table(title, "Work", "Estimated", "Published", "Error")
-        for (model, task, gpu), (_, theirs) in found.items():
-            if theirs and task.published_ms and gpu == _PUBLISHED_GPU:
-                error = f"{1e3 * theirs / task.published_ms - 1:+.0%}"
-                run.row(f"{model.name}, {task.name}", 1e3 * theirs, task.published_ms, error)
+
+def _print_errors(run: Run, found: _Found) -> None:
+    title = "The estimate's error: the in-tree backend on a Galaxy S24, ms"
+    run.table(title, "Work", "Estimated", "Published", "Error")
+    for (model, task, gpu), seconds in found.items():
+        if seconds.in_tree and task.published_ms and gpu == _PUBLISHED_GPU:
+            estimated = 1e3 * seconds.in_tree
+            error = f"{estimated / task.published_ms - 1:+.0%}"
+            run.row(f"{model.name}, {task.name}", estimated, task.published_ms, error)
 
 
 def _in_tree_seconds(run: Run, gpu: str, model: Model, task: Task) -> float | None:

@@ -12,7 +12,7 @@ from torch import Tensor
 import vkq
 from tools.benchmarks import in_tree_llm
 from tools.benchmarks.memory import LLAMA_1B
-from tools.benchmarks.peers import PrecomputedMask, lower
+from tools.benchmarks.peers import lower, lower_encoder
 from vkq import recipes
 from vkq._format.schemes import CAUTIOUS_SCHEME, DEFAULT_SCHEME
 
@@ -93,17 +93,11 @@ def _sentence(backend: str) -> list[Tensor]:
 
 
 def _minilm(backend: str) -> bytes | None:
-    is_peer = backend == IN_TREE
-    config = transformers.BertConfig(
-        vocab_size=1024,
-        hidden_size=384,
-        num_hidden_layers=6,
-        intermediate_size=1536,
-        attn_implementation="eager" if is_peer else "sdpa",
+    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+    model = transformers.BertModel(
+        transformers.BertConfig(vocab_size=1024, **sizes), add_pooling_layer=False
     )
-    model = transformers.BertModel(config, add_pooling_layer=False).eval()
-    recipes.quantize(model, DEFAULT_SCHEME, embeddings=not is_peer)
-    return lower(backend, PrecomputedMask(model) if is_peer else model, _sentence(backend))
+    return lower_encoder(backend, model, _sentence(backend))
 
 
 def _in_int8(model: Any, backend: str) -> bytes | None:
@@ -121,12 +115,30 @@ def _mobilenet(backend: str) -> bytes | None:
     return _in_int8(transformers.MobileNetV2ForImageClassification(config), backend)
 
 
+class _Picking(torch.nn.Module):
+    def forward(self, logits: Tensor) -> Any:
+        return logits.topk(64)
+
+
+def _picking(backend: str) -> bytes | None:
+    """What `generate` adds to a decoder's call, at its whole vocabulary."""
+    logits = torch.zeros(int(LLAMA_1B["vocab_size"]))
+    return None if backend == IN_TREE else lower(backend, _Picking(), [logits])
+
+
 def _once(name: str, inputs: Any = lambda _: [], published_ms: float = 0) -> tuple[Task]:
     return (Task(name, ((inputs, 1),), least_speedup=2, published_ms=published_ms),)
 
 
 ONE_TOKEN = _call("one token", _PIECE, 1, published_ms=1000 / 56)
-FEW_TOKENS = _call("4 tokens", _PIECE, 4)
+_LATE_TOKEN = _call("one token after 1,024", 1024, 1)
+# Each with the single token that it is compared to.
+FEW_TOKENS = {
+    _call("4 tokens", _PIECE, 4): ONE_TOKEN,
+    _call("8 tokens", _PIECE, 8): ONE_TOKEN,
+    _call("2 tokens after 1,024", 1024, 2): _LATE_TOKEN,
+    _call("8 tokens after 1,024", 1024, 8): _LATE_TOKEN,
+}
 _PROMPT = _call("prompt of 128", 0, _PIECE, least_speedup=3, published_ms=1000 * _PIECE / 724)
 # Its four calls grow evenly, so the first and the last stand for them all.
 _LONG_PROMPT = Task(
@@ -140,9 +152,10 @@ MODELS = {
     "llama": Model(
         "Llama 3.2 1B",
         _llama,
-        (ONE_TOKEN, FEW_TOKENS, _PROMPT, _LONG_PROMPT),
+        (ONE_TOKEN, _LATE_TOKEN, *FEW_TOKENS, _PROMPT, _LONG_PROMPT),
         layers=LLAMA_1B["num_hidden_layers"],
     ),
+    "picking": Model("Llama's candidates", _picking, (Task("64", ((lambda _: [], 1),)),)),
     "whisper": Model("Whisper-tiny's encoder", _whisper, _once("30 seconds")),
     "minilm": Model("MiniLM", _minilm, _once("64 tokens", _sentence)),
     "resnet": Model("ResNet-50", _resnet, _once("int8", published_ms=6.8)),

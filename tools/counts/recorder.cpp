@@ -270,6 +270,14 @@ void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   }
 }
 
+// A portion of a dispatch is recorded only for its number of workgroups, and is not run.
+void dispatch_base(VkCommandBuffer commands, uint32_t /*base_x*/, uint32_t /*base_y*/,
+                   uint32_t /*base_z*/, uint32_t x, uint32_t y, uint32_t z) {
+  std::ostringstream members;
+  members << R"("groups": [)" << x << ", " << y << ", " << z << "]";
+  recordings[commands].dispatches.push_back({members.str(), {}});
+}
+
 void write_binding(std::ostream& log, const Binding& binding) {
   log << R"({"type": )" << binding.type;
   if (binding.image != VK_NULL_HANDLE) {
@@ -336,6 +344,7 @@ PFN_vkVoidFunction hook_for(const char* name) {
       HOOK(vkCmdPushConstants, push_constants),
       HOOK(vkCmdPipelineBarrier, barrier),
       HOOK(vkCmdDispatch, dispatch),
+      HOOK(vkCmdDispatchBase, dispatch_base),
       HOOK(vkQueueSubmit, submit),
   };
   const auto found = hooks.find(name);

@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -22,6 +23,7 @@ from tools.drivers import driver_environment
 from tools.workspace import TOOLCHAIN, compiled
 from vkq.backend.native import kernel_for_driver
 
+_PHONE_BUDGET = 1 << 25  # as in runtime/src/executor/options.cpp
 # By VkFormat: four channels of 8, 16 and 32 bits.
 _TEXEL_BYTES = {
     **dict.fromkeys(range(37, 44), 4),
@@ -36,17 +38,28 @@ def vkq_launches(gpu: Gpu, program: Path, inputs: Sequence[Tensor], runs_all: bo
     Args:
         runs_all: Runs the large dispatches too, since addresses depend on their results.
     """
-    variables = {
+    variables = _as_on(gpu, budget=2**32 - 1)  # so that no dispatch is cut into portions
+    variables |= {"RECORDER_RUNS_ALL": "1"} if runs_all else {}
+    with _recorded(program, inputs, variables) as recording:
+        launches, choices = recording.launches(), recording.report["choices"]
+    kernels = [name for step in choices for name in step["kernels"].split(" + ")]
+    return [replace(each, kernel=name) for each, name in zip(launches, kernels, strict=True)]
+
+
+def submitted_workgroups(gpu: Gpu, program: Path, inputs: Sequence[Tensor]) -> list[int]:
+    """Returns how many of the call's workgroups each submission has, under a phone's budget."""
+    with _recorded(program, inputs, _as_on(gpu, _PHONE_BUDGET)) as recording:
+        return [sum(prod(each["groups"]) for each in own) for own in recording.submissions]
+
+
+def _as_on(gpu: Gpu, budget: int) -> dict[str, str]:
+    return {
         "VKQ_TUNING": "adreno" if gpu.title.startswith("Adreno") else "mali",
         "VKQ_SLOW_FEATURES": "1",
-        "VKQ_BUDGET": str(2**32 - 1),  # so that no dispatch is cut into portions
+        "VKQ_BUDGET": str(budget),
         "VKQ_COMPILE_THREADS": "1",
         "VKQ_TIMEOUT_MS": "600000",
     }
-    variables |= {"RECORDER_RUNS_ALL": "1"} if runs_all else {}
-    launches, report = _recorded(program, inputs, variables)
-    kernels = [name for step in report["choices"] for name in step["kernels"].split(" + ")]
-    return [replace(each, kernel=name) for each, name in zip(launches, kernels, strict=True)]
 
 
 def in_tree_launches(
@@ -54,12 +67,25 @@ def in_tree_launches(
 ) -> list[Launch]:
     """Returns those of one call. The library registers the backend, which goes by a GPU's name."""
     variables = {"LD_PRELOAD": str(library.resolve()), "RECORDER_DEVICE_NAME": gpu.title}
-    return _recorded(program, inputs, variables)[0]
+    with _recorded(program, inputs, variables) as recording:
+        return recording.launches()
 
 
+@dataclass(frozen=True)
+class _Recording:
+    folder: Path  # which has the shaders
+    submissions: list[list[Any]]  # the dispatches of one call
+    report: Any  # vkq-run's
+
+    def launches(self) -> list[Launch]:
+        dispatches = (each for own in self.submissions for each in own)
+        return [_launch(each, self.folder) for each in dispatches if all(each["groups"])]
+
+
+@contextmanager
 def _recorded(
     program: Path, inputs: Sequence[Tensor], variables: dict[str, str]
-) -> tuple[list[Launch], Any]:
+) -> Iterator[_Recording]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, environment = Path(scratch), driver_environment("lavapipe") | variables
         environment |= {
@@ -75,18 +101,16 @@ def _recorded(
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode != 0:
             raise CannotRun(f"{program.name} failed on lavapipe:\n{done.stderr}")
-        dispatches = _repeated_call((folder / "submitted.jsonl").read_text().splitlines())
-        report = json.loads(done.stdout.splitlines()[-1])
-        return [_launch(each, folder) for each in dispatches], report
+        submissions = _repeated_call((folder / "submitted.jsonl").read_text().splitlines())
+        yield _Recording(folder, submissions, json.loads(done.stdout.splitlines()[-1]))
 
 
-def _repeated_call(lines: list[str]) -> list[Any]:
+def _repeated_call(lines: list[str]) -> list[list[Any]]:
     """A backend submits the same command buffers for each call, which shows where one starts."""
     submitted = [json.loads(line) for line in lines]
     handles = [each["handle"] for each in reversed(submitted)]
     count = handles.index(handles[0], 1)
-    dispatches = [each for commands in submitted[-count:] for each in commands["dispatches"]]
-    return [each for each in dispatches if all(each["groups"])]
+    return [commands["dispatches"] for commands in submitted[-count:]]
 
 
 def _launch(dispatch: Any, folder: Path) -> Launch:

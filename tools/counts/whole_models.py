@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tools.counts.estimate import CALL_SECONDS, PHONES, Estimate, estimates
 from tools.counts.gpus import GPUS
 from tools.counts.models import EXPORTED_LAYERS, IN_TREE, VKQ, VOCABULARY_PARTS, Model, Task
-from tools.counts.recording import in_tree_launches, vkq_launches
+from tools.counts.recording import in_tree_launches, submitted_workgroups, vkq_launches
 from tools.counts.work import work_of
 
 
@@ -25,6 +27,7 @@ class Counted:
 class TaskEstimate:
     dispatches: list[Counted]
     calls: int
+    last_call: list[Estimate]  # as it was recorded, with a decoder's few layers
 
     @property
     def seconds(self) -> float:
@@ -44,7 +47,17 @@ def estimate_task(
         call = list(estimates(PHONES[gpu_name], work_of(gpu, launches)))
         repeats = _repeats_in_whole_decoder(call, model.layers) if model.layers else [1] * len(call)
         counted += [Counted(each, count * times) for each, count in zip(call, repeats, strict=True)]
-    return TaskEstimate(counted, sum(times for _, times in task.calls))
+    return TaskEstimate(counted, sum(times for _, times in task.calls), call)
+
+
+def longest_submission(gpu_name: str, task: Task, program: Path, found: TaskEstimate) -> float:
+    """Returns its seconds, in the task's last call. A dispatch's workgroups take equal times."""
+    inputs_for, _ = task.calls[-1]
+    sizes = submitted_workgroups(GPUS[gpu_name], program, inputs_for(VKQ))
+    workgroups = np.cumsum([0, *(each.work.workgroups for each in found.last_call)])
+    seconds = np.cumsum([0, *(each.seconds for each in found.last_call)])
+    ends = np.interp(np.cumsum([0, *sizes]), workgroups, seconds)
+    return float(np.diff(ends).max())
 
 
 def _repeats_in_whole_decoder(call: Sequence[Estimate], layers: int) -> list[int]:

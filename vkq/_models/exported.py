@@ -45,7 +45,8 @@ class Exported:
             `kind` and the `task`, the size in `bytes`, the `distance` from the float model, the
             layers that were `widened`, the `precision` and the `kv_cache`, the `methods`, the
             number of `delegates`, the nodes `on_cpu` and any `warnings`. After `save`, it also
-            lists the `files`, and the `runner_tokenizer` that ExecuTorch's runners are to read.
+            lists the `files`, and the `runner_tokenizer` that ExecuTorch's runners are to read. A
+            language model's `top_logits`, which is derived from `forward`, is not counted.
     """
 
     def __init__(self, source: str, traced: Traced, options: ExportOptions) -> None:

@@ -11,7 +11,8 @@ from vkq.backend.ir.sizes import ceil_div, upper_bound
 from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.tuning import Tuning
 
-_WIDEST_WINDOW, _LONGEST_STRIDE = 7, 2  # a thread holds the pixels under its windows in registers
+_WIDEST_WINDOW, _LONGEST_STRIDE = 7, 2
+_HELD_QUADS = 11  # the sums and the weights that fit in a thread's registers
 
 
 @candidate_for(Window)
@@ -26,7 +27,9 @@ class Depthwise(KernelFamily[WindowProblem, PixelTile]):
             return []
         if window.scaling and not float(window.scaling[1]).is_integer():  # see centred_bytes()
             return []
-        pixels = min(tuning.depthwise_pixels, upper_bound(geometry.output[1]))
+        most = min(tuning.depthwise_pixels, _HELD_QUADS - geometry.size[1])
+        width = max(upper_bound(geometry.output[1]), 1)
+        pixels = upper_bound(ceil_div(width, ceil_div(width, most)))  # shared out evenly
         return [PixelTile(pixels, tuning.workgroup)]
 
     def emit(self, problem: WindowProblem, tile: PixelTile) -> Iterator[Dispatch]:

@@ -1,7 +1,7 @@
 """Products with few rows, such as a decoder's for one token, or an expert's. See matmul.comp.
 
-Each weight is used once, so memory sets the pace. A thread takes one row, and split-K gives the
-device enough threads.
+Each weight is used once, so memory sets the pace. A thread takes a row or two, and split-K gives
+the device enough threads.
 """
 
 from collections.abc import Iterator
@@ -37,9 +37,10 @@ class MatrixVector(KernelFamily[MatmulProblem, FewRows]):
         found, has_experts = [], problem.operation.expert_rows is not None
         for tile in tuning.with_twins(problem.suitable(tuning.vector_tiles)):
             tile = _with_enough_threads(problem, tile, tuning.busy_threads)
+            max_m = tuning.vector_rows * tile.rows
             if tuning.shuffles and tile.split_k > 1 and not (has_experts or tile.reads_texels):
-                found.append(FewRows(tile, tuning.vector_rows, shuffles=True))
-            found.append(FewRows(tile, tuning.vector_rows, shuffles=False))
+                found.append(FewRows(tile, max_m, shuffles=True))
+            found.append(FewRows(tile, max_m, shuffles=False))
         return found
 
     def guard(self, problem: MatmulProblem, few: FewRows) -> Guard:

@@ -11,13 +11,15 @@ from vkq.backend.ir.sizes import ceil_div
 from vkq.backend.operations.window import Mode, Window
 from vkq.backend.target.tuning import Tuning
 
+_SHARING_PIXELS = 4
+
 
 @candidate_for(Window)
 class WindowKernel(KernelFamily[WindowProblem, PixelTile]):
     def configurations(self, problem: WindowProblem, tuning: Tuning) -> list[PixelTile]:
         # Several pixels pay only where they share the loads of weights.
         has_weights = problem.operation.mode == Mode.DEPTHWISE
-        return [PixelTile(tuning.depthwise_pixels if has_weights else 1, tuning.workgroup)]
+        return [PixelTile(_SHARING_PIXELS if has_weights else 1, tuning.workgroup)]
 
     def emit(self, problem: WindowProblem, tile: PixelTile) -> Iterator[Dispatch]:
         window = problem.operation

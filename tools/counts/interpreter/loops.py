@@ -20,6 +20,7 @@ class SourceLoop:
     is_constant: bool  # whether a compiler can know its trips, and so may unroll it
     loads: bool  # whether it reads a buffer, an image or shared memory
     inner: tuple["SourceLoop", ...]
+    asks_to_unroll: bool = False
 
     @property
     def whole_size(self) -> int:
@@ -41,6 +42,7 @@ def loops_of(shader: Shader, runs: Mapping[str, float]) -> SourceLoop:
             is_constant,
             any(loads_memory(shader, each) for block in blocks for each in block.body),
             tuple(described(each, _trips(each, runs), has_fixed_trips(each)) for each in nested),
+            asks_to_unroll=bool(blocks[0].merge and "Unroll" in blocks[0].merge.words),
         )
 
     def has_fixed_trips(loop: Sequence[Block]) -> bool:
