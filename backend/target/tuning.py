@@ -32,7 +32,7 @@ class Tuning:
     token_workgroups: int  # among which one token's attention splits its keys
     token_keys: int  # that a thread of those scores at a time
 
-    vector_rows: int  # up to this M for each of its own rows, a product takes a matrix-vector tile
+    vector_rows: int  # a matrix-vector tile serves any M up to this times the tile's rows
     vector_tiles: tuple[Tile, ...]
     busy_threads: int  # a matrix-vector product splits K further until it has this many
     shuffles: bool  # whether split-K adds up within subgroups, where the device can

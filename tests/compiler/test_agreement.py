@@ -70,7 +70,7 @@ def test_tiles_fit_the_shaders_arrays(tuning):
 
 def schema_enum(name):
     schema = (ROOT / "backend/serialization/plan.fbs").read_text()
-    return re.search(rf"enum {name} [^{{]*{{ (.*) }}", schema)[1].split(", ")
+    return re.findall(r"\w+", re.search(rf"enum {name} [^{{]*{{([^}}]*)}}", schema)[1])
 
 
 def test_the_numbers_of_spirv_are_those_of_khronos():

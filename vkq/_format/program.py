@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vkq._errors import DeviceError
+from vkq._format import CANDIDATES, KIND
 from vkq._format.flatc import Document, to_document
 from vkq._format.installed import package_file
 from vkq._format.runner import vkq_run
@@ -51,6 +52,12 @@ class ProgramFile:
         """What each method of `constant_methods` returns."""
         found = {each["name"]: _constants_of(each) for each in self.methods}
         return {name: values for name, values in found.items() if values}
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether it is a decoder that can pick the next token's candidates on the device."""
+        is_decoder = self.constant_methods.get(KIND) == ["decoder"]
+        return is_decoder and any(each["name"] == CANDIDATES for each in self.methods)
 
     def delegate_data(self, delegate: Document) -> bytes:
         where = delegate["processed"]

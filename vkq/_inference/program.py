@@ -10,7 +10,7 @@ from executorch.runtime import Runtime
 from vkq._errors import DeviceError
 from vkq._files.companions import weights_of
 from vkq._files.folders import check_readable
-from vkq._format import BACKEND_ID, CANDIDATES, INPUT_NAMES, KIND, TASK
+from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
 from vkq._format.program import ProgramFile, calls_of
 from vkq._format.tasks import TRANSCRIPTION
 from vkq._inference.arguments import as_declared, flattened, without_updated_inputs
@@ -27,6 +27,7 @@ class LoadedProgram:
             check_readable(each)
         file = ProgramFile(path)
         self.path, self.constants = path, file.constant_methods
+        self.has_candidates = file.has_candidates
         self.methods = {m["name"]: m for m in file.methods if m["name"] not in self.constants}
         self.absolute_path, self._version = path.absolute(), _version_of(path)
         self._data = (weights := weights_of(path, data)) and weights.absolute()
@@ -54,11 +55,6 @@ class LoadedProgram:
     @property
     def task(self) -> str | None:
         return self.constant(TASK) or self._unrecorded()[1]
-
-    @property
-    def has_candidates(self) -> bool:
-        """Whether it is a decoder that can pick the next token's candidates on the device."""
-        return self.constant(KIND) == "decoder" and CANDIDATES in self.methods
 
     @property
     def main_input(self) -> str:

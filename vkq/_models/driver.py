@@ -87,9 +87,8 @@ def _refuse_options(kind: type[Kind], checkpoint: Checkpoint, options: ExportOpt
         options.refuse([*QUANTIZING, *scheme], "a checkpoint that is quantized already")
     settings = getattr(checkpoint.model.config, "quantization_config", None)
     if not (isinstance(settings, dict) and settings.get("quant_method") in _WEIGHTS_ONLY):
-        subject = (
-            "any but a quantized GGUF, GPTQ or AWQ checkpoint; a `scheme` such as 8da4w has them"
-        )
+        subject = "any but a quantized GGUF, GPTQ or AWQ checkpoint"
+        subject += "" if checkpoint.is_quantized else "; a `scheme` such as 8da4w has them"
         options.refuse(["int8_activations"], subject)
     if options.scheme == "int8" and not kind.takes_static_int8:
         raise ValueError(f"static int8 is for image models; for {kind.noun}, use 8da8w or 8da4w")

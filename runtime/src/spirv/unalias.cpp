@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "spirv/editor.h"
 #include "spirv/views.h"
 
@@ -118,13 +119,14 @@ void unalias(Module& module, const Ids& live) {
       editor.emit(std::move(each));
       continue;
     }
-    // An atomic is on words, so only a dead one gets here.
     const Element& element = found->second;
     const bool is_live = live.count(element.block) > 0;
     if (is_live && each.opcode == kLoad) {
       Narrowed(editor, element, kept[element.view.binding]).load(each[0], each[1]);
     } else if (is_live && each.opcode == kStore) {
       Narrowed(editor, element, kept[element.view.binding]).store(each[1]);
+    } else if (is_live && reads_through_pointer(each)) {
+      fail(Cause::BadProgram, "a kernel has an atomic on a second declaration of a binding");
     } else if (reads_through_pointer(each)) {
       editor.emit({kUndef, {each[0], each[1]}});
     }

@@ -82,9 +82,8 @@ constexpr std::array<Entry, 10> kQuirks{{
     // Source: brokenSubgroupShuffle in Skyline's trait_manager.cpp.
     {Quirk::DoubtfulShuffles, "doubtful_shuffles", is_qualcomms_driver},
 
-    // Float controls are reported broken. Only fp16 arithmetic gets them, since it needs them. It
-    // is
-    // a guarded choice, which the tuner checks.
+    // Float controls are reported broken. Only fp16 arithmetic gets them, since it needs them.
+    // It is a guarded choice, which the tuner checks.
     // Source: Eden's vulkan_device.cpp; bionic-vulkan-wrapper #84.
     {Quirk::DoubtfulFloatControls, "doubtful_float_controls", is_qualcomms_driver},
 

@@ -50,12 +50,12 @@ def show(result: Result, options: Namespace) -> None:
         print(f"\nwarning: {warning}.")
 
 
-def _show_distance(result: Result, is_from_checkpoint: bool) -> None:
+def _show_distance(result: Result, has_int8_activations: bool) -> None:
     figures = dict(result["distance"])
     inputs, bounds = figures.pop("inputs"), figures.pop("bounds")
     cache = f" and a KV cache of {result['kv_cache']}" if result["kv_cache"] else ""
-    origin = "the checkpoint as it is" if is_from_checkpoint else "the float model"
-    activations = "int8" if is_from_checkpoint else result["precision"]
+    origin = "the checkpoint as it is" if has_int8_activations else "the float model"
+    activations = result["precision"] + (", rounded to int8" if has_int8_activations else "")
     print(f"\ndistance from {origin}, with activations of {activations}{cache},")
     print(f"on {inputs}:")
     table(

@@ -10,7 +10,7 @@ from vkq._cli.arguments import runner_arguments
 from vkq._cli.output import Result, table
 from vkq._cli.typical_calls import typical_calls
 from vkq._errors import DeviceError
-from vkq._format import CANDIDATES, KIND
+from vkq._format import CANDIDATES
 from vkq._format.program import ProgramFile
 from vkq._format.runner import report_in, vkq_run
 from vkq._progress import stage
@@ -20,7 +20,14 @@ def run(options: Namespace) -> Result:
     reports: list[Result] = []
     warnings: list[str] = []
     for method in _methods_to_tune(options):
-        _tune_method(Namespace(**vars(options) | {"method": method}), reports, warnings)
+        try:
+            tuned, left_out = _tune_method(Namespace(**vars(options) | {"method": method}))
+        except DeviceError as error:
+            if not reports:
+                raise
+            tuned, left_out = [], [f"{method} was not tuned: {error}"]
+        reports += tuned
+        warnings += left_out
     return {
         "device": reports[0]["device"],
         "calls": [
@@ -37,14 +44,14 @@ def run(options: Namespace) -> Result:
 
 def _methods_to_tune(options: Namespace) -> list[str]:
     """A decoder's `forward` stands for its second method too, which `generate` mostly calls."""
-    file = ProgramFile(options.program)
-    is_decoder = options.method == "forward" and file.constant_methods.get(KIND) == ["decoder"]
-    has_candidates = is_decoder and any(each["name"] == CANDIDATES for each in file.methods)
-    return [options.method, CANDIDATES] if has_candidates else [options.method]
+    has_second = options.method == "forward" and ProgramFile(options.program).has_candidates
+    return [options.method, CANDIDATES] if has_second else [options.method]
 
 
-def _tune_method(options: Namespace, reports: list[Result], warnings: list[str]) -> None:
-    """Adds a report for each kind of call, or a warning if a later one fails."""
+def _tune_method(options: Namespace) -> tuple[list[Result], list[str]]:
+    """Returns a report for each kind of call, and a warning for each later one that fails."""
+    reports: list[Result] = []
+    warnings: list[str] = []
     command = [*runner_arguments(options), "--json", "--fill-inputs"]
     variables = {"VKQ_PIPELINE_CACHE": str(options.cache)} if options.cache else {}
 
@@ -64,6 +71,7 @@ def _tune_method(options: Namespace, reports: list[Result], warnings: list[str])
                     if not reports:
                         raise
                     warnings.append(f"{name} of {options.method} were not tuned: {error}")
+    return reports, warnings
 
 
 def _first_that_runs(tune: Callable[[list[str]], Result], attempts: list[list[str]]) -> Result:
