@@ -4,6 +4,8 @@ project(
   VERSION 0.1.0
   LANGUAGES CXX)
 
+option(VKQ_STANDALONE "Build without ExecuTorch, for files that are wholly delegated" OFF)
+option(VKQ_BUILD_JNI "Add the functions that the Java classes of android/ call" OFF)
 option(VKQ_BUILD_RUNNER "Build vkq-run" ${PROJECT_IS_TOP_LEVEL})
 option(VKQ_BUILD_TESTS "Build the sanitized programs of tests/native, with Clang" OFF)
 
@@ -16,6 +18,11 @@ add_subdirectory(runtime)
 if(SKBUILD)
   add_subdirectory(shaders)
 
+  find_program(VKQ_FLATC flatc HINTS ${VKQ_FLATBUFFERS_INCLUDE_DIR}/../bin NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT VKQ_FLATC)
+    message(FATAL_ERROR "The Python package needs flatc: apt install flatbuffers-compiler, or "
+                        "flatbuffers from Homebrew or conda-forge")
+  endif()
   set(schema ${PROJECT_SOURCE_DIR}/backend/serialization/plan.fbs)
   set(writer ${PROJECT_BINARY_DIR}/python/plan_generated.py)
   add_custom_command(

@@ -19,6 +19,7 @@ _COMMANDS = """commands:
   sweep [ARGS]     export and run every architecture of transformers; see ./dev sweep --help
   gguf FOLDER      compare vkq's reading of GGUF files with llama.cpp's, whose programs are there
   bundle [ARGS]    make the self-test bundle for a device; see ./dev bundle --help
+  phone [ARGS]     run that bundle on a phone over adb; see ./dev phone --help
   bench [ARGS]     run the benchmarks; see ./dev bench --help
   counts [ARGS]    count what GPUs' compilers make of the hot layers; see ./dev counts --help
   lint             check formatting, types and layers, in Python and C++
@@ -36,6 +37,7 @@ _PROGRAMS = {
     "sweep": "python -m tools.sweep",
     "gguf": "python -m tools.gguf_check",
     "bundle": "python -m tools.bundle",
+    "phone": "python -m tools.phone",
     "bench": "python -m tools.benchmarks",
     "counts": "python -m tools.counts",
     "run": "",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,8 @@ _GPU_ASSISTED = {
 
 
 def driver_environment(driver: str) -> dict[str, str]:
+    if platform.system() != "Linux":
+        return _on_mac_or_windows(driver)
     env = environment()
     libraries = [_libraries()]
     env["VK_ADD_LAYER_PATH"] = str(TOOLCHAIN / "share/vulkan/explicit_layer.d")
@@ -56,12 +59,31 @@ def driver_environment(driver: str) -> dict[str, str]:
     return env
 
 
+def _on_mac_or_windows(driver: str) -> dict[str, str]:
+    """By default, the toolchain's drivers join the system's. A Mac has its GPU among those."""
+    if driver not in ("auto", "lavapipe"):
+        sys.exit(f"dev: the driver {driver} is only for Linux")
+    env = environment()
+    manifests = TOOLCHAIN.rglob("*_icd*.json" if driver == "auto" else "lvp_icd*.json")
+    variable = "VK_ADD_DRIVER_FILES" if driver == "auto" else "VK_DRIVER_FILES"
+    env[variable] = os.pathsep.join(map(str, manifests))
+    env["VK_ADD_LAYER_PATH"] = os.pathsep.join(
+        str(each.parent) for each in TOOLCHAIN.rglob("VkLayer_khronos_validation.json")
+    )
+    if platform.system() == "Darwin":
+        # A fallback, so that the toolchain's libraries replace none of the system's.
+        env["DYLD_FALLBACK_LIBRARY_PATH"] = f"{TOOLCHAIN / 'lib'}:/usr/local/lib:/usr/lib"
+    else:
+        env["PATH"] += f"{os.pathsep}{TOOLCHAIN / 'bin'}"
+    return env
+
+
 def _libraries() -> Path:
     """The few toolchain libraries that must win over the system's."""
     folder = _FOLDER / "lib"
     folder.mkdir(parents=True, exist_ok=True)
     for name in ["libvulkan.so.1", "libVkLayer_khronos_validation.so", "libstdc++.so.6"]:
-        if not (folder / name).is_symlink():
+        if (TOOLCHAIN / "lib" / name).exists() and not (folder / name).is_symlink():
             (folder / name).symlink_to(os.path.relpath(TOOLCHAIN / "lib" / name, folder))
     return folder
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from tools.workspace import BUILD, HOME, ROOT, run
 
 # The folders of runtime/src. Each may include only from itself and from those before it.
-_RUNTIME_LAYERS = ["base", "plan", "spirv", "vulkan", "executor", "executorch"]
-_TARGETS = [("vkq", "src"), ("vkq-run", "runner")]
+_RUNTIME_LAYERS = ["base", "plan", "program", "spirv", "vulkan", "executor", "api", "executorch"]
+_TARGETS = [("vkq-objects", "src"), ("vkq-run", "runner")]
 
 
 def lint() -> None:
@@ -19,11 +19,10 @@ def lint() -> None:
     run("lint-imports", "--no-cache")
     _check_runtime_layers()
     run("mypy")
-    sources = sorted((ROOT / "runtime").rglob("*.cpp"))
-    others = [*(ROOT / "runtime").rglob("*.h"), *(ROOT / "examples").rglob("*.cpp")]
-    others += [*(ROOT / "tests").rglob("*.cpp"), *(ROOT / "tests").rglob("*.h")]
-    others += (ROOT / "tools").rglob("*.cpp")
-    run("clang-format", "--dry-run", "--Werror", *sources, *others)
+    folders = ["android", "examples", "runtime", "tests", "tools"]
+    written = [path for folder in folders for path in (ROOT / folder).rglob("*.[ch]*")]
+    written = [path for path in written if path.suffix in (".c", ".cpp", ".h", ".hpp")]
+    run("clang-format", "--dry-run", "--Werror", *(p for p in written if "generated" not in p.stem))
 
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     units = [_joined(target, ROOT / "runtime" / folder, commands) for target, folder in _TARGETS]

@@ -1,8 +1,8 @@
 """The private environment under .dev/: Python packages, toolchain and the built vkq."""
 
-import fcntl
 import hashlib
 import os
+import platform
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,22 +12,27 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".dev"
 VENV = HOME / "venv"
-TOOLCHAIN = HOME / "tools"
+_CONDA_PREFIX = HOME / "tools"
+TOOLCHAIN = _CONDA_PREFIX / "Library" if os.name == "nt" else _CONDA_PREFIX
 BUILD = HOME / "build"
-PYTHON = VENV / "bin" / "python"
+SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
 
 _TORCH = "torch==2.13.0"
-_BUILD_PACKAGES = ["executorch==1.5.1", "scikit-build-core", "cmake>=3.28", "ninja", "py-rattler"]
-_CONDA_PACKAGES = [
-    "flatbuffers",
-    "libvulkan-headers",
-    "libvulkan-loader",
-    "mesa-lavapipe>=26",
-    "shaderc",
-    "spirv-headers",
-    "spirv-tools",
-    "vulkan-validation-layers",
-]
+# Only the later wheel has a runtime library for Windows.
+_EXECUTORCH = "executorch==1.6.0" if os.name == "nt" else "executorch==1.5.1"
+_BUILD_PACKAGES = [_EXECUTORCH, "scikit-build-core", "cmake>=3.28", "ninja", "py-rattler"]
+_IS_ARM_LINUX = (sys.platform, platform.machine()) == ("linux", "aarch64")
+
+
+def _conda_packages() -> list[str]:
+    packages = ["flatbuffers", "libvulkan-headers", "libvulkan-loader", "mesa-lavapipe>=26"]
+    packages += ["shaderc", "spirv-headers", "spirv-tools"]
+    if not _IS_ARM_LINUX:  # conda-forge has none there, so tests take the system's
+        packages.append("vulkan-validation-layers")
+    if (sys.platform, platform.machine()) == ("darwin", "arm64"):
+        packages.append("mesa-kosmickrisp")  # Vulkan on Metal
+    return packages
 
 
 def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> None:
@@ -35,7 +40,7 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = 
 
 
 def environment() -> dict[str, str]:
-    path = os.pathsep.join([str(VENV / "bin"), os.environ.get("PATH", os.defpath)])
+    path = os.pathsep.join([str(SCRIPTS), os.environ.get("PATH", os.defpath)])
     # Python compiles only the modules that are used, and so it must be allowed to keep them.
     return {**os.environ, "PATH": path, "VIRTUAL_ENV": str(VENV), "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -43,9 +48,10 @@ def environment() -> dict[str, str]:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """Waits for any other process that is making this file or folder, as tests run in parallel."""
+    from filelock import FileLock  # ./dev imports this file before anything is installed
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_name(f"{path.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(path.with_name(f"{path.name}.lock")):
         yield
 
 
@@ -59,7 +65,7 @@ def compiled(compiler: str, source: Path, result: Path, *flags: str) -> Path:
 
 def prepare() -> None:
     _once("python", [_TORCH, *_BUILD_PACKAGES], "installing Python packages", _install_python)
-    _once("tools", _CONDA_PACKAGES, "installing the Vulkan toolchain", _install_tools)
+    _once("tools", _conda_packages(), "installing the Vulkan toolchain", _install_tools)
     _once("vkq", _build_inputs(), "building vkq", _build)
 
 
@@ -73,7 +79,10 @@ def _once(name: str, inputs: Iterable[str], doing: str, action: Callable[[], Non
 
 
 def _install_python() -> None:
-    if not (VENV / "bin" / "pip").exists():
+    if _IS_ARM_LINUX:
+        advice = "set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds"
+        print(f"dev: the default torch brings gigabytes of CUDA; to avoid it, {advice}", flush=True)
+    if not any(SCRIPTS.glob("pip*")):
         run(sys.executable, "-m", "venv", VENV)
     _pip_install(_TORCH, *_BUILD_PACKAGES)
 
@@ -83,7 +92,7 @@ def _pip_install(*arguments: str) -> None:
 
 
 def _install_tools() -> None:
-    run(PYTHON, "-m", "tools.conda", TOOLCHAIN, *_CONDA_PACKAGES)
+    run(PYTHON, "-m", "tools.conda", _CONDA_PREFIX, *_conda_packages())
 
 
 def _build_inputs() -> list[str]:

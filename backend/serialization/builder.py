@@ -37,6 +37,7 @@ _STRUCTS = {
     "bindings": "Binding",
     "results": "Result",
     "matrix": "MatrixShape",
+    "rows": "Rows",
 }
 _ENUMS = {
     "opcode": "Opcode",

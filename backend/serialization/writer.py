@@ -16,6 +16,7 @@ from vkq.backend.ir.formats import integer_range, pack
 from vkq.backend.ir.graph import Check, Port, State
 from vkq.backend.ir.sizes import Size, upper_bound
 from vkq.backend.ir.values import Region, Storage, Value
+from vkq.backend.serialization.cache_rows import rows_of
 from vkq.backend.serialization.container import encode
 from vkq.backend.serialization.memory import plan_memory
 from vkq.backend.serialization.tolerances import comparison_of
@@ -92,7 +93,7 @@ class _Writer:
                 for check in _distinct(plan.checks)
             ],
             "steps": [self._step(step) for step in plan.steps],
-            "states": [self._state(state) for state in plan.states],
+            "states": [self._state(state) | rows_of(state, plan.states) for state in plan.states],
             "kernels": [self._kernel(kernel) for kernel in self._kernel_index],
             "constants": self._constants,
             "contents": self._contents,

@@ -1,4 +1,5 @@
 # Finds ExecuTorch. Sets vkq_executorch, and vkq_runner_libraries and vkq_etdump for vkq-run.
+# Without those libraries, vkq-run runs only what the standalone runtime can.
 
 # Unless a parent project has it, it comes from CMAKE_PREFIX_PATH, or else from Python's wheel.
 if(NOT TARGET executorch_core)
@@ -7,7 +8,8 @@ endif()
 if(NOT TARGET executorch_core AND NOT executorch_FOUND)
   if(CMAKE_CROSSCOMPILING)
     message(FATAL_ERROR "A cross build needs ExecuTorch for its target: set CMAKE_PREFIX_PATH to "
-                        "its installation, or executorch_DIR to a wheel's share/cmake")
+                        "its installation, or executorch_DIR to a wheel's share/cmake. "
+                        "Or build without it, by -DVKQ_STANDALONE=ON")
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(
@@ -27,8 +29,18 @@ endif()
 
 # ExecuTorch's own build has static libraries, and which ones depends on its options.
 set(vkq_executorch executorch_core)
+get_target_property(is_installed executorch_core IMPORTED)
+if(is_installed)  # an installation lacks some of the headers that vkq-run would include
+  return()
+endif()
 set(vkq_runner_libraries executorch extension_data_loader extension_flat_tensor)
-foreach(library executorch_backends executorch_kernels)
+# Not executorch_kernels, which also has libraries for the host.
+if(TARGET optimized_native_cpu_ops_lib)
+  set(cpu_kernels optimized_native_cpu_ops_lib)
+else()
+  set(cpu_kernels portable_ops_lib)
+endif()
+foreach(library executorch_backends ${cpu_kernels} quantized_ops_lib)
   if(TARGET ${library})
     list(APPEND vkq_runner_libraries ${library})
   endif()

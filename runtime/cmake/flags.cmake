@@ -1,5 +1,13 @@
 # vkq_set_flags(TARGET): what differs between compilers and systems.
 function(vkq_set_flags target)
+  target_compile_features(${target} PRIVATE cxx_std_17)
+  set_target_properties(
+    ${target}
+    PROPERTIES UNITY_BUILD ON
+               UNITY_BUILD_BATCH_SIZE 0
+               CXX_VISIBILITY_PRESET hidden
+               VISIBILITY_INLINES_HIDDEN ON
+               POSITION_INDEPENDENT_CODE ON)
   if(MSVC)
     target_compile_options(${target} PRIVATE /W3 /EHsc /bigobj)
   else()
@@ -8,9 +16,14 @@ function(vkq_set_flags target)
   endif()
   if(WIN32)
     target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
+    if(MINGW)  # so that nothing needs the compiler's own DLLs
+      target_link_options(${target} PRIVATE -static LINKER:--gc-sections)
+    endif()
   elseif(APPLE)
     target_link_options(${target} PRIVATE LINKER:-dead_strip)
   else()
+    # An asset may lie past 2 GB in its APK, also on a 32-bit phone.
+    target_compile_definitions(${target} PRIVATE _FILE_OFFSET_BITS=64)
     # Newer Android phones, and some Arm boards, have pages of 16 KB.
     target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,max-page-size=16384)
   endif()

@@ -25,12 +25,17 @@ endif()
 if(VKQ_BUILD_RUNNER)
   set_target_properties(vkq-run PROPERTIES INSTALL_RPATH "${runner_paths}")
   install(TARGETS vkq-run DESTINATION ${programs})
+  if(WIN32 AND NOT VKQ_STANDALONE)  # it has no run paths
+    install(FILES $<TARGET_RUNTIME_DLLS:vkq-run> DESTINATION ${programs})
+  endif()
 endif()
 
 # An ExecuTorch that a parent project builds is no package, so one of vkq could not refer to it.
-get_target_property(is_package ${vkq_executorch} IMPORTED)
-if(NOT is_package)
-  return()
+if(NOT VKQ_STANDALONE)
+  get_target_property(is_package ${vkq_executorch} IMPORTED)
+  if(NOT is_package)
+    return()
+  endif()
 endif()
 install(
   TARGETS vkq
@@ -45,4 +50,5 @@ install(
   EXPORT vkq-targets
   NAMESPACE vkq::
   DESTINATION ${prefix}lib/cmake/vkq)
-install(FILES cmake/vkq-config.cmake DESTINATION ${prefix}lib/cmake/vkq)
+configure_file(cmake/vkq-config.cmake.in vkq-config.cmake @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/vkq-config.cmake DESTINATION ${prefix}lib/cmake/vkq)

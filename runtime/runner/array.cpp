@@ -1,7 +1,5 @@
 #include "array.h"
 
-#include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cstring>
@@ -10,17 +8,24 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "base/dtypes.h"
 #include "npy.h"
 
 namespace vkq::runner {
 namespace {
 
-using executorch::runtime::elementSize;
+const Dtype& known_dtype(vkq_dtype type) {
+  const Dtype* found = find_dtype(type);
+  if (found == nullptr) {
+    throw std::runtime_error("a tensor has the unknown dtype " + std::to_string(type));
+  }
+  return *found;
+}
 
 // Copies each element between its row-major place and its place in `order`.
 void reorder(const Array& layout, const DimOrder& order, const uint8_t* source, uint8_t* target,
              bool to_order) {
-  const size_t size = elementSize(layout.type);
+  const size_t size = element_size(layout.type);
   const size_t count = element_count(layout.shape);
   if (count > 0 && std::is_sorted(order.begin(), order.end())) {
     std::memcpy(target, source, count * size);
@@ -60,17 +65,17 @@ std::string read_file(const std::string& path) {
 }
 
 void swap_bytes(Array& array) {
-  const size_t parts = executorch::runtime::isComplexType(array.type) ? 2 : 1;
-  const auto size = static_cast<ptrdiff_t>(elementSize(array.type) / parts);
+  const size_t parts = is_complex(array.type) ? 2 : 1;
+  const auto size = static_cast<ptrdiff_t>(element_size(array.type) / parts);
   for (auto number = array.bytes.begin(); number != array.bytes.end(); number += size) {
     std::reverse(number, number + size);
   }
 }
 
-Array parse(const std::string& contents, bool npy, ScalarType type, const Shape& raw_shape) {
+Array parse(const std::string& contents, bool npy, vkq_dtype type, const Shape& raw_shape) {
   const NpyHeader header =
       npy ? parse_npy_header(contents, type) : NpyHeader{raw_shape, false, false, 0};
-  const size_t expected = element_count(header.shape) * elementSize(type);
+  const size_t expected = element_count(header.shape) * element_size(type);
   if (contents.size() - header.size != expected) {
     throw std::runtime_error("has " + std::to_string(contents.size() - header.size) +
                              " bytes of data, but " + describe(type, header.shape) + " takes " +
@@ -90,10 +95,18 @@ Array parse(const std::string& contents, bool npy, ScalarType type, const Shape&
 
 }  // namespace
 
+size_t element_size(vkq_dtype type) { return known_dtype(type).size; }
+
+const char* dtype_name(vkq_dtype type) { return known_dtype(type).name; }
+
+bool is_complex(vkq_dtype type) {
+  return type == VKQ_COMPLEX32 || type == VKQ_COMPLEX64 || type == VKQ_COMPLEX128;
+}
+
 size_t element_count(const Shape& shape) {
   size_t count = 1;
   for (const int32_t size : shape) {
-    if (size < 0 || (size > 0 && count > SIZE_MAX / 16 / size)) {
+    if (size < 0 || (size > 0 && count > SIZE_MAX / 16 / static_cast<size_t>(size))) {
       throw std::runtime_error("has an impossible shape");
     }
     count *= size;
@@ -101,8 +114,8 @@ size_t element_count(const Shape& shape) {
   return count;
 }
 
-std::string describe(ScalarType type, const Shape& shape) {
-  std::string text = std::string(executorch::runtime::toString(type)) + "[";
+std::string describe(vkq_dtype type, const Shape& shape) {
+  std::string text = std::string(dtype_name(type)) + "[";
   for (size_t d = 0; d < shape.size(); ++d) {
     text += (d == 0 ? "" : ", ") + std::to_string(shape[d]);
   }
@@ -115,13 +128,13 @@ std::vector<uint8_t> to_dim_order(const Array& array, const DimOrder& order) {
   return bytes;
 }
 
-Array from_dim_order(ScalarType type, const Shape& shape, const DimOrder& order, const void* data) {
-  Array array{type, shape, std::vector<uint8_t>(element_count(shape) * elementSize(type))};
+Array from_dim_order(vkq_dtype type, const Shape& shape, const DimOrder& order, const void* data) {
+  Array array{type, shape, std::vector<uint8_t>(element_count(shape) * element_size(type))};
   reorder(array, order, static_cast<const uint8_t*>(data), array.bytes.data(), false);
   return array;
 }
 
-Array read_array(const std::string& path, ScalarType type, const Shape& raw_shape) {
+Array read_array(const std::string& path, vkq_dtype type, const Shape& raw_shape) {
   try {
     return parse(read_file(path), is_npy(path), type, raw_shape);
   } catch (const std::runtime_error& error) {

@@ -30,6 +30,7 @@ Runs a method of an ExecuTorch program, with its vkq delegates on Vulkan.
   --data FILE         the program's .ptd file, if its weights are in one
   --device DEVICE     an index or part of a name (default $VKQ_DEVICE, then the best GPU)
   --option KEY=VALUE  a runtime option, such as tuning=mobile or pipeline_cache=FOLDER
+  --executorch        run it with ExecuTorch even if vkq alone can
   --list-methods      verify the file, list its methods and exit
   --list-devices      list the Vulkan devices and exit
   --describe-devices  list them with the fast paths that each gets, and exit
@@ -134,6 +135,8 @@ CommandLine parse_command_line(const std::vector<std::string>& words) {
       line.options["tune"] = "again";
     } else if (word == "--choices") {
       line.choices = true;
+    } else if (word == "--executorch") {
+      line.executorch = true;
     } else if (word == "--json") {
       line.json = true;
     } else if (word.rfind('-', 0) != 0) {

@@ -25,6 +25,7 @@ struct CommandLine {
   bool fill_inputs = false;
   bool tune = false;
   bool choices = false;
+  bool executorch = false;
   bool json = false;
   bool list_methods = false;
   bool list_devices = false;

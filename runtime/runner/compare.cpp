@@ -1,12 +1,13 @@
 #include "compare.h"
 
-#include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
-
 #include <cmath>
 #include <complex>
 #include <cstring>
 #include <sstream>
 #include <stdexcept>
+#include <type_traits>
+
+#include "base/float16.h"
 
 namespace vkq::runner {
 namespace {
@@ -17,7 +18,9 @@ template <typename T>
 long double load(const Array& array, size_t index) {
   T value{};
   std::memcpy(static_cast<void*>(&value), array.bytes.data() + (index * sizeof(T)), sizeof(T));
-  return static_cast<long double>(value);
+  // The 16-bit floats convert only to float.
+  using Plain = std::conditional_t<std::is_class_v<T>, float, T>;
+  return static_cast<long double>(static_cast<Plain>(value));
 }
 
 template <typename Part>
@@ -27,8 +30,7 @@ Number load_complex(const Array& array, size_t index) {
 
 // e5m2 is the upper byte of a half.
 long double float8_e5m2(uint8_t code) {
-  using executorch::aten::Half;
-  return static_cast<float>(Half(static_cast<uint16_t>(code << 8U), Half::from_bits()));
+  return static_cast<float>(Half{static_cast<uint16_t>(code << 8U)});
 }
 
 // e4m3fn has an exponent bias of 7, and no infinity.
@@ -45,40 +47,40 @@ long double float8_e4m3fn(uint8_t code) {
 
 Number element(const Array& array, size_t index) {
   switch (array.type) {
-    case ScalarType::Float:
+    case VKQ_FLOAT32:
       return load<float>(array, index);
-    case ScalarType::Double:
+    case VKQ_FLOAT64:
       return load<double>(array, index);
-    case ScalarType::Half:
-      return load<executorch::aten::Half>(array, index);
-    case ScalarType::BFloat16:
-      return load<executorch::aten::BFloat16>(array, index);
-    case ScalarType::Char:
+    case VKQ_FLOAT16:
+      return load<Half>(array, index);
+    case VKQ_BFLOAT16:
+      return load<BFloat16>(array, index);
+    case VKQ_INT8:
       return load<int8_t>(array, index);
-    case ScalarType::Short:
+    case VKQ_INT16:
       return load<int16_t>(array, index);
-    case ScalarType::Int:
+    case VKQ_INT32:
       return load<int32_t>(array, index);
-    case ScalarType::Long:
+    case VKQ_INT64:
       return load<int64_t>(array, index);
-    case ScalarType::Bool:
-    case ScalarType::Byte:
+    case VKQ_BOOL:
+    case VKQ_UINT8:
       return load<uint8_t>(array, index);
-    case ScalarType::UInt16:
+    case VKQ_UINT16:
       return load<uint16_t>(array, index);
-    case ScalarType::UInt32:
+    case VKQ_UINT32:
       return load<uint32_t>(array, index);
-    case ScalarType::UInt64:
+    case VKQ_UINT64:
       return load<uint64_t>(array, index);
-    case ScalarType::Float8_e5m2:
+    case VKQ_FLOAT8_E5M2:
       return float8_e5m2(array.bytes[index]);
-    case ScalarType::Float8_e4m3fn:
+    case VKQ_FLOAT8_E4M3FN:
       return float8_e4m3fn(array.bytes[index]);
-    case ScalarType::ComplexHalf:
-      return load_complex<executorch::aten::Half>(array, index);
-    case ScalarType::ComplexFloat:
+    case VKQ_COMPLEX32:
+      return load_complex<Half>(array, index);
+    case VKQ_COMPLEX64:
       return load_complex<float>(array, index);
-    case ScalarType::ComplexDouble:
+    case VKQ_COMPLEX128:
       return load_complex<double>(array, index);
     default:
       throw std::runtime_error("--expect cannot compare " + describe(array.type, array.shape));
@@ -95,11 +97,11 @@ bool is_close(Number got, Number wanted, double atol, double rtol) {
   return std::isfinite(size) && std::abs(got - wanted) <= atol + (rtol * size);
 }
 
-std::string to_text(Number x, ScalarType type) {
+std::string to_text(Number x, vkq_dtype type) {
   std::ostringstream text;
   text.precision(9);
   text << x.real();
-  if (executorch::runtime::isComplexType(type)) {
+  if (is_complex(type)) {
     text << std::showpos << x.imag() << "j";
   }
   return text.str();

@@ -1,16 +1,12 @@
 // vkq-run: loads a .pte, runs it on files, checks or writes its outputs, and times it.
-#include <executorch/runtime/backend/interface.h>
-#include <executorch/runtime/platform/runtime.h>
-#include <vkq/vkq.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <iostream>
 #include <stdexcept>
 #include <system_error>
+#include <vkq/vkq.hpp>
 
-#include "arguments.h"
 #include "command_line.h"
 #include "compare.h"
 #include "output_files.h"
@@ -20,7 +16,6 @@
 #include "report.h"
 
 extern "C" const char* vkq_private_device_details();
-extern "C" void vkq_private_watch_log();
 
 namespace vkq::runner {
 namespace {
@@ -41,16 +36,9 @@ double milliseconds(const Work& work) {
 }
 
 void set_backend_option(const std::string& key, const std::string& value) {
-  if (key.size() >= et::kMaxOptionKeyLength || value.size() >= et::kMaxOptionValueLength) {
-    throw std::runtime_error("the option " + key + " is too long for ExecuTorch");
+  if (vkq_set_option(key.c_str(), value.c_str()) != VKQ_OK) {
+    throw std::runtime_error("cannot set the option " + key + ": " + vkq_last_error());
   }
-  et::BackendOption option;
-  std::array<char, et::kMaxOptionValueLength> letters{};
-  key.copy(option.key, key.size());
-  option.key[key.size()] = '\0';
-  value.copy(letters.data(), value.size());
-  option.value = letters;
-  check(et::set_option("VkqBackend", {&option, 1}), "set the option " + key);
 }
 
 OutputReport report_on(const Array& array, size_t index, const CommandLine& line) {
@@ -66,19 +54,20 @@ OutputReport report_on(const Array& array, size_t index, const CommandLine& line
 Report run_program(const CommandLine& line) {
   check_output_paths(line);
   Report report;
-  std::optional<ProgramFile> file;
-  std::optional<LoadedMethod> method;
-  report.load_ms =
-      milliseconds([&] { method.emplace(file.emplace(line.program, line.data), line.method); });
-  const et::MethodMeta meta = method->meta();
-  report.device = meta.uses_backend("VkqBackend") ? checked(vkq_selected_device())
-                                                  : "none, as the method has no vkq delegate";
-  if (std::max(line.outputs.size(), line.expected.size()) > meta.num_outputs()) {
+  std::unique_ptr<ProgramFile> file;
+  std::unique_ptr<Method> method;
+  report.load_ms = milliseconds([&] {
+    file = open_program(line);
+    method = file->load(line.method, nullptr);
+  });
+  report.device = method->uses_vkq() ? checked(vkq_selected_device())
+                                     : "none, as the method has no vkq delegate";
+  if (std::max(line.outputs.size(), line.expected.size()) > method->output_count()) {
     throw std::runtime_error("more files were given than the method's " +
-                             std::to_string(meta.num_outputs()) + " outputs");
+                             std::to_string(method->output_count()) + " outputs");
   }
   PreparedCall prepared(*file, *method, line);
-  report.inputs = prepared.inputs().descriptions();
+  report.inputs = prepared.descriptions();
 
   const auto call = [&] { prepared.run(); };
   report.journal = Journal(line.choices);
@@ -90,8 +79,8 @@ Report run_program(const CommandLine& line) {
     set_backend_option("tune", "0");  // a profile loads the method again
   }
   std::vector<OutputFile> files;
-  for (size_t i = 0; i < meta.num_outputs(); ++i) {
-    const Array array = to_array(method->output(i));
+  for (size_t i = 0; i < method->output_count(); ++i) {
+    const Array array = method->output(i);
     report.outputs.push_back(report_on(array, i, line));
     if (i < line.outputs.size()) {
       files.push_back({line.outputs[i], file_contents(line.outputs[i], array)});
@@ -111,8 +100,6 @@ int run(const CommandLine& line) {
     std::cout << kUsage;
     return 0;
   }
-  et::runtime_init();
-  vkq_private_watch_log();
   for (const auto& [key, value] : line.options) {
     set_backend_option(key, value);
   }
@@ -125,7 +112,7 @@ int run(const CommandLine& line) {
     return 0;
   }
   if (line.list_methods) {
-    for (const std::string& name : ProgramFile(line.program, line.data).method_names()) {
+    for (const std::string& name : open_program(line)->method_names()) {
       std::cout << name << "\n";
     }
     return 0;

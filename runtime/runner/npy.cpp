@@ -1,7 +1,5 @@
 #include "npy.h"
 
-#include <executorch/runtime/core/exec_aten/util/scalar_type_util.h>
-
 #include <algorithm>
 #include <charconv>
 #include <stdexcept>
@@ -13,19 +11,18 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxRank = 16;
 
 // NumPy has no bfloat16, float8 or complex32, so those are stored as their bits, unsigned.
-std::string type_code(ScalarType type) {
+std::string type_code(vkq_dtype type) {
   char kind = 'u';
-  if (type == ScalarType::Half || type == ScalarType::Float || type == ScalarType::Double) {
+  if (type == VKQ_FLOAT16 || type == VKQ_FLOAT32 || type == VKQ_FLOAT64) {
     kind = 'f';
-  } else if (type == ScalarType::Char || type == ScalarType::Short || type == ScalarType::Int ||
-             type == ScalarType::Long) {
+  } else if (type == VKQ_INT8 || type == VKQ_INT16 || type == VKQ_INT32 || type == VKQ_INT64) {
     kind = 'i';
-  } else if (type == ScalarType::Bool) {
+  } else if (type == VKQ_BOOL) {
     kind = 'b';
-  } else if (type == ScalarType::ComplexFloat || type == ScalarType::ComplexDouble) {
+  } else if (type == VKQ_COMPLEX64 || type == VKQ_COMPLEX128) {
     kind = 'c';
   }
-  const size_t size = executorch::runtime::elementSize(type);
+  const size_t size = element_size(type);
   return std::string{size == 1 ? '|' : '<', kind} + std::to_string(size);
 }
 
@@ -61,7 +58,7 @@ Shape parse_shape(std::string_view text) {
 
 }  // namespace
 
-NpyHeader parse_npy_header(std::string_view file, ScalarType type) {
+NpyHeader parse_npy_header(std::string_view file, vkq_dtype type) {
   if (file.size() < 12 || file.substr(0, kMagic.size()) != kMagic) {
     reject();
   }
@@ -78,14 +75,14 @@ NpyHeader parse_npy_header(std::string_view file, ScalarType type) {
   // Its first character is the byte order.
   if (code.empty() || code.substr(1) != type_code(type).substr(1)) {
     throw std::runtime_error("holds '" + code + "' elements, but the program needs " +
-                             executorch::runtime::toString(type) + " ('" + type_code(type) + "')");
+                             dtype_name(type) + " ('" + type_code(type) + "')");
   }
   const bool fortran =
       field(header, "'fortran_order'", ':', ",}").find("True") != std::string_view::npos;
   return {parse_shape(field(header, "'shape'", '(', ")")), fortran, code[0] == '>', begin + length};
 }
 
-std::string npy_header(ScalarType type, const Shape& shape) {
+std::string npy_header(vkq_dtype type, const Shape& shape) {
   std::string text = "{'descr': '" + type_code(type) + "', 'fortran_order': False, 'shape': (";
   for (const int32_t size : shape) {
     text += std::to_string(size) + ",";

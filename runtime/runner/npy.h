@@ -16,7 +16,7 @@ struct NpyHeader {
 };
 
 // Fails unless the file holds elements of `type`.
-NpyHeader parse_npy_header(std::string_view file, ScalarType type);
-std::string npy_header(ScalarType type, const Shape& shape);
+NpyHeader parse_npy_header(std::string_view file, vkq_dtype type);
+std::string npy_header(vkq_dtype type, const Shape& shape);
 
 }  // namespace vkq::runner

@@ -4,26 +4,33 @@
 #include <cstring>
 #include <numeric>
 
+#include "arguments.h"
 #include "executor/observer.h"
 
 namespace vkq::runner {
 namespace {
 
 // A decoder takes tokens or their embeddings first, [1, n, ...], and their positions last, [n].
-bool is_decoder(const std::vector<et::EValue>& inputs) {
-  if (inputs.size() < 2 || !inputs.front().isTensor() || !inputs.back().isTensor()) {
+bool is_decoder(const std::vector<DeclaredInput>& inputs) {
+  if (inputs.size() < 2) {
     return false;
   }
-  const auto& tokens = inputs.front().toTensor();
-  const auto& positions = inputs.back().toTensor();
-  return positions.scalar_type() == ScalarType::Long && positions.dim() == 1 && tokens.dim() >= 2 &&
-         tokens.size(0) == 1 && tokens.size(1) == positions.size(0);
+  const Shape& tokens = inputs.front().bound;
+  const Shape& positions = inputs.back().bound;
+  return inputs.back().type == VKQ_INT64 && positions.size() == 1 && tokens.size() >= 2 &&
+         tokens[0] == 1 && tokens[1] == positions[0];
+}
+
+void set_inputs(Method& method, const std::vector<Array>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    method.set_input(i, inputs[i]);
+  }
 }
 
 Array positions_from(int64_t first, int32_t count) {
   std::vector<int64_t> positions(count);
   std::iota(positions.begin(), positions.end(), first);
-  return from_dim_order(ScalarType::Long, {count}, {0}, positions.data());
+  return from_dim_order(VKQ_INT64, {count}, {0}, positions.data());
 }
 
 Array first_tokens(Array tokens, int32_t count) {
@@ -41,56 +48,70 @@ class TuningPause final : public Observer {
   TuningPause& operator=(const TuningPause&) = delete;
 
   [[nodiscard]] bool pauses_tuning() const override { return true; }
-  void took(const ChoiceNote& /*note*/) override {}
-  void tried(const TrialNote& /*note*/) override {}
-  void saved(const std::string& /*path*/) override {}
 };
 
 }  // namespace
 
-PreparedCall::PreparedCall(const ProgramFile& file, LoadedMethod& method, const CommandLine& line)
-    : method_(method), inputs_(method.declared_inputs(), line.inputs, line.fill_inputs) {
-  const std::vector<et::EValue> declared = method.declared_inputs();
-  if (!line.fill_inputs || !is_decoder(declared)) {
-    return;
+PreparedCall::PreparedCall(ProgramFile& file, Method& method, const CommandLine& line)
+    : method_(method),
+      inputs_(inputs_for(method.declared_inputs(), line.inputs, line.fill_inputs)) {
+  if (line.fill_inputs && is_decoder(method.declared_inputs())) {
+    prepare_decoder(file, line);
   }
+  set_inputs(method_, inputs_);
+}
+
+void PreparedCall::prepare_decoder(ProgramFile& file, const CommandLine& line) {
   const TuningPause pause;
-  const Array most_tokens = to_array(Inputs(declared, {}, true).values().front());
-  if (line.inputs.size() < declared.size()) {
-    const Array tokens = to_array(inputs_.values().front());
-    inputs_.replace(declared.size() - 1, positions_from(0, tokens.shape.at(1)));
+  if (line.inputs.size() < inputs_.size()) {
+    inputs_.back() = positions_from(0, inputs_.front().shape.at(1));
   }
   const std::vector<std::string> names = file.method_names();
   const bool has_encoder = std::find(names.begin(), names.end(), "encoder") != names.end();
-  if (has_encoder && line.method == "text_decoder" && declared.size() == 3) {
+  if (has_encoder && line.method == "text_decoder" && inputs_.size() == 3) {
     encode_a_source(file);
   }
-  fill_cache(most_tokens);
+  fill_cache();
 }
 
-void PreparedCall::encode_a_source(const ProgramFile& file) {
-  LoadedMethod& encoder = encoder_.emplace(file, "encoder");
-  encoder.call(Inputs(encoder.declared_inputs(), {}, true).values());
-  inputs_.replace(1, to_array(encoder.output(0)));
+void PreparedCall::encode_a_source(ProgramFile& file) {
+  encoder_ = file.load("encoder", nullptr);
+  set_inputs(*encoder_, inputs_for(encoder_->declared_inputs(), {}, true));
+  encoder_->call();
+  inputs_[1] = encoder_->output(0);
 }
 
-void PreparedCall::fill_cache(const Array& most_tokens) {
-  const size_t last = inputs_.values().size() - 1;
-  const Array tokens = to_array(inputs_.values().front());
-  const Array positions = to_array(inputs_.values().back());
+void PreparedCall::fill_cache() {
   int64_t start = 0;
-  if (!positions.bytes.empty()) {
-    std::memcpy(&start, positions.bytes.data(), sizeof(start));
+  if (!inputs_.back().bytes.empty()) {
+    std::memcpy(&start, inputs_.back().bytes.data(), sizeof(start));
   }
+  const Array most_tokens = inputs_for({method_.declared_inputs().front()}, {}, true).front();
   const int64_t piece = std::max(most_tokens.shape[1], 1);
+  std::vector<Array> earlier = inputs_;
   for (int64_t first = 0; first < start; first += piece) {
     const auto count = static_cast<int32_t>(std::min(piece, start - first));
-    inputs_.replace(0, first_tokens(most_tokens, count));
-    inputs_.replace(last, positions_from(first, count));
+    earlier.front() = first_tokens(most_tokens, count);
+    earlier.back() = positions_from(first, count);
+    set_inputs(method_, earlier);
     run();
   }
-  inputs_.replace(0, tokens);
-  inputs_.replace(last, positions);
+}
+
+void PreparedCall::run_for_profile(const CommandLine& line) {
+  constexpr int64_t kMaxProfiledCalls = 10;
+  for (int64_t i = 0; i < std::clamp<int64_t>(line.repeat, 1, kMaxProfiledCalls); ++i) {
+    run();
+  }
+}
+
+std::vector<std::string> PreparedCall::descriptions() const {
+  std::vector<std::string> texts;
+  texts.reserve(inputs_.size());
+  for (const Array& input : inputs_) {
+    texts.push_back(describe(input.type, input.shape));
+  }
+  return texts;
 }
 
 }  // namespace vkq::runner

@@ -1,9 +1,9 @@
 // A method's inputs, and the earlier calls that a decoder needs before it accepts them.
 #pragma once
 
-#include <optional>
+#include <memory>
+#include <vector>
 
-#include "arguments.h"
 #include "command_line.h"
 #include "program_file.h"
 
@@ -13,18 +13,22 @@ namespace vkq::runner {
 // decoder's cache is filled up to the call's first position.
 class PreparedCall {
  public:
-  PreparedCall(const ProgramFile& file, LoadedMethod& method, const CommandLine& line);
+  PreparedCall(ProgramFile& file, Method& method, const CommandLine& line);
 
-  void run() { method_.call(inputs_.values()); }
-  [[nodiscard]] const Inputs& inputs() const { return inputs_; }
+  void run() { method_.call(); }
+  // As often as --repeat says, but no more than a profile has use for.
+  void run_for_profile(const CommandLine& line);
+  // Such as "Float[1, 3]" for each input.
+  [[nodiscard]] std::vector<std::string> descriptions() const;
 
  private:
-  void encode_a_source(const ProgramFile& file);
-  void fill_cache(const Array& most_tokens);
+  void prepare_decoder(ProgramFile& file, const CommandLine& line);
+  void encode_a_source(ProgramFile& file);
+  void fill_cache();
 
-  LoadedMethod& method_;
-  Inputs inputs_;
-  std::optional<LoadedMethod> encoder_;  // it shares buffers with the method
+  Method& method_;
+  std::vector<Array> inputs_;
+  std::unique_ptr<Method> encoder_;  // it shares buffers with the method
 };
 
 }  // namespace vkq::runner

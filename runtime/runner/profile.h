@@ -8,7 +8,7 @@
 namespace vkq::runner {
 
 // Returns the files that --trace and --etdump ask for.
-std::vector<OutputFile> profiles(const ProgramFile& file, const CommandLine& line,
+std::vector<OutputFile> profiles(ProgramFile& file, const CommandLine& line,
                                  const std::string& device);
 
 }  // namespace vkq::runner

@@ -1,117 +1,151 @@
 #include "program_file.h"
 
-#include <vkq/vkq.h>
-
 #include <filesystem>
-#include <sstream>
-#include <stdexcept>
+#include <vkq/vkq.hpp>
+
+#include "executorch/executorch_file.h"
+
+extern "C" bool vkq_private_uses_device(vkq_instance* instance, const char* method);
 
 namespace vkq::runner {
 namespace {
 
-using executorch::extension::FileDataLoader;
-using executorch::extension::FlatTensorDataMap;
-
-template <typename T>
-T take(et::Result<T> result, const std::string& action) {
-  check(result.error(), action);
-  return std::move(*result);
-}
-
-FileDataLoader open_file(const std::string& path) {
-  if (!std::filesystem::is_regular_file(path)) {
-    throw std::runtime_error(path + ": no such file");
+// Puts "cannot ACTION: " before the cause of a failure.
+template <typename Work>
+auto doing(const std::string& action, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.status(), ("cannot " + action + ": " + error.what()).c_str());
   }
-  return take(FileDataLoader::from(path.c_str()), "open " + path);
 }
 
-et::MethodMeta find_method(const ProgramFile& file, const std::string& name) {
-  std::string names;
-  for (const std::string& each : file.method_names()) {
-    if (each == name) {
-      return take(file.program().method_meta(name.c_str()), "describe the method " + name);
+Shape narrowed(const std::vector<int64_t>& shape) { return {shape.begin(), shape.end()}; }
+
+// A text or None is shown as no bytes.
+Array array_of(const Tensor& tensor) {
+  if (tensor.dtype() < 0) {
+    return {VKQ_UINT8, {0}, {}};
+  }
+  return {tensor.dtype(), narrowed(tensor.shape()), tensor.read<uint8_t>()};
+}
+
+class InstanceMethod final : public Method {
+ public:
+  InstanceMethod(const Model& model, std::shared_ptr<Instance> instance, std::string name,
+                 Trace* trace)
+      : instance_(std::move(instance)),
+        name_(std::move(name)),
+        trace_(trace),
+        output_count_(model.output_count(name_)) {
+    doing("load the method " + name_, [&] { instance_->load(name_); });
+    for (size_t i = 0; i < model.input_count(name_); ++i) {
+      const Tensor input = instance_->input(i, name_);
+      declared_.push_back({input.dtype(), narrowed(input.largest_shape()), std::nullopt});
+      if (vkq_tensor_is_python_value(input.handle())) {
+        declared_.back().exported = array_of(input);
+      }
     }
-    names += " " + each;
   }
-  throw std::runtime_error("no method '" + name + "'; the program has:" + names);
-}
+
+  [[nodiscard]] bool uses_vkq() const override {
+    return vkq_private_uses_device(instance_->handle(), name_.c_str());
+  }
+  [[nodiscard]] const std::vector<DeclaredInput>& declared_inputs() const override {
+    return declared_;
+  }
+  [[nodiscard]] size_t output_count() const override { return output_count_; }
+
+  // In its exported dim order, so that no call's time has a conversion in it.
+  void set_input(size_t index, const Array& array) override {
+    Tensor input = instance_->input(index, name_);
+    if (input.dtype() >= 0) {
+      const DimOrder order = input.exported_dim_order();
+      doing("run the method " + name_, [&] {
+        input.resize({array.shape.begin(), array.shape.end()}).set_dim_order(order);
+        input.write(to_dim_order(array, order));
+      });
+    }
+  }
+
+  void call() override {
+    const auto run = [&] { doing("run the method " + name_, [&] { instance_->run(name_); }); };
+    if (trace_ == nullptr) {
+      run();
+    } else {
+      trace_->add_call(run);
+    }
+  }
+
+  [[nodiscard]] Array output(size_t index) override {
+    return array_of(instance_->output(index, name_));
+  }
+
+ private:
+  std::shared_ptr<Instance> instance_;
+  std::string name_;
+  Trace* trace_;
+  size_t output_count_;
+  std::vector<DeclaredInput> declared_;
+};
+
+class ModelFile final : public ProgramFile {
+ public:
+  explicit ModelFile(const CommandLine& line) : model_(open_model(line.program)) {
+    if (!line.data.empty()) {
+      doing("read " + line.data + " as a whole .ptd file", [&] { model_.add_data(line.data); });
+    }
+    if (line.options.count("cancellable") == 0) {
+      model_.set_option("cancellable", "0");  // nothing here cancels
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> method_names() const override { return model_.methods(); }
+
+  // A method that is loaded again starts a new instance, and so has states of its own.
+  [[nodiscard]] std::unique_ptr<Method> load(const std::string& name, Trace* trace) override {
+    if (!instance_ || trace != nullptr) {
+      instance_ = std::make_shared<Instance>(model_);
+    }
+    return std::make_unique<InstanceMethod>(model_, instance_, name, trace);
+  }
+
+ private:
+  static Model open_model(const std::string& path) {
+    try {
+      return Model(path);
+    } catch (const Error& error) {
+      const bool is_whole = error.status() == VKQ_NEEDS_EXECUTORCH;
+      const std::string action =
+          is_whole ? "run " + path : "read " + path + " as a whole .pte file";
+      throw Error(error.status(), ("cannot " + action + ": " + error.what()).c_str());
+    }
+  }
+
+  Model model_;
+  std::shared_ptr<Instance> instance_;
+};
 
 }  // namespace
 
-void check(et::Error error, const std::string& action) {
-  if (error == et::Error::Ok) {
-    return;
-  }
-  std::ostringstream cause;
-  cause << vkq_last_error();
-  if (cause.str().empty()) {
-    cause << "ExecuTorch error 0x" << std::hex << static_cast<uint32_t>(error) << " ("
-          << et::to_string(error) << ")";
-  }
-  throw std::runtime_error("cannot " + action + ": " + cause.str());
-}
-
-ProgramFile::ProgramFile(const std::string& path, const std::string& data_path)
-    : loader_(open_file(path)),
-      program_(take(et::Program::load(&loader_, et::Program::Verification::InternalConsistency),
-                    "read " + path + " as a whole .pte file")) {
-  if (!data_path.empty()) {
-    data_loader_.emplace(open_file(data_path));
-    data_.emplace(take(FlatTensorDataMap::load(&*data_loader_),
-                       "read " + data_path + " as a whole .ptd file"));
-  }
-}
-
-std::vector<std::string> ProgramFile::method_names() const {
-  std::vector<std::string> names;
-  names.reserve(program_.num_methods());
-  for (size_t i = 0; i < program_.num_methods(); ++i) {
-    names.emplace_back(take(program_.get_method_name(i), "list the methods"));
-  }
-  return names;
-}
-
-LoadedMethod::LoadedMethod(const ProgramFile& file, const std::string& name,
-                           et::EventTracer* tracer)
-    : name_(name),
-      spans_(plan_memory(find_method(file, name))),
-      planned_({spans_.data(), spans_.size()}),
-      memory_(file.method_allocator(), &planned_, &temporary_),
-      method_(take(file.program().load_method(name.c_str(), &memory_, tracer, file.data()),
-                   "load the method " + name)) {
-  // Outputs that the program planned no memory for get theirs here.
-  for (size_t i = 0; i < method_.outputs_size(); ++i) {
-    const et::EValue& value = output(i);
-    const size_t size = value.isTensor() ? value.toTensor().nbytes() : 0;
-    if (size > 0 && value.toTensor().const_data_ptr() == nullptr) {
-      check(method_.set_output_data_ptr(blocks_.emplace_back(size).data(), size, i),
-            "give an output its memory");
+std::unique_ptr<ProgramFile> open_program(const CommandLine& line) {
+  for (const std::string& path : {line.program, line.data}) {
+    if (!path.empty() && !std::filesystem::is_regular_file(path)) {
+      throw std::runtime_error(path + ": no such file");
     }
   }
-}
-
-std::vector<et::Span<uint8_t>> LoadedMethod::plan_memory(const et::MethodMeta& meta) {
-  std::vector<et::Span<uint8_t>> spans;
-  for (size_t i = 0; i < meta.num_memory_planned_buffers(); ++i) {
-    auto& block = blocks_.emplace_back(take(meta.memory_planned_buffer_size(i), "plan memory"));
-    spans.emplace_back(block.data(), block.size());
+  // vkq's Python code relies on --list-methods to verify the parts that only ExecuTorch reads too.
+  if (line.executorch || (line.list_methods && kHasExecuTorch)) {
+    return open_with_executorch(line);
   }
-  return spans;
-}
-
-std::vector<et::EValue> LoadedMethod::declared_inputs() {
-  std::vector<et::EValue> inputs(method_.inputs_size());
-  // Its replacement is TensorInfo.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-  check(method_.get_inputs(inputs.data(), inputs.size()), "describe the inputs");
-#pragma GCC diagnostic pop
-  return inputs;
-}
-
-void LoadedMethod::call(const std::vector<et::EValue>& inputs) {
-  check(method_.set_inputs({inputs.data(), inputs.size()}), "run the method " + name_);
-  check(method_.execute(), "run the method " + name_);
+  try {
+    return std::make_unique<ModelFile>(line);
+  } catch (const Error& error) {
+    if (error.status() != VKQ_NEEDS_EXECUTORCH || !kHasExecuTorch) {
+      throw;
+    }
+  }
+  return open_with_executorch(line);
 }
 
 }  // namespace vkq::runner

@@ -1,8 +1,7 @@
 #include "trace.h"
 
-#include <executorch/runtime/platform/clock.h>
-
-#include <sstream>
+#include <chrono>
+#include <utility>
 
 #include "json.h"
 
@@ -19,48 +18,55 @@ std::string track_name(const char* track, const std::string& name) {
                        {"args", json::object({{"name", json::string(name)}})}});
 }
 
+uint64_t now_ns() {
+  static const auto origin = std::chrono::steady_clock::now();
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - origin).count();
+}
+
+// While it exists, this thread's calls time their dispatches.
+class Profiler final : public Observer {
+ public:
+  Profiler() : outer_(std::exchange(observer(), this)) {}
+  ~Profiler() override { observer() = outer_; }
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+
+  [[nodiscard]] bool pauses_tuning() const override { return true; }
+  [[nodiscard]] bool profiles() const override { return true; }
+  void timed(const std::vector<DispatchNote>& times) override { notes = times; }
+
+  std::vector<DispatchNote> notes;
+
+ private:
+  Observer* outer_;
+};
+
 }  // namespace
 
-et::EventTracerEntry Trace::start_profiling(const char* name, et::ChainID /*chain*/,
-                                            et::DebugHandle /*handle*/) {
-  const uint64_t now = et::ticks_to_ns(et::pal_current_ticks());
-  events_.push_back({name == nullptr ? "delegate" : name, false, now, now,
-                     json::object({{"instruction", std::to_string(debug_handle_)}})});
-  et::EventTracerEntry entry{};
-  entry.event_id = static_cast<int64_t>(events_.size()) - 1;
-  return entry;
+void Trace::add_call(const std::function<void()>& call) {
+  Profiler profiler;
+  const uint64_t start = now_ns();
+  call();
+  const uint64_t end = now_ns();
+  // ExecuTorch's names, so that a trace reads the same by either route.
+  for (const char* name : {"Method::execute", "DELEGATE_CALL"}) {
+    events_.push_back({name, false, start, end, json::object({{"instruction", "0"}})});
+  }
+  for (const DispatchNote& note : profiler.notes) {
+    add_dispatch(note, start, 0);
+  }
 }
 
-void Trace::end_profiling(et::EventTracerEntry entry) {
-  events_.at(entry.event_id).end_ns = et::ticks_to_ns(et::pal_current_ticks());
-}
-
-void Trace::log_profiling_delegate(const char* name, et::DelegateDebugIntId step,
-                                   et_timestamp_t start, et_timestamp_t end, const void* metadata,
-                                   size_t size) {
-  const uint64_t start_ns = et::ticks_to_ns(start);
-  if (name != nullptr || size == 0) {  // another backend's
-    events_.push_back(
-        {name == nullptr ? "delegate" : name, false, start_ns, et::ticks_to_ns(end), "{}"});
-    return;
-  }
-  std::istringstream lines(std::string(static_cast<const char*>(metadata), size));
-  std::string node;
-  std::string kernel;
-  uint64_t choice = 0;
-  uint64_t offset = 0;
-  uint64_t duration = 0;
-  while (std::getline(lines >> std::ws, node, '\t') >> kernel >> choice >> offset >> duration) {
-    events_.push_back({kernel, true, start_ns + offset, start_ns + offset + duration,
-                       json::object({{"node", json::string(node)},
-                                     {"instruction", std::to_string(debug_handle_)},
-                                     {"step", std::to_string(step)},
-                                     {"choice", std::to_string(choice)}})});
-  }
+void Trace::add_dispatch(const DispatchNote& note, uint64_t origin_ns, uint32_t instruction) {
+  events_.push_back({note.kernel, true, origin_ns + note.start_ns, origin_ns + note.end_ns,
+                     json::object({{"node", json::string(note.node)},
+                                   {"instruction", std::to_string(instruction)},
+                                   {"step", std::to_string(note.step)},
+                                   {"choice", std::to_string(note.choice)}})});
 }
 
 std::string Trace::to_json(const std::string& device) const {
-  std::vector<std::string> events{track_name("1", "ExecuTorch"), track_name("2", device)};
+  std::vector<std::string> events{track_name("1", "host"), track_name("2", device)};
   for (const Event& event : events_) {
     events.push_back(json::object({{"name", json::string(event.name)},
                                    {"cat", json::string(event.on_device ? "dispatch" : "host")},

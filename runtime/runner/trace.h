@@ -1,59 +1,33 @@
-// Collects ExecuTorch's events and vkq's dispatches in Chrome's trace format, which Perfetto opens.
+// Calls and their dispatches in Chrome's trace format, which Perfetto opens.
 #pragma once
 
-#include <executorch/runtime/core/event_tracer.h>
-
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "executor/observer.h"
+
 namespace vkq::runner {
 
-namespace et = executorch::runtime;
-
-class Trace final : public et::EventTracer {
+class Trace {
  public:
-  void clear() { events_.clear(); }
-  [[nodiscard]] std::string to_json(const std::string& device) const;
-
-  et::EventTracerEntry start_profiling(const char* name, et::ChainID chain,
-                                       et::DebugHandle handle) override;
-  void end_profiling(et::EventTracerEntry entry) override;
-  void log_profiling_delegate(const char* name, et::DelegateDebugIntId step, et_timestamp_t start,
-                              et_timestamp_t end, const void* metadata, size_t size) override;
-  et::EventTracerEntry start_profiling_delegate(const char* name, et::DelegateDebugIntId) override {
-    return start_profiling(name, et::kUnsetChainId, et::kUnsetDebugHandle);
-  }
-  void end_profiling_delegate(et::EventTracerEntry entry, const void*, size_t) override {
-    end_profiling(entry);
-  }
-
-  // A trace holds times, and no values.
-  void create_event_block(const char*) override {}
-  void track_allocation(et::AllocatorID, size_t) override {}
-  et::AllocatorID track_allocator(const char*) override { return 0; }
-  void set_delegation_intermediate_output_filter(et::EventTracerFilterBase*) override {}
-  et::Result<bool> log_evalue(const et::EValue&, et::LoggedEValueType) override { return false; }
-#define VKQ_IGNORE_OUTPUT(Type)                                                                \
-  et::Result<bool> log_intermediate_output_delegate(const char*, et::DelegateDebugIntId, Type) \
-      override {                                                                               \
-    return false;                                                                              \
-  }
-  VKQ_IGNORE_OUTPUT(const executorch::aten::Tensor&)
-  VKQ_IGNORE_OUTPUT(et::ArrayRef<executorch::aten::Tensor>)
-  VKQ_IGNORE_OUTPUT(const int&)
-  VKQ_IGNORE_OUTPUT(const bool&)
-  VKQ_IGNORE_OUTPUT(const double&)
-#undef VKQ_IGNORE_OUTPUT
-
- private:
   struct Event {
     std::string name;
     bool on_device;
     uint64_t start_ns;
     uint64_t end_ns;
-    std::string arguments;
+    std::string arguments;  // a JSON object
   };
 
+  // Times an instance's call, and each of its dispatches.
+  void add_call(const std::function<void()>& call);
+  // The note's times count from `origin_ns`. `instruction` is the delegate's place in its method.
+  void add_dispatch(const DispatchNote& note, uint64_t origin_ns, uint32_t instruction);
+
+  [[nodiscard]] std::vector<Event>& events() { return events_; }
+  [[nodiscard]] std::string to_json(const std::string& device) const;
+
+ private:
   std::vector<Event> events_;
 };
 

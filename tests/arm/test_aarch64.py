@@ -3,12 +3,10 @@
 import shutil
 import sys
 
-import numpy as np
 import pytest
-import torch
 
+from support.golden import assert_first_answer
 from support.programs import run_command
-from support.reference import assert_same
 from tools.workspace import HOME, ROOT, run
 
 # Compiling a kernel under emulation takes seconds, so this is a part of the bundle.
@@ -58,13 +56,5 @@ def test_the_self_test_passes(bundle, emulated):
 
 @pytest.mark.parametrize("name", ["v1_conversions", "v1_state", "v2_state"])
 def test_a_golden_program(bundle, emulated, name, tmp_path):
-    path = ROOT / "tests" / "golden" / name
-    args, expected = torch.load(path.with_suffix(".pt"))[0]
-    expected = expected if isinstance(expected, tuple) else [expected]
-    command = [*emulated["VKQ_EMULATOR"].split(), bundle / "bin" / "vkq-run", f"{path}.pte"]
-    np.save(tmp_path / "x.npy", args[0].numpy())
-    outputs = [tmp_path / f"{i}.npy" for i in range(len(expected))]
-    flags = [f"--input={tmp_path}/x.npy", *(f"--output={each}" for each in outputs)]
-    done = run_command(*command, *flags, **emulated)
-    assert done.returncode == 0, done.stderr
-    assert_same([torch.from_numpy(np.load(each)) for each in outputs], expected)
+    runner = [*emulated["VKQ_EMULATOR"].split(), bundle / "bin" / "vkq-run"]
+    assert_first_answer(runner, ROOT / "tests" / "golden" / f"{name}.pte", tmp_path, **emulated)

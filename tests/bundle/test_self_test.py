@@ -1,15 +1,18 @@
 """The self-test bundle, for this machine."""
 
+import os
 import platform
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support.golden import PROGRAMS, assert_first_answer
 from support.programs import run_command
-from tools.bundle.runners import unpacked_executorch
+from tools.wheels import unpacked_executorch
 from tools.workspace import run
 from vkq.backend.native import built_file
 
@@ -49,10 +52,37 @@ def test_a_wrong_answer_fails_its_check(bundle, tmp_path, monkeypatch):
     assert run_command("./self-test", "abacus").returncode == 2
 
 
-def test_the_same_binaries_run_on_executorch_1_6(bundle, tmp_path):
-    copy = shutil.copytree(bundle, tmp_path / "bundle")
+@pytest.fixture
+def phone(bundle, tmp_path, monkeypatch):
+    """Runs ./dev phone with a fake adb, whose phone is this machine."""
+    monkeypatch.chdir(tmp_path)
+    Path("phone").mkdir()
+    shutil.copy(Path(__file__).with_name("fake_adb"), "adb")
+    command = sys.executable, "-m", "tools.phone", f"--bundle={bundle}.tar.gz"
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "FAKE_PHONE": f"{tmp_path}/phone"}
+    return lambda *words, **more: run_command(*command, *words, **variables | more)
+
+
+def test_one_command_runs_it_on_a_phone_and_fetches_the_report(phone):
+    done = phone("state", "--serial=one")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "3 passed, 0 failed" in Path("out/vkq-report.txt").read_text()
+    assert not list(Path("phone").iterdir())
+    assert "no check has '; touch x' in its name" in phone("; touch x").stdout
+
+
+def test_without_a_phone_or_its_driver_the_last_report_stays(phone):
+    Path("last.txt").write_text("device 0")
+    assert "no devices" in phone("--report=last.txt", FAKE_PHONE="none").stderr
+    assert "did not start" in phone("--report=last.txt", VK_DRIVER_FILES="none").stderr
+    assert Path("last.txt").read_text() == "device 0"
+    assert "is no report" in phone("--report=adb").stderr
+
+
+@pytest.mark.parametrize("path", PROGRAMS[:4], ids=lambda path: path.stem)
+def test_the_packages_binaries_run_on_executorch_1_6(path, tmp_path):
     newer = unpacked_executorch("1.6.0", platform.machine()) / "executorch" / "lib"
-    for library in (copy / "lib").glob("libexecutorch*"):
-        shutil.copy(newer / library.name, library)
-    done = run_command(copy / "self-test", "per_column")
-    assert "6 passed, 0 failed" in done.stdout
+    libraries = f"{newer}:{os.environ['LD_LIBRARY_PATH']}"
+    linked = run_command("ldd", shutil.which("vkq-run"), LD_LIBRARY_PATH=libraries).stdout
+    assert f"{newer}/libexecutorch.so" in linked
+    assert_first_answer(["vkq-run", "--executorch"], path, tmp_path, LD_LIBRARY_PATH=libraries)

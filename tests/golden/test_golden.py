@@ -29,6 +29,14 @@ def test_it_gives_the_recorded_answers(path, tuning):
         assert_same(method.execute(args), expected)
 
 
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+def test_it_gives_them_without_executorch_and_from_each_clone(path):
+    model = vkq.load(path)
+    for *named, args, expected in torch.load(path.with_suffix(".pt")):
+        assert_same(model(*args, method=named[0] if named else None), expected)
+        model = model.clone()
+
+
 def test_what_an_earlier_release_exported_still_generates():
     """`vkq export --scheme float` of commit a4e03c5 wrote these tiny models, which record no task.
 

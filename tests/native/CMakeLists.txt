@@ -34,7 +34,14 @@ add_executable(fuzz_plan fuzz_plan.cpp fake_driver.cpp)
 target_link_libraries(fuzz_plan PRIVATE address)
 target_link_options(fuzz_plan PRIVATE -fsanitize=fuzzer)
 
+add_executable(fuzz_program fuzz_program.cpp fake_driver.cpp)
+target_link_libraries(fuzz_program PRIVATE address)
+target_link_options(fuzz_program PRIVATE -fsanitize=fuzzer)
+
+add_executable(instances instances.cpp ${runtime}/src/vulkan/loader.cpp)
+target_link_libraries(instances PRIVATE address)
+
 add_executable(threads threads.cpp ${runtime}/src/vulkan/loader.cpp)
 target_link_libraries(threads PRIVATE thread)
 
-add_custom_target(native-tests DEPENDS faults fuzz_plan threads)
+add_custom_target(native-tests DEPENDS faults fuzz_plan fuzz_program instances threads)

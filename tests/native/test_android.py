@@ -1,6 +1,7 @@
 """As much of an Android build as Linux can show: there is no NDK here."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,23 +15,33 @@ from vkq._format.installed import package_file
 STAND_INS = Path(__file__).with_name("android")
 WHEEL = package_file("executorch", "lib").parent
 
-# Bionic has had each of these since API 21 or earlier.
+# Bionic has had each of these since API 24 or earlier.
 C_FUNCTIONS = """
-__errno_location abort atexit bcmp close dlopen dlsym fclose fflush flock fopen fread fseek fseeko
-ftello fwrite getenv ldexp ldexpf memchr memcmp memcpy memmove memset open pthread_atfork
-pthread_create pthread_setspecific setbuf strcmp strlen strncmp tolower toupper
+__errno_location abort atexit bcmp close dlopen dlsym fclose fcntl64 fflush flock fopen64 fopen
+fprintf fread fseek fseeko64 fseeko fstat64 ftello64 ftello fwrite getenv ldexp ldexpf memchr memcmp
+memcpy memmove memset mmap64 munmap open64 pthread_atfork pthread_create pthread_setspecific setbuf
+stderr strcmp strlen strncmp tolower toupper
 """
 ONLY_WITH_GLIBC = {"malloc_trim", "__assert_fail"}
+
+
+def installed_headers():
+    """The wheel's, but for those that an installation of ExecuTorch lacks."""
+    folder = HOME / "installed-headers"
+    lacking = ["flat_tensor_data_map.h", "malloc_memory_allocator.h", "etdump_flatcc.h"]
+    ignored = shutil.ignore_patterns(*lacking)
+    return shutil.copytree(WHEEL / "include", folder, ignore=ignored, dirs_exist_ok=True)
 
 
 def static_library(name, *settings):
     build = HOME / name
     options = [
+        f"-DINSTALLED_HEADERS={installed_headers()}",
         f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}",
         f"-Dexecutorch_DIR={STAND_INS}",
         f"-DWHEEL={WHEEL}",
     ]
-    options += ["-DCMAKE_CXX_COMPILER=clang++", "-DVKQ_BUILD_RUNNER=OFF", *settings]
+    options += ["-DCMAKE_CXX_COMPILER=clang++", *settings]
     run("cmake", "-S", ROOT, "-B", build, "-GNinja", "-DCMAKE_BUILD_TYPE=Debug", *options)
     run("cmake", "--build", build)
     run("cmake", "--install", build, "--prefix", build / "installed")
@@ -74,6 +85,11 @@ def test_a_program_runs_through_the_hook(jni_library, program, tmp_path):
     assert list(tmp_path.glob("*.cache"))
 
 
+def test_vkq_run_builds_against_an_installation(jni_library, program):
+    done = run_command(HOME / "static/runtime/vkq-run", program, "--fill-inputs")
+    assert "output 0: Float[64, 8]" in done.stdout, done.stderr
+
+
 def test_a_cause_reaches_the_log_whole_though_logging_is_compiled_out(jni_library, program):
     done = call_from_java(jni_library, program, 99)
     assert done.stdout.split() == ["-1.0"]
@@ -83,7 +99,9 @@ def test_a_cause_reaches_the_log_whole_though_logging_is_compiled_out(jni_librar
 
 
 def test_it_builds_with_libcxx_and_needs_only_old_c_functions():
-    archive = static_library("libcxx", "-DCMAKE_CXX_FLAGS_DEBUG=-stdlib=libc++ -Werror")
+    archive = static_library(
+        "libcxx", "-DCMAKE_CXX_FLAGS_DEBUG=-stdlib=libc++ -Werror", "-DVKQ_BUILD_RUNNER=OFF"
+    )
     needed, defined = (
         set(output_of("nm", flag, "--just-symbols", archive).split())
         for flag in ("--undefined-only", "--defined-only")

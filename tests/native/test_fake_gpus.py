@@ -1,5 +1,6 @@
 """What the runtime asks of drivers whose memory and faults are like real GPUs'."""
 
+import sys
 from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
@@ -41,12 +42,13 @@ def on(tmp_path_factory):
     flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", TOOLCHAIN / "include"]
     run("g++", *flags, source, "-o", folder / "libvulkan.so.1")
 
-    def launch(gpu, *arguments, status=0, **variables):
+    def launch(gpu, *arguments, status=0, prefix=(), **variables):
         log = folder / "log"
         log.write_text("")
         variables = {"FAKE_HEAP_BYTES": str(1 << 30)} | variables
         variables |= {"FAKE_GPU": gpu, "FAKE_LOG": str(log), "LD_LIBRARY_PATH": str(folder)}
-        outcome = Outcome(run_command("vkq-run", *arguments, "--fill-inputs", **variables), log)
+        done = run_command(*prefix, "vkq-run", *arguments, "--fill-inputs", **variables)
+        outcome = Outcome(done, log)
         assert outcome.status == status, outcome.errors
         return outcome
 
@@ -99,7 +101,22 @@ def test_kernels_read_no_host_visible_memory_where_there_is_another_kind(on, lay
     outcome = on(gpu, layers)
     assert set(outcome.events["bind"]) == {DEVICE_LOCAL}
     assert outcome.total("copy") > WEIGHT_BYTES
-    assert outcome.total("submit") <= 4  # two for the weights, one for the state, and the call
+    assert outcome.total("submit") <= 32 + 3  # the weights in pieces, the state, and the call
+
+
+@pytest.mark.parametrize("gpu", ["adreno", "mali"])
+def test_a_loads_peak_is_little_more_than_its_weights(on, layers, quantized, gpu):
+    # A process starts with its parent's peak, so a small one stands in between.
+    code = (
+        "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss * 1024)"
+    )
+    runs = [
+        on(gpu, each, prefix=[sys.executable, "-S", "-c", code]) for each in (quantized, layers)
+    ]
+    without, peak = (int(each.text.split()[-1]) for each in runs)
+    assert peak - without <= 1.1 * WEIGHT_BYTES
+    assert gpu == "adreno" or peak - without > 0.9 * WEIGHT_BYTES  # the fake copies nothing
 
 
 @pytest.mark.parametrize("gpu", ["mali", "v3d"])
@@ -146,6 +163,10 @@ def test_no_dispatch_exceeds_the_budget(on, tmp_path_factory):
     # The device has all of a call's submissions before the host waits for any.
     order = [each for each in usual.order if each in ("submit", "wait")]
     assert [each for each, _ in groupby(order)] == ["submit", "wait"] * 2
+    # A call that can be cancelled keeps three queued, and then adds one as each ends.
+    cancellable = on("adreno", path, "--option=cancellable=1")
+    order = [each for each in cancellable.order if each in ("submit", "wait")]
+    assert order[2:9] == ["submit"] * 3 + ["wait", "submit"] * 2
 
 
 def test_reading_weights_counts_against_the_budget(on, layers):

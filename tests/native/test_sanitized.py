@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -20,6 +21,12 @@ from vkq.backend.serialization.container import HEADER, encode
 INT8 = (-128, 127, torch.int8)
 # A longer run: VKQ_FUZZ_RUNS=10000000 ./dev test tests/native -k fuzz
 FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 6000))
+WITH_A_DRIVERS_LEAKS = {
+    "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('leaks.supp')}",
+    "ASAN_OPTIONS": "malloc_context_size=4",
+    # A suppression goes by a library's name, which an unloaded driver no longer has.
+    "VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING": "1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -42,16 +49,7 @@ def sanitized(tmp_path_factory):
 
 
 def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
-    leaks = f"suppressions={Path(__file__).with_name('leaks.supp')}"
-    output = sanitized(
-        "faults",
-        program,
-        tmp_path,
-        LSAN_OPTIONS=leaks,
-        ASAN_OPTIONS="malloc_context_size=4",
-        # A suppression goes by a library's name, which an unloaded driver no longer has.
-        VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING="1",
-    )
+    output = sanitized("faults", program, tmp_path, **WITH_A_DRIVERS_LEAKS)
     survived = Counter(re.findall(r"survived (\w+) (-?\d+)", output))
     hooked = Path(__file__).with_name("faulty_loader.cpp").read_text()
     functions = {*re.findall(r"HOOK\((vk\w+), [01]\)", hooked)}
@@ -79,6 +77,24 @@ def test_every_vulkan_call_fails_in_turn(sanitized, program, tmp_path):
 def test_eight_threads_and_an_exit_with_methods_alive(sanitized, program, tmp_path):
     races = f"suppressions={Path(__file__).with_name('races.supp')}"
     assert "done" in sanitized("threads", program, tmp_path, TSAN_OPTIONS=races)
+
+
+def test_the_c_api(sanitized, program):
+    assert "done" in sanitized("instances", program, **WITH_A_DRIVERS_LEAKS)
+
+
+def test_a_fuzzed_program(sanitized, tmp_path):
+    def model(x, number, table, total):
+        total.add_(x)
+        return x + table, x, table, number
+
+    edge = lower(model, [torch.zeros(2, 3), 4], table=torch.ones(2, 3), total=torch.ones(2, 3))
+    (tmp_path / "own").write_bytes(edge.to_executorch().buffer)
+    for name in ("v1_conversions.pte", "v3_checked_state.pte", "v2_shared_state.ptd"):
+        shutil.copy(ROOT / "tests" / "golden" / name, tmp_path)
+    flags = ["-seed=1", f"-runs={FUZZ_RUNS // 2}", "-timeout=10", f"-artifact_prefix={HOME}/"]
+    output = sanitized("fuzz_program", *flags, tmp_path, FAKE_GPU="mali", VKQ_TUNING="baseline")
+    assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 100
 
 
 def _seed_plans():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,16 @@ def test_it_compares_writes_and_times(vkq_run):
         assert text in done.stdout
     assert np.array_equal(np.load("out.npy"), np.load("y.npy"))
     assert np.array_equal(np.fromfile("q.bin", np.int8), np.load("q.npy").ravel())
+
+
+def test_executorch_gives_the_same_answer_and_trace(vkq_run):
+    names = []
+    for route in ("", "--executorch"):
+        done = vkq_run(f"model.pte --input x.npy --expect q.npy --trace routes.json {route}")
+        assert done.returncode == 0, done.stderr
+        events = json.loads(Path("routes.json").read_text())["traceEvents"]
+        names.append([each["name"] for each in events])
+    assert names[0] == names[1]
 
 
 def test_raw_fortran_order_and_big_endian_inputs(vkq_run):

@@ -1,16 +1,19 @@
 """The dispatches that vkq's runtime picks on a GPU, as the plan in a .pte describes them."""
 
 import json
+import shutil
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from executorch.exir._serialize._program import deserialize_pte_binary
 
-from tools.bundle.runners import add_aarch64_runner
-from tools.counts.gpus import FOLDER, Gpu
+from tools.builds import aarch64_toolchain, installed
+from tools.counts.gpus import Gpu
 from tools.counts.launches import Binding, Descriptor, Launch
+from tools.wheels import unpacked_executorch
 from tools.workspace import VENV
 from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.native import kernel_for_driver
@@ -78,5 +81,13 @@ def _launch(plan: Any, choice: Any, dispatch: Any, store: Any) -> Launch:
 def runner_for(architecture: str) -> Path:
     if architecture == "amd64":
         return VENV / "bin" / "vkq-run"
-    add_aarch64_runner(FOLDER / "runner")
-    return FOLDER / "runner" / "bin" / "vkq-run"
+    # With ExecuTorch, since it also runs the in-tree backend's programs.
+    version = metadata.version("executorch").partition("+")[0]
+    executorch = unpacked_executorch(version, "aarch64") / "executorch"
+    prefix = installed(
+        "aarch64",
+        CMAKE_TOOLCHAIN_FILE=aarch64_toolchain(),
+        executorch_DIR=executorch / "share" / "cmake",
+    )
+    shutil.copytree(executorch / "lib", prefix / "lib", dirs_exist_ok=True)
+    return prefix / "bin" / "vkq-run"

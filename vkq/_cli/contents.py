@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vkq._cli.output import Result
 from vkq._format import BACKEND_ID, EXTERNAL_WEIGHTS, GPUS, HEADER, KIND, PRECISION, TASK, Feature
+from vkq._format.c_api import reason_for_executorch
 from vkq._format.plan import decode
 from vkq._format.program import ProgramFile, calls_of, dtype_of
 
@@ -23,6 +24,7 @@ def describe_program(path: Path) -> Result:
         "bytes": path.stat().st_size,
         "kind": constants.get(KIND, [None])[0],
         "task": constants.get(TASK, [None])[0],
+        "needs_executorch": reason_for_executorch(path),
         "methods": [_method(file, each) for each in file.methods if each["name"] not in constants],
         "constant_methods": constants,
     }

@@ -26,6 +26,10 @@ DEFAULT_PROMPT_NAME, LOWERCASES = "get_default_prompt_name", "get_lowercases"
 # Its name sorts after that one, since some runners call a file's first method.
 CANDIDATES = "top_logits"
 
+# The buffers of a decoder's KV cache, [1, heads, rows, width], end in these and a layer's number.
+CACHE_NAMES = ("keys_", "values_")
+FILLED_ROWS = "positions.written"  # the buffer beside them that counts their rows in use
+
 FORMAT_VERSION = 3
 MAGIC = b"VKQP"
 HEADER = struct.Struct("<4sIII")  # of a plan: magic, format version, size and CRC-32 of the rest

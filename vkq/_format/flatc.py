@@ -1,6 +1,7 @@
 """Reads a FlatBuffer as JSON, with the flatc of ExecuTorch's wheel: a schema is stated once."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -15,6 +16,10 @@ Document: TypeAlias = dict[str, Any]
 _IN_JSON = {"inf": "Infinity", "-nan": "NaN", "nan": "NaN"}
 
 
+def flatc_path() -> Path:
+    return package_file("executorch", "data/bin/flatc" + (".exe" if os.name == "nt" else ""))
+
+
 def to_document(schema: Path, binary: bytes) -> Document:
     """Verify the bytes first, since flatc trusts them."""
     arguments: list[str | Path] = [
@@ -25,10 +30,10 @@ def to_document(schema: Path, binary: bytes) -> Document:
         "--",
         "data.bin",
     ]
-    flatc = package_file("executorch", "data/bin/flatc")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "data.bin").write_bytes(binary)
-        done = subprocess.run([flatc, *arguments], cwd=folder, capture_output=True, text=True)
+        command = [flatc_path(), *arguments]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(f"flatc could not convert the data: {done.stderr or done.stdout}")
         text = Path(folder, "data.json").read_text("utf-8")

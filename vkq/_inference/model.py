@@ -11,7 +11,6 @@ from torch import Tensor
 
 from vkq._errors import needs_models_extra
 from vkq._files.folders import check_exists
-from vkq._format import CANDIDATES
 from vkq._inference.program import LoadedProgram
 from vkq._models.options import PathLike
 
@@ -76,11 +75,45 @@ class Model:
         """Gives every buffer its exported value, as after a new load.
 
         Raises:
-            ValueError: The file had to be loaded again, and has changed on disk.
+            ValueError: The file needs ExecuTorch, which loads it again, and has changed on disk.
         """
         with self._lock:
             self._forget()
             self._program.reset()
+
+    def save_state(self) -> bytes:
+        """Returns every buffer that calls have changed, for `restore_state`.
+
+        Of a KV cache, only the rows of the present conversation are saved.
+
+        Raises:
+            ValueError: The file needs ExecuTorch, which keeps a part of its state.
+
+        Example:
+            >>> model = vkq.load("smollm.pte")
+            >>> model.restore_state(model.save_state())
+        """
+        with self._lock:
+            return self._program.save_state()
+
+    def restore_state(self, saved: bytes) -> None:
+        """Gives every buffer the value that it had at `save_state`, also in another process.
+
+        Raises:
+            RuntimeError: The bytes are damaged, or from another model. Nothing has changed then.
+        """
+        with self._lock:
+            self._program.restore_state(bytes(memoryview(saved)))
+            self._forget()
+
+    def clone(self) -> "Model":
+        """Returns another model with a copy of this one's state. The two share their weights.
+
+        Raises:
+            ValueError: The file needs ExecuTorch, which keeps a part of its state.
+        """
+        with self._lock:
+            return Model(self._program.clone(), self._tokenizer)
 
     def generate(
         self,
@@ -221,8 +254,7 @@ def load(
     if folder:
         check_exists(folder)
     program = LoadedProgram(Path(path), None if data is None else Path(data))
-    for name in [CANDIDATES] if program.has_candidates else list(program.methods)[:1]:
-        program.load(name)  # a missing device or .ptd shows now, and not at the first call
+    program.preload()
     return Model(program, folder)
 
 

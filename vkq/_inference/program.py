@@ -1,22 +1,20 @@
 """A .pte that is loaded in this process: its methods, their state, and what it says of itself."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-from executorch.runtime import Runtime
+from typing import Any
 
 from vkq._errors import DeviceError
 from vkq._files.companions import weights_of
 from vkq._files.folders import check_readable
-from vkq._format import BACKEND_ID, INPUT_NAMES, KIND, TASK
-from vkq._format.program import ProgramFile, calls_of
+from vkq._format import CANDIDATES, INPUT_NAMES, KIND, TASK
+from vkq._format.c_api import NeedsExecuTorch, function, load_model
+from vkq._format.program import ProgramFile
 from vkq._format.tasks import TRANSCRIPTION
 from vkq._inference.arguments import as_declared, flattened, without_updated_inputs
-from vkq.backend.native import fresh_state, last_error
-
-_T = TypeVar("_T")
+from vkq._inference.executorch_instance import ExecuTorchInstance
+from vkq._inference.own_instance import OwnInstance
 
 
 class LoadedProgram:
@@ -29,20 +27,18 @@ class LoadedProgram:
         self.path, self.constants = path, file.constant_methods
         self.has_candidates = file.has_candidates
         self.methods = {m["name"]: m for m in file.methods if m["name"] not in self.constants}
-        self.absolute_path, self._version = path.absolute(), _version_of(path)
-        self._data = (weights := weights_of(path, data)) and weights.absolute()
-        self._program = self._open()
-        self._awaiting_reset: set[str] = set()
+        self.absolute_path = path.absolute()
+        weights = weights_of(path, data)
+        self._instance = self._first_instance(weights and weights.absolute())
         self._last_loaded: str | None = None
 
-    def _is_unchanged(self) -> bool:
-        return self.absolute_path.exists() and _version_of(self.absolute_path) == self._version
-
-    def _open(self) -> Any:
-        if not self._is_unchanged():
-            raise ValueError(f"{self.path}: has changed since it was loaded, so load it again")
-        runtime = Runtime.get()
-        return _checked(lambda: runtime.load_program(self.absolute_path, data_path=self._data))
+    def _first_instance(self, data: Path | None) -> OwnInstance | ExecuTorchInstance:
+        try:
+            model = load_model(self.absolute_path, data)
+        except NeedsExecuTorch as reason:
+            return ExecuTorchInstance(self.absolute_path, data, str(reason))
+        function("model_set_option")(model, b"cancellable", b"0")  # nothing here cancels
+        return OwnInstance(model, self.methods)
 
     def constant(self, name: str, default: Any = None) -> Any:
         """Returns the first value of a constant method."""
@@ -92,21 +88,29 @@ class LoadedProgram:
         method = self._method(name)
         return [method["values"][index] for index in method["inputs"]]
 
-    def load(self, name: str) -> Any:
+    def preload(self) -> None:
+        """Loads the method that is likeliest to be called, so that a missing device shows now."""
+        for name in [CANDIDATES] if self.has_candidates else list(self.methods)[:1]:
+            self._instance.load(name)
+            self._last_loaded = name
+
+    def _is_switch(self, name: str) -> bool:
         """A decoder's two methods each have a cache, so one makes way for the other."""
-        is_switch = self.has_candidates and self._last_loaded not in (None, name)
-        program = self._open() if is_switch and self._is_unchanged() else self._program
-        method = _checked(lambda: program.load_method(name))  # with the weights that the other has
-        self._program, self._last_loaded = program, name
-        return method
+        return self.has_candidates and self._last_loaded not in (None, name)
 
     def call(self, name: str, *inputs: Any) -> Sequence[Any]:
         """Runs a method, and returns its results as a flat list."""
         arguments = as_declared(name, self._inputs_of(name), inputs)
-        method = self.load(name)
-        with fresh_state() if name in self._awaiting_reset else contextlib.nullcontext():
-            results: Sequence[Any] = _checked(lambda: method.execute(arguments))
-        self._awaiting_reset.discard(name)
+        if not self._is_switch(name):
+            self._last_loaded = name
+            return self._instance.call(name, arguments)
+        other = self._instance.sibling()  # so that a call that is refused changes nothing
+        try:
+            results = other.call(name, arguments)
+        except DeviceError as error:
+            hint = f"{name} starts with an empty cache, which it does not share"
+            raise DeviceError(f"{error} ({hint})") from error
+        self._instance, self._last_loaded = other, name
         return results
 
     def call_as_module(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
@@ -116,26 +120,17 @@ class LoadedProgram:
 
     def reset(self) -> None:
         """Gives every buffer its exported value."""
-        if self._is_one_delegate():
-            self._awaiting_reset = set(self.methods)  # which spares loading the weights again
-        else:
-            self._program = self._open()
+        self._instance.reset()
 
-    def _is_one_delegate(self) -> bool:
-        methods = [self.methods["forward"]] if self.has_candidates else list(self.methods.values())
-        backends = [each["id"] for method in methods for each in method["delegates"]]
-        is_ours = len(methods) == 1 and backends == [BACKEND_ID]
-        return is_ours and not calls_of(methods[0], "KernelCall")
+    def save_state(self) -> bytes:
+        return self._instance.save()
 
+    def restore_state(self, saved: bytes) -> None:
+        self._instance.restore(saved)
+        self._last_loaded = None  # the state may be either method's
 
-def _version_of(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_mtime_ns, status.st_size
-
-
-def _checked(call: Callable[[], _T]) -> _T:
-    """ExecuTorch's exception has only a number, so this adds the cause."""
-    try:
-        return call()
-    except RuntimeError as error:
-        raise DeviceError(last_error() or str(error)) from error
+    def clone(self) -> "LoadedProgram":
+        saved, clone = self.save_state(), copy.copy(self)
+        clone._instance = self._instance.sibling()
+        clone.restore_state(saved)
+        return clone

@@ -27,8 +27,8 @@ constexpr Tables kTables = make_tables();
 
 }  // namespace
 
-uint32_t crc32(const uint8_t* data, size_t size) {
-  uint32_t crc = ~0U;
+uint32_t crc32(const uint8_t* data, size_t size, uint32_t before) {
+  uint32_t crc = ~before;
   for (; size >= kStride; size -= kStride, data += kStride) {
     uint32_t next = 0;
     for (size_t i = 0; i < kStride; ++i) {

@@ -1,6 +1,8 @@
 // Failures travel as exceptions inside the runtime and stop at its two borders.
 #pragma once
 
+#include <vkq/vkq.h>
+
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -10,13 +12,15 @@
 namespace vkq {
 
 enum class Cause : std::uint8_t {
-  BadArgument,
-  BadProgram,
-  NewerFormat,
-  NoDevice,
-  Memory,
-  DriverLimit,  // the driver cannot run a kernel to its end at these sizes
-  Device
+  BadArgument = VKQ_BAD_ARGUMENT,
+  BadProgram = VKQ_BAD_FILE,
+  NewerFormat = VKQ_NEWER_FORMAT,
+  NoDevice = VKQ_NO_DEVICE,
+  Memory = VKQ_OUT_OF_MEMORY,
+  DriverLimit = VKQ_DRIVER_LIMIT,  // the driver cannot run a kernel to its end at these sizes
+  Device = VKQ_DEVICE_FAILED,
+  NeedsExecuTorch = VKQ_NEEDS_EXECUTORCH,
+  Cancelled = VKQ_CANCELLED,
 };
 
 class Failure : public std::runtime_error {

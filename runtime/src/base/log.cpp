@@ -1,17 +1,28 @@
 #include "base/log.h"
 
-#include <executorch/runtime/platform/platform.h>
-#include <executorch/runtime/platform/runtime.h>
+#ifdef __ANDROID__
+#include <android/log.h>
+#endif
+
+#include <atomic>
+#include <cstdio>
 
 namespace vkq {
+namespace {
 
-// ET_LOG would cut a cause short at 256 bytes, and a build without logging would drop it.
-void log_error(const std::string& message) {
-  namespace et = executorch::runtime;
-  const std::string line = "vkq: " + message;
-  et::runtime_init();  // logging before it aborts
-  et::pal_emit_log_message(et::pal_current_ticks(), et_pal_log_level_t::kError, "vkq", "", 0,
-                           line.c_str(), line.size());
+void write_to_system(const std::string& line) {
+  std::fprintf(stderr, "%s\n", line.c_str());
+#ifdef __ANDROID__
+  __android_log_write(ANDROID_LOG_ERROR, "vkq", line.c_str());
+#endif
 }
+
+std::atomic<LogSink> log_sink = write_to_system;
+
+}  // namespace
+
+void set_log_sink(LogSink sink) { log_sink = sink; }
+
+void log_error(const std::string& message) { log_sink.load()("vkq: " + message); }
 
 }  // namespace vkq

@@ -1,13 +1,11 @@
 #include "executor/agreement.h"
 
-#include <executorch/runtime/core/portable_type/bfloat16.h>
-#include <executorch/runtime/core/portable_type/half.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/float16.h"
 
 namespace vkq {
 namespace {
@@ -43,15 +41,14 @@ std::string disagreement_of(float tolerance, const std::vector<uint8_t>& expecte
 
 std::string disagreement(const schema::Result& result, const std::vector<uint8_t>& expected,
                          const std::vector<uint8_t>& actual) {
-  namespace portable = executorch::runtime::etensor;
   using schema::Elements;
   switch (result.elements()) {
     case Elements::Float32:
       return disagreement_of<float>(result.tolerance(), expected, actual);
     case Elements::Float16:
-      return disagreement_of<portable::Half>(result.tolerance(), expected, actual);
+      return disagreement_of<Half>(result.tolerance(), expected, actual);
     case Elements::BFloat16:
-      return disagreement_of<portable::BFloat16>(result.tolerance(), expected, actual);
+      return disagreement_of<BFloat16>(result.tolerance(), expected, actual);
     case Elements::Int8:
       return disagreement_of<int8_t>(result.tolerance(), expected, actual);
     default:

@@ -51,6 +51,15 @@ uint64_t checked_count(const schema::Argument& declared, const Argument& given,
   return count;
 }
 
+// Such memory changes with a reset, and with the calls of other methods.
+bool lies_in_state(const schema::Tensor& tensor, const schema::Plan& plan) {
+  return plan.states() != nullptr &&
+         std::any_of(plan.states()->begin(), plan.states()->end(), [&](const schema::State* state) {
+           return state->arena() == tensor.arena() && state->offset() <= tensor.offset() &&
+                  tensor.offset() < state->offset() + state->size();
+         });
+}
+
 }  // namespace
 
 Boundary::Boundary(const Device& device, const schema::Plan& plan, const Arenas& arenas)
@@ -112,6 +121,15 @@ Boundary::Place Boundary::place_of(const schema::Tensor& tensor, const Staging& 
   return {*arenas_[tensor.arena()], tensor.offset()};
 }
 
+void* Boundary::direct_place(const schema::Tensor& tensor, size_t bytes, bool is_input) const {
+  const bool fits = bytes <= plan_.arenas()->Get(tensor.arena()) - tensor.offset();
+  if (!fits || tensor.conversion() != Conversion::None ||
+      is_staged(&tensor, is_input ? inputs_ : outputs_) || lies_in_state(tensor, plan_)) {
+    return nullptr;
+  }
+  return arenas_[tensor.arena()]->mapped() + tensor.offset();
+}
+
 void Boundary::check_outputs(const Argument* outputs, const Sizes& sizes) const {
   for (uint32_t i = 0; i < plan_.outputs()->size(); ++i) {
     checked_count(*plan_.outputs()->Get(i), outputs[i], sizes);
@@ -134,7 +152,7 @@ void Boundary::write_inputs(const Argument* inputs, const Sizes& sizes) const {
     } else if (tensor.conversion() == Conversion::Int64) {
       check_fits_int32(input, static_cast<const int64_t*>(inputs[i].data), count);
       convert<int64_t, int32_t>(inputs[i].data, target, count);
-    } else {
+    } else if (inputs[i].data != target) {
       std::memcpy(target, inputs[i].data, count * tensor.element_size());
     }
     buffer.publish_to_device(offset, count * device_element_size(tensor));
@@ -156,7 +174,7 @@ void Boundary::read_outputs(const Argument* outputs, const Sizes& sizes) const {
       convert<float, double>(source, outputs[i].data, count);
     } else if (tensor.conversion() == Conversion::Int64) {
       convert<int32_t, int64_t>(source, outputs[i].data, count);
-    } else {
+    } else if (outputs[i].data != source) {
       std::memcpy(outputs[i].data, source, count * tensor.element_size());
     }
   }

@@ -18,6 +18,10 @@ class Boundary {
   void record_inputs(Commands& commands, const Sizes& sizes);
   void record_outputs(Commands& commands, const Sizes& sizes);
 
+  // Where a tensor lies in mapped memory, if the host can use it there as it is. Otherwise null.
+  // A call copies nothing for an argument that points there.
+  [[nodiscard]] void* direct_place(const schema::Tensor& tensor, size_t bytes, bool is_input) const;
+
   // Fails if an output has no memory, which must be known before a call changes a state.
   void check_outputs(const Argument* outputs, const Sizes& sizes) const;
   void write_inputs(const Argument* inputs, const Sizes& sizes) const;

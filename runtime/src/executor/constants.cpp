@@ -23,7 +23,7 @@ void Constants::load(Device& device, Transfer& transfer, const schema::Plan& pla
     constants_.push_back(device.constants().find(cache_key(*blobs[i], placement)));
     if (constants_[i]) {
       // Whether a damaged file loads must not depend on what else is loaded.
-      data.read(*blobs[i], "constant", [](const uint8_t*, size_t) {});
+      data.stream(*blobs[i], "constant", [](const uint8_t*, size_t) {});
     } else {
       missing.push_back(i);
     }
@@ -38,8 +38,10 @@ void Constants::load(Device& device, Transfer& transfer, const schema::Plan& pla
     for (uint64_t offset = 0; next != end; offset += aligned(blobs[*next++]->size())) {
       const auto constant = std::make_shared<const Constant>(Constant{block, offset});
       constants_[*next] = constant;
-      data.read(*blobs[*next], "constant", [&](const uint8_t* bytes, size_t count) {
-        transfer.write(*block, offset, bytes, count);
+      uint64_t written = 0;
+      data.stream(*blobs[*next], "constant", [&](const uint8_t* bytes, size_t count) {
+        transfer.write(*block, offset + written, bytes, count);
+        written += count;
       });
     }
   }

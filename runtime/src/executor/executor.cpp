@@ -18,12 +18,13 @@ namespace vkq {
 namespace {
 
 // The host checks arguments before a call starts, and kernels check data before a state is written.
-// So a call that is refused for them has changed nothing. Call this in a catch block.
-bool is_refusal() noexcept {
+// So a call that is refused for them has changed nothing. After one that is cancelled the device is
+// done too, so a reset can be trusted. Call this in a catch block.
+bool leaves_states_usable() noexcept {
   try {
     throw;
   } catch (const Failure& failure) {
-    return failure.cause() == Cause::BadArgument;
+    return failure.cause() == Cause::BadArgument || failure.cause() == Cause::Cancelled;
   } catch (...) {
     return false;
   }
@@ -37,12 +38,16 @@ std::shared_ptr<Device> open_device(const Options& options) {
   return device;
 }
 
-uint64_t total_bytes(const schema::Plan& plan) {
-  uint64_t total = std::accumulate(plan.arenas()->begin(), plan.arenas()->end(), uint64_t{0});
+// The staging buffer adds to a load's peak memory, so it is a small share of the weights.
+uint64_t staging_bytes(const schema::Plan& plan) {
+  constexpr uint64_t kLeastBytes = 512ULL << 10U;
+  constexpr uint64_t kMostBytes = 16ULL << 20U;
+  uint64_t weights = 0;
   for (const auto* constant : *plan.constants()) {
-    total += constant->size();
+    weights += constant->size();
   }
-  return total;
+  const uint64_t total = std::accumulate(plan.arenas()->begin(), plan.arenas()->end(), weights);
+  return std::min(total, std::clamp(weights / 32, kLeastBytes, kMostBytes));
 }
 
 }  // namespace
@@ -60,7 +65,7 @@ struct Executor::Parts final : Resources {
         chooser(device->info(), *plan, findings, options),
         boundary(*device, *plan, memory.arenas),
         commands(*device, options.timeout_ms, options.budget_on(device->info())),
-        transfer(*device, commands, total_bytes(*plan)),
+        transfer(*device, commands, staging_bytes(*plan)),
         tuner(
             {*device, plan, options, code, memory, sizes, chooser, findings, commands, transfer}) {}
 
@@ -225,13 +230,9 @@ void Executor::run_and_tune() {
   parts.transfer.release();
 }
 
-void Executor::run(bool profile) {
-  const auto called = std::chrono::steady_clock::now();
+std::unique_lock<std::mutex> Executor::take_states() {
   Parts& parts = *parts_;
-  refuse_forked_child();
-  parts.boundary.check_outputs(outputs_.data(), parts.sizes);
-  const auto held = parts.states.lock();
-  dispatch_times_.clear();
+  auto held = parts.states.lock();
   parts.states.refuse_if_spoiled();
   parts.commands.finish();
   parts.transfer.discard();
@@ -239,22 +240,69 @@ void Executor::run(bool profile) {
     recorded_ = false;
     parts.states.reset(parts.transfer);
   }
+  return held;
+}
+
+void Executor::reset_states() { const auto held = take_states(); }
+
+std::vector<uint8_t> Executor::read_state(uint32_t index) {
+  const auto held = take_states();
+  recorded_ = false;
+  return read_filled_part(plan(), index, parts_->memory.arenas, parts_->transfer);
+}
+
+void Executor::write_state(uint32_t index, const std::vector<uint8_t>& bytes) {
+  const auto held = take_states();
+  recorded_ = false;
+  const schema::State& state = *plan().states()->Get(index);
+  parts_->transfer.write(*parts_->memory.arenas[state.arena()], state.offset(), bytes.data(),
+                         state.size());
+  parts_->transfer.release();
+}
+
+void* Executor::place_for_input(const schema::Tensor& tensor, size_t bytes) {
+  parts_->commands.finish();  // a call that has timed out may still use that memory
+  return parts_->boundary.direct_place(tensor, bytes, true);
+}
+
+void* Executor::place_for_output(const schema::Tensor& tensor, size_t bytes) const {
+  return parts_->boundary.direct_place(tensor, bytes, false);
+}
+
+std::vector<DispatchNote> Executor::dispatch_notes() const {
+  std::vector<DispatchNote> notes;
+  notes.reserve(dispatch_times_.size());
+  for (const DispatchTime& time : dispatch_times_) {
+    notes.push_back({time.step, time.choice, plan().steps()->Get(time.step)->node()->str(),
+                     std::string(time.kernel), time.start_ns, time.end_ns});
+  }
+  return notes;
+}
+
+void Executor::run(bool profile, const std::atomic<bool>* is_cancelled) {
+  const auto called = std::chrono::steady_clock::now();
+  Parts& parts = *parts_;
+  refuse_forked_child();
+  parts.boundary.check_outputs(outputs_.data(), parts.sizes);
+  dispatch_times_.clear();
+  const auto held = take_states();
   const uint64_t earlier_submissions = parts.commands.submission_count();
   try {
     if (parts.options.tune != Tune::Never && !is_tuning_paused() && parts.tuner.has_work()) {
       run_and_tune();
     } else {
-      run_schedule(profile, called);
+      run_schedule(profile, called, is_cancelled);
     }
   } catch (...) {
-    if (parts.commands.submission_count() != earlier_submissions && !is_refusal()) {
+    if (parts.commands.submission_count() != earlier_submissions && !leaves_states_usable()) {
       parts.states.spoil();
     }
     throw;
   }
 }
 
-void Executor::run_schedule(bool profile, std::chrono::steady_clock::time_point called) {
+void Executor::run_schedule(bool profile, std::chrono::steady_clock::time_point called,
+                            const std::atomic<bool>* is_cancelled) {
   Parts& parts = *parts_;
   if (!parts.schedule) {
     make_schedule();
@@ -264,7 +312,7 @@ void Executor::run_schedule(bool profile, std::chrono::steady_clock::time_point 
   parts.boundary.write_inputs(inputs_.data(), parts.sizes);
   parts.schedule->before_run(parts.sizes);
   const auto submitted = std::chrono::steady_clock::now();
-  parts.commands.run();
+  parts.commands.run(is_cancelled);
   device_seconds_ =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - submitted).count();
   parts.schedule->after_run();

@@ -1,10 +1,11 @@
-// Lets vkq-run see which choices a call takes, and what the tuner measures. It is not public.
+// Lets vkq-run see a call's choices and times, and what the tuner measures. It is not public.
 #pragma once
 
 #include <vkq/vkq.h>
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace vkq {
 
@@ -23,14 +24,26 @@ struct TrialNote : ChoiceNote {
   uint32_t alike_steps = 1;  // that share this measurement
 };
 
+struct DispatchNote {
+  uint32_t step;
+  uint32_t choice;
+  std::string node;
+  std::string kernel;
+  uint64_t start_ns;  // from the start of the call
+  uint64_t end_ns;
+};
+
 class Observer {
  public:
   virtual ~Observer() = default;
   [[nodiscard]] virtual bool pauses_tuning() const { return false; }
-  virtual void took(const ChoiceNote& note) = 0;
-  virtual void tried(const TrialNote& note) = 0;
+  virtual void took(const ChoiceNote& /*note*/) {}
+  virtual void tried(const TrialNote& /*note*/) {}
   // The path is empty if the findings could not be written.
-  virtual void saved(const std::string& path) = 0;
+  virtual void saved(const std::string& /*path*/) {}
+  // Whether an instance's calls are to time each dispatch.
+  [[nodiscard]] virtual bool profiles() const { return false; }
+  virtual void timed(const std::vector<DispatchNote>& /*notes*/) {}
 };
 
 // This thread's, or null.

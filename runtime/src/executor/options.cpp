@@ -84,12 +84,13 @@ struct Known {
   void (*set)(Options&, Given);
 };
 
-constexpr std::array<Known, 10> kKnown{{
+constexpr std::array<Known, 11> kKnown{{
     {"device", [](Options& to, Given given) { to.device = given.value; }},
     {"tuning", [](Options& to, Given given) { to.tuning = parse_tuning(given); }},
     {"staging", [](Options& to, Given given) { to.staging = parse_flag(given); }},
     {"features", [](Options& to, Given given) { to.features = parse_flag(given); }},
     {"slow_features", [](Options& to, Given given) { to.slow_features = parse_flag(given); }},
+    {"cancellable", [](Options& to, Given given) { to.cancellable = parse_flag(given); }},
     {"timeout_ms", [](Options& to, Given given) { to.timeout_ms = parse_positive(given); }},
     {"budget", [](Options& to, Given given) { to.budget = parse_positive(given); }},
     {"compile_threads",
@@ -142,11 +143,15 @@ const char* tuning_name(schema::DeviceClass device_class) {
   return kTuningNames.at(static_cast<size_t>(device_class));
 }
 
-void set_options(const Settings& settings) {
+void check_options(const Settings& settings) {
   Options trial;
   for (const auto& [key, value] : settings) {
     apply(trial, key, value);
   }
+}
+
+void set_options(const Settings& settings) {
+  check_options(settings);
   const std::scoped_lock lock(shared().mutex);
   for (const auto& [key, value] : settings) {
     shared().settings[key] = value;

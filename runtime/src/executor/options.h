@@ -25,6 +25,7 @@ struct Options {
   bool staging = false;
   bool features = true;        // use optional features at all
   bool slow_features = false;  // use optional features even where they are not accelerated
+  bool cancellable = true;     // for an instance's calls
   uint64_t timeout_ms = 60'000;
   uint64_t budget = 0;           // the most that a submission may cost, or 0 for the device's usual
   uint32_t compile_threads = 0;  // or 0 for as many as suit the driver
@@ -40,6 +41,9 @@ struct Options {
 
 // What the tuning option calls a class of device.
 const char* tuning_name(schema::DeviceClass device_class);
+
+// Fails for an unknown option, or a value that it does not take.
+void check_options(const Settings& settings);
 
 // Sets process-wide options, all or none. An empty value goes back to the default.
 void set_options(const Settings& settings);

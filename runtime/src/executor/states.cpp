@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -22,12 +23,7 @@ std::vector<const schema::State*> stored_states(const schema::Plan& plan) {
 }
 
 std::vector<uint8_t> initial_bytes(const schema::State& state, const NamedData& data) {
-  std::vector<uint8_t> bytes;
-  if (state.initial() != nullptr) {
-    data.read(*state.initial(), "state",
-              [&](const uint8_t* first, size_t size) { bytes.assign(first, first + size); });
-  }
-  return bytes;
+  return state.initial() == nullptr ? std::vector<uint8_t>() : data.read(*state.initial(), "state");
 }
 
 void write_initial(const State& state, Transfer& transfer) {
@@ -66,6 +62,25 @@ void end_fresh_state() {
 bool has_shared_state(const schema::Plan& plan) {
   const auto states = stored_states(plan);
   return std::any_of(states.begin(), states.end(), [](auto* each) { return each->shared(); });
+}
+
+std::vector<uint8_t> read_filled_part(const schema::Plan& plan, uint32_t index,
+                                      const Arenas& arenas, Transfer& transfer) {
+  const schema::State& state = *plan.states()->Get(index);
+  std::vector<uint8_t> bytes = transfer.read(*arenas[state.arena()], state.offset(), state.size());
+  if (const schema::Rows* rows = state.rows()) {
+    const schema::State& counter = *plan.states()->Get(rows->counter());
+    uint32_t filled = 0;
+    const auto word = transfer.read(*arenas[counter.arena()], counter.offset(), sizeof(filled));
+    std::memcpy(&filled, word.data(), sizeof(filled));
+    const size_t block = size_t{rows->count()} * rows->bytes();
+    const size_t kept = size_t{std::min(filled, rows->count())} * rows->bytes();
+    for (size_t start = 0; start + block <= bytes.size(); start += block) {
+      std::memset(bytes.data() + start + kept, 0, block - kept);
+    }
+  }
+  transfer.release();
+  return bytes;
 }
 
 States::States(std::shared_ptr<SharedStates> shared)

@@ -59,4 +59,8 @@ class States {
 
 bool has_shared_state(const schema::Plan& plan);
 
+// Returns a state's bytes. In a cache, zeros replace what earlier conversations have left.
+std::vector<uint8_t> read_filled_part(const schema::Plan& plan, uint32_t index,
+                                      const Arenas& arenas, Transfer& transfer);
+
 }  // namespace vkq

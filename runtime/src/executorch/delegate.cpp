@@ -3,11 +3,11 @@
 #include <executorch/runtime/core/exec_aten/util/tensor_util.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
+#include "executor/layout.h"
 #include "executorch/events.h"
-#include "executorch/layout.h"
+#include "program/values.h"
 
 namespace vkq {
 namespace {
@@ -40,9 +40,7 @@ void resize(const Tensor& tensor, const schema::Argument& declared, const Argume
 }
 
 Layout layout_of(const Argument& argument, const uint8_t* dim_order, size_t rank) {
-  std::array<uint8_t, kMaxRank> dimensions{};
-  std::iota(dimensions.begin(), dimensions.end(), 0);
-  if (!std::is_permutation(dim_order, dim_order + rank, dimensions.begin())) {
+  if (!is_dim_order(dim_order, rank)) {
     fail(Cause::BadProgram, "a tensor has an invalid dim order");
   }
   return {argument, dim_order, rank};

@@ -2,9 +2,9 @@
 #include <executorch/runtime/backend/interface.h>
 
 #include "base/error.h"
-#include "base/log_watch.h"
 #include "base/process.h"
 #include "executorch/delegate.h"
+#include "executorch/log_watch.h"
 
 namespace vkq {
 namespace {
@@ -16,6 +16,7 @@ template <typename Work>
 et::Error guarded(const Work& work) noexcept {
   try {
     last_error().clear();
+    log_to_executorch();
     refuse_forked_child();  // before any lock, which a thread of the parent may have held
     work();
     return et::Error::Ok;
@@ -38,9 +39,9 @@ et::Error guarded(const Work& work) noexcept {
   }
 }
 
-class ProgramData final : public NamedData {
+class NamedDataOfMap final : public NamedData {
  public:
-  explicit ProgramData(const et::NamedDataMap* map) : map_(map) {}
+  explicit NamedDataOfMap(const et::NamedDataMap* map) : map_(map) {}
 
  private:
   [[nodiscard]] bool lend(std::string_view key, const BytesReader& reader) const override {
@@ -85,7 +86,7 @@ class VkqBackend final : public et::BackendInterface {
     const et::Error error = guarded([&] {
       watch_log();  // not earlier, so that the application has set up its own logger
       handle = new Delegate(processed->data(), processed->size(),
-                            ProgramData(context.get_named_data_map()),
+                            NamedDataOfMap(context.get_named_data_map()),
                             current_options(to_settings(context.runtime_specs())), context);
     });
     processed->Free();
@@ -121,7 +122,7 @@ class VkqBackend final : public et::BackendInterface {
 
 // Never destroyed, since methods may outlive static destructors.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-const et::Error registered = et::register_backend({"VkqBackend", new VkqBackend});
+const et::Error registered = et::register_backend({kBackendId, new VkqBackend});
 
 }  // namespace
 }  // namespace vkq

@@ -27,13 +27,12 @@ Spirv from_varints(const uint8_t* bytes, size_t size) {
 std::vector<Spirv> read_kernels(const schema::Plan& plan, const NamedData& data) {
   std::vector<Spirv> kernels;
   for (const auto* kernel : *plan.kernels()) {
-    data.read(*kernel->code(), "kernel", [&](const uint8_t* bytes, size_t size) {
-      if (kernel->in_varints()) {
-        kernels.push_back(from_varints(bytes, size));
-      } else {
-        std::memcpy(kernels.emplace_back(size / 4).data(), bytes, size);
-      }
-    });
+    const std::vector<uint8_t> bytes = data.read(*kernel->code(), "kernel");
+    if (kernel->in_varints()) {
+      kernels.push_back(from_varints(bytes.data(), bytes.size()));
+    } else {
+      std::memcpy(kernels.emplace_back(bytes.size() / 4).data(), bytes.data(), bytes.size());
+    }
   }
   return kernels;
 }

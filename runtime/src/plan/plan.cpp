@@ -16,6 +16,8 @@ struct Header {
   uint32_t checksum;
 };
 
+static_assert(sizeof(Header) == kPlanHeaderBytes);
+
 Header read_header(const void* blob, size_t size) {
   Header header{};
   if (size < sizeof(header)) {
@@ -51,24 +53,38 @@ Plan::Plan(const void* blob, size_t size) {
   checksum_ = header.checksum;
 }
 
-void NamedData::read(const schema::Blob& blob, std::string_view role,
-                     const BytesReader& reader) const {
+void NamedData::stream(const schema::Blob& blob, std::string_view role,
+                       const BytesReader& reader) const {
   const std::string_view key = text(blob.key());
+  uint64_t total = 0;
+  uint32_t checksum = 0;
   const bool found = lend(key, [&](const uint8_t* data, size_t size) {
-    if (size != blob.size()) {
-      fail(Cause::BadProgram, role, " ", key, " is truncated or damaged: it has ", size,
-           " bytes instead of ", blob.size());
+    total += size;
+    if (total <= blob.size()) {
+      checksum = crc32(data, size, checksum);
+      reader(data, size);
     }
-    if (crc32(data, size) != blob.checksum()) {
-      fail(Cause::BadProgram, role, " ", key, " is damaged: invalid checksum");
-    }
-    reader(data, size);
   });
   if (!found) {
     fail(Cause::BadProgram, role, " ", key,
          " cannot be read from the program's named data: the file is truncated or damaged, "
          "or its .ptd file was not given");
   }
+  if (total != blob.size()) {
+    fail(Cause::BadProgram, role, " ", key, " is truncated or damaged: it has ", total,
+         " bytes instead of ", blob.size());
+  }
+  if (checksum != blob.checksum()) {
+    fail(Cause::BadProgram, role, " ", key, " is damaged: invalid checksum");
+  }
+}
+
+std::vector<uint8_t> NamedData::read(const schema::Blob& blob, std::string_view role) const {
+  std::vector<uint8_t> bytes;
+  stream(blob, role, [&](const uint8_t* piece, size_t size) {
+    bytes.insert(bytes.end(), piece, piece + size);
+  });
+  return bytes;
 }
 
 }  // namespace vkq

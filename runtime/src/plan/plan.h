@@ -13,7 +13,9 @@
 
 namespace vkq {
 
+constexpr const char* kBackendId = "VkqBackend";
 constexpr uint32_t kFormatVersion = 3;
+constexpr uint64_t kPlanHeaderBytes = 16;
 // The largest offset alignment that Vulkan lets a device ask for.
 constexpr uint64_t kAlignment = 256;
 
@@ -46,15 +48,16 @@ class Plan {
 
 using BytesReader = std::function<void(const uint8_t* data, size_t size)>;
 
-// ExecuTorch's named data, or a stand-in for it.
+// A program's weights and kernels, by their keys.
 class NamedData {
  public:
   virtual ~NamedData() = default;
-  // Lends the blob's bytes to `reader`, once they have passed their checksum.
-  void read(const schema::Blob& blob, std::string_view role, const BytesReader& reader) const;
+  // Lends the blob's bytes to `reader` piece by piece. Only then does it fail if they are damaged.
+  void stream(const schema::Blob& blob, std::string_view role, const BytesReader& reader) const;
+  [[nodiscard]] std::vector<uint8_t> read(const schema::Blob& blob, std::string_view role) const;
 
  private:
-  // Returns false if there is no such key.
+  // Lends the key's bytes, in one piece or several. Returns false if there is no such key.
   [[nodiscard]] virtual bool lend(std::string_view key, const BytesReader& reader) const = 0;
 };
 

@@ -159,6 +159,12 @@ class Validator {
     expect(state.initial() == nullptr || state.initial()->size() == state.size(), "state size");
     expect(!state.shared() || (state.offset() == 0 && aligned(state.size()) == room),
            "arena of a shared state");
+    if (const schema::Rows* rows = state.rows()) {
+      expect(rows->counter() < plan_.states()->size(), "state index");
+      expect(
+          rows->count() > 0 && rows->bytes() > 0 && rows->count() <= state.size() / rows->bytes(),
+          "rows of a state");
+    }
     count_bytes(state.size());
     if (state.initial() != nullptr) {
       blob(*state.initial());

@@ -14,6 +14,9 @@ using Stage = vk::PipelineStageFlagBits;
 // Keeps the search for hazards linear in the number of commands.
 constexpr size_t kMaxTrackedAccesses = 256;
 
+// The device works on one submission while the host queues the next ones, so it never stands idle.
+constexpr size_t kQueuedIfCancellable = 3;
+
 constexpr vk::PipelineStageFlags kStages = Stage::eComputeShader | Stage::eTransfer;
 constexpr vk::AccessFlags kWrites = Flag::eShaderWrite | Flag::eTransferWrite;
 constexpr vk::AccessFlags kAccesses =
@@ -107,20 +110,30 @@ void Commands::clear(vk::Buffer target, uint64_t offset, uint64_t size) {
 
 void Commands::end() { close_submission(); }
 
-void Commands::run() {
+void Commands::run(const std::atomic<bool>* is_cancelled) {
   finish();
   markers_.clear(recorded_);
   try {
-    submit_all();
+    submit_all(is_cancelled);
   } catch (...) {
     static_cast<void>(settle(timeout_ms_));  // so that the caller can free what the first ones use
     throw;
   }
+  const bool is_cut_short = submitted_ < recorded_;
   finish();
+  if (is_cut_short) {
+    fail(Cause::Cancelled, "the call was cancelled");
+  }
 }
 
-void Commands::submit_all() {
+void Commands::submit_all(const std::atomic<bool>* is_cancelled) {
   for (; submitted_ < recorded_; ++submitted_) {
+    if (is_cancelled != nullptr && submitted_ >= kQueuedIfCancellable) {
+      wait_for(submissions_[submitted_ - kQueuedIfCancellable]);
+    }
+    if (is_cancelled != nullptr && *is_cancelled) {
+      return;
+    }
     const Submission& submission = submissions_[submitted_];
     device_.handle().resetFences(*submission.fence);
     device_.submit(*submission.commands, *submission.fence);
@@ -128,13 +141,17 @@ void Commands::submit_all() {
   }
 }
 
+void Commands::wait_for(const Submission& submission) {
+  if (!device_.wait(*submission.fence, timeout_ms_)) {
+    device_.suspect_hang();
+    fail(Cause::Device, "the device did not finish within ", timeout_ms_,
+         " ms (the option timeout_ms or VKQ_TIMEOUT_MS)");
+  }
+}
+
 void Commands::finish() {
   for (size_t i = 0; i < submitted_; ++i) {
-    if (!device_.wait(*submissions_[i].fence, timeout_ms_)) {
-      device_.suspect_hang();
-      fail(Cause::Device, "the device did not finish within ", timeout_ms_,
-           " ms (the option timeout_ms or VKQ_TIMEOUT_MS)");
-    }
+    wait_for(submissions_[i]);
   }
   const bool is_complete =
       markers_.are_set(submitted_) || device_.info().quirks.has(Quirk::RunsNothing);

@@ -1,6 +1,7 @@
 // Recorded work: derives its barriers, cuts it into submissions, runs it and waits.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -36,7 +37,8 @@ class Commands {
   void end();
 
   // Submits and waits. Fails unless every submission has run to its end.
-  void run();
+  // With `is_cancelled`, only a few are queued at a time, and none once it is set.
+  void run(const std::atomic<bool>* is_cancelled = nullptr);
   // Waits for work that an earlier run() gave up on, and fails if it is still going or was killed.
   void finish();
   // How many submissions the device has been given so far, over all runs.
@@ -53,7 +55,8 @@ class Commands {
   [[nodiscard]] const vk::raii::CommandBuffer& current() const;
   void open_submission();
   void close_submission();
-  void submit_all();
+  void submit_all(const std::atomic<bool>* is_cancelled);
+  void wait_for(const Submission& submission);
   [[nodiscard]] bool needs_barrier(const std::vector<Access>& accesses) const;
 
   Device& device_;

@@ -16,8 +16,14 @@ namespace {
 
 using schema::DeviceClass;
 
+#if defined(__ANDROID__)
+constexpr const char* kAdvice = "vkq needs a phone with Vulkan 1.1, as most have since Android 10";
+#elif defined(__APPLE__)
+constexpr const char* kAdvice = "Install the Vulkan SDK, or conda-forge's mesa-kosmickrisp";
+#else
 constexpr const char* kAdvice =
     "Install your GPU's Vulkan driver, or Mesa's lavapipe to run on the CPU";
+#endif
 
 PFN_vkGetInstanceProcAddr open_loader() {
   watch_for_fork();

@@ -5,17 +5,8 @@
 #include <utility>
 
 namespace vkq {
-namespace {
-
-// It adds to a load's peak memory.
-constexpr uint64_t kMaxStagingBytes = 16ULL << 20U;
-
-}  // namespace
-
-Transfer::Transfer(const Device& device, Commands& commands, uint64_t most_bytes)
-    : device_(device),
-      commands_(commands),
-      capacity_(std::clamp<uint64_t>(most_bytes, 1, kMaxStagingBytes)) {}
+Transfer::Transfer(const Device& device, Commands& commands, uint64_t staging_bytes)
+    : device_(device), commands_(commands), capacity_(std::max<uint64_t>(staging_bytes, 1)) {}
 
 void Transfer::write(const Buffer& target, uint64_t offset, const uint8_t* data, uint64_t size) {
   if (target.mapped() != nullptr) {

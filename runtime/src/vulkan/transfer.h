@@ -12,8 +12,8 @@ namespace vkq {
 
 class Transfer {
  public:
-  // The staging buffer is no larger than `most_bytes`. `commands` loses what it has recorded.
-  Transfer(const Device& device, Commands& commands, uint64_t most_bytes);
+  // `commands` loses what it has recorded.
+  Transfer(const Device& device, Commands& commands, uint64_t staging_bytes);
 
   // These may take effect only with finish(), and the target must live until then.
   void write(const Buffer& target, uint64_t offset, const uint8_t* data, uint64_t size);

@@ -14,7 +14,10 @@ def run(options: Namespace) -> Result:
 
 def show(result: Result, options: Namespace) -> None:
     print(f"{result['file']}: {size(result['bytes'])}")
-    _facts(kind=result["kind"], task=result["task"])
+    runtime = result["needs_executorch"] or "standalone, or ExecuTorch"
+    _facts(kind=result["kind"], task=result["task"], runtime=runtime)
+    if len(result["methods"]) > 1:
+        print("  Weights and kernels that several methods list are stored and loaded once.")
     for method in result["methods"]:
         on_cpu = [_times(name, count) for name, count in method["cpu_operators"].items()]
         print(f"\nmethod {method['name']}")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import StaticLayer
 
+from vkq._format import CACHE_NAMES
 from vkq._ops.packed_rows import pack_rows, unpack_rows
 from vkq._ops.state import check
 from vkq.backend.operations.packed_rows import TAIL_BYTES
@@ -23,7 +24,7 @@ def empty_cache(shape: tuple[int, ...], kind: str | None, model_dtype: torch.dty
 
 
 def is_kv_cache(buffer_name: str) -> bool:
-    return buffer_name.rpartition(".")[2].startswith(("keys_", "values_"))
+    return buffer_name.rpartition(".")[2].startswith(CACHE_NAMES)
 
 
 def as_cached(new: Tensor, dtype: torch.dtype) -> Tensor:

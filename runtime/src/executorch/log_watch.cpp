@@ -1,6 +1,7 @@
-#include "base/log_watch.h"
+#include "executorch/log_watch.h"
 
 #include <executorch/runtime/platform/platform.h>
+#include <executorch/runtime/platform/runtime.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace vkq {
 namespace {
@@ -63,9 +65,20 @@ void read_log_line(et_timestamp_t time, et_pal_log_level_t level, const char* fi
   }
 }
 
+// ET_LOG would cut a cause short at 256 bytes, and a build without logging would drop it.
+void write_to_executorch(const std::string& line) {
+  namespace et = executorch::runtime;
+  et::runtime_init();  // logging before it aborts
+  et::pal_emit_log_message(et::pal_current_ticks(), et_pal_log_level_t::kError, "vkq", "", 0,
+                           line.c_str(), line.size());
+}
+
 }  // namespace
 
+void log_to_executorch() { set_log_sink(write_to_executorch); }
+
 void watch_log() {
+  log_to_executorch();
   static std::once_flag once;
   std::call_once(once, [] {
     // register_pal() would do the same, but logs a warning.
@@ -75,6 +88,10 @@ void watch_log() {
   });
 }
 
-void mute_log() { log_is_muted = true; }
-
 }  // namespace vkq
+
+// For vkq's Python code and vkq-run.
+extern "C" VKQ_API void vkq_private_watch_log() { vkq::watch_log(); }
+
+// Stops passing lines on, for a command that reports each error in its own words.
+extern "C" VKQ_API void vkq_private_mute_log() { vkq::log_is_muted = true; }

@@ -5,10 +5,11 @@
 
 namespace vkq {
 
-// From now on such a cause replaces last_error(). Every line still goes to the present logger.
-void watch_log();
+// From now on vkq's own lines go to ExecuTorch's log.
+void log_to_executorch();
 
-// Stops passing lines on, for a command that reports each error in its own words.
-void mute_log();
+// The same, and from now on such a cause replaces last_error(). Every line still goes to the
+// present logger.
+void watch_log();
 
 }  // namespace vkq

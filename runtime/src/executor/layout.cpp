@@ -1,4 +1,4 @@
-#include "executorch/layout.h"
+#include "executor/layout.h"
 
 #include <cstring>
 
@@ -15,6 +15,10 @@ Layout::Layout(const Argument& tensor, const uint8_t* dim_order, size_t rank) {
 
 void reorder(const Argument& source, const Layout& from, void* target, const Layout& to,
              size_t rank, size_t element_size) {
+  if (source.bytes > 0 && from.strides == to.strides) {
+    std::memcpy(target, source.data, source.bytes);
+    return;
+  }
   std::array<int64_t, kMaxRank> index{};
   int64_t read = 0;
   int64_t write = 0;

@@ -1,37 +1,19 @@
-// vkq.h, and the private functions that vkq's Python code and vkq-run call.
+// The private functions that vkq's Python code and vkq-run call.
 #include <vkq/vkq.h>
 
 #include <algorithm>
-#include <utility>
 
-#include "base/error.h"
-#include "base/log_watch.h"
+#include "api/handles.h"
+#include "api/results.h"
 #include "executor/device_details.h"
 #include "executor/executor.h"
 #include "spirv/for_driver.h"
-#include "vulkan/device_list.h"
 
 namespace {
 
+using vkq::attempt;
 using vkq::Executor;
-
-// Returns the work's result, or a zero value with the cause in last_error().
-template <typename Work>
-auto attempt(const Work& work) noexcept -> decltype(work()) {
-  try {
-    vkq::last_error().clear();
-    return work();
-  } catch (...) {
-    vkq::report_current_exception();
-    return {};
-  }
-}
-
-const char* keep(std::string text) {
-  thread_local std::string kept;
-  kept = std::move(text);
-  return kept.c_str();
-}
+using vkq::keep;
 
 struct Entry {
   const char* key;
@@ -61,27 +43,13 @@ class EntryList final : public vkq::NamedData {
 
 extern "C" {
 
-const char* vkq_last_error() { return vkq::last_error().c_str(); }
-
-const char* vkq_devices() {
-  return attempt([] { return keep(vkq::describe_devices()); });
-}
-
-const char* vkq_selected_device() {
-  return attempt(
-      [] { return keep(vkq::select_device(vkq::current_options().device).description); });
-}
-
-void vkq_begin_fresh_state() { vkq::begin_fresh_state(); }
-
-void vkq_end_fresh_state() { vkq::end_fresh_state(); }
-
-VKQ_API void vkq_private_watch_log() { vkq::watch_log(); }
-
-VKQ_API void vkq_private_mute_log() { vkq::mute_log(); }
-
 VKQ_API const char* vkq_private_device_details() {
   return attempt([] { return keep(vkq::device_details()); });
+}
+
+// The method must be loaded.
+VKQ_API bool vkq_private_uses_device(vkq_instance* instance, const char* method) {
+  return attempt([&] { return instance->methods.method(method).executor() != nullptr; });
 }
 
 // Needs no device.
@@ -104,7 +72,7 @@ VKQ_API const uint32_t* vkq_private_kernel_for_driver(const uint32_t* code, size
   });
 }
 
-// The functions below run a plan without ExecuTorch, for kernel tests and benchmarks.
+// The functions below run a plan that is in no .pte, for kernel tests and benchmarks.
 
 VKQ_API Executor* vkq_private_load(const void* blob, size_t size, const Entry* entries,
                                    size_t count) {
