@@ -20,7 +20,9 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def loaded(model, *args, name="own.pte", **settings):
-    vkq.export(model, args, **settings).save(name)
+    program = vkq.export(model, args, **settings)
+    program.save(name)
+    program.write_tensor_data_to_file(str(Path(name).parent))
     return vkq.load(name)
 
 
