@@ -1,4 +1,4 @@
-"""python -m tools.readers: writes the C++ that reads each schema, so that a build needs no flatc."""
+"""python -m tools.readers: writes each schema's C++ reader, so that a build needs no flatc."""
 
 import re
 import subprocess

@@ -67,7 +67,8 @@ def assert_names_the_class(done, logits):
     assert done.returncode == 0, done.stderr
     best, logit = re.fullmatch(r"class (\d+), logit (\S+)\n", done.stdout).groups()
     # JPEG decoders differ by a step in some pixels.
-    assert (int(best), float(logit)) == (logits.argmax(), pytest.approx(logits.max(), abs=5e-3))
+    assert int(best) == logits.argmax()
+    assert float(logit) == pytest.approx(logits.max().item(), abs=5e-3)
 
 
 def test_the_manuals_c_program(prefix, classifier):

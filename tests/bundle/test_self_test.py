@@ -35,7 +35,9 @@ def test_the_checks_pass_and_the_report_reaches_every_kernel(bundle):
     report = (bundle / "report.txt").read_text()
     trials = re.findall(r"(?:kept|agrees) +[\d.]+ ms  ([\w +]+) \(", report)
     kernels = {kernel for trial in trials for kernel in trial.split(" + ")}
-    assert kernels == {path.stem for path in built_file("kernels").iterdir()}
+    built = {path.stem for path in built_file("kernels").iterdir()}
+    assert {kernel.removesuffix("_texels") for kernel in kernels} == built
+    assert "matmul_dot_texels" in kernels
     assert re.search(r"speed/bandwidth .* [\d.]+ GB/s", report)
     for name in ("8da4w_128", "large_vector", "decoder_token"):
         shares = re.search(rf"speed/{name} .* ms +([\d.]+)% of the bandwidth, +([\d.]+)%", report)

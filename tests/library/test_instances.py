@@ -110,7 +110,7 @@ def test_a_file_that_needs_executorch_runs_and_says_so(command):
     to_edge(export(lambda x: -x, [torch.zeros(2)])).to_executorch().save("cpu.pte")
     model = vkq.load("cpu.pte")
     assert_same(model(torch.ones(2)), -torch.ones(2))
-    with pytest.raises(ValueError, match="operator aten::neg.out on the CPU"):
+    with pytest.raises(ValueError, match=r"operator aten::neg\.out on the CPU"):
         model.clone()
     assert "aten::neg.out" in command("inspect cpu.pte --json")["needs_executorch"]
     loaded(torch.nn.ReLU(), torch.zeros(2))

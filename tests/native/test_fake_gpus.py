@@ -79,6 +79,12 @@ def layers(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def heavy(tmp_path_factory):
+    layers = nn.Sequential(*(nn.Linear(2048, 2048, bias=False) for _ in range(8)))
+    return saved(tmp_path_factory, layers, torch.zeros(1, 2048))
+
+
+@pytest.fixture(scope="module")
 def quantized(tmp_path_factory):
     model = nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 64), nn.Linear(64, 32))
     return saved(tmp_path_factory, recipes.quantize(model, "8da4w"), torch.zeros(32, 64))
@@ -104,19 +110,16 @@ def test_kernels_read_no_host_visible_memory_where_there_is_another_kind(on, lay
     assert outcome.total("submit") <= 32 + 3  # the weights in pieces, the state, and the call
 
 
-@pytest.mark.parametrize("gpu", ["adreno", "mali"])
-def test_a_loads_peak_is_little_more_than_its_weights(on, layers, quantized, gpu):
+# The fake never touches memory that the host cannot see, so for Adreno only the staging counts.
+@pytest.mark.parametrize(("gpu", "least", "most"), [("adreno", 0, 0.1), ("mali", 1, 1.1)])
+def test_a_loads_peak_is_little_more_than_its_weights(on, heavy, gpu, least, most):
     # A process starts with its parent's peak, so a small one stands in between.
     code = (
         "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
         "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss * 1024)"
     )
-    runs = [
-        on(gpu, each, prefix=[sys.executable, "-S", "-c", code]) for each in (quantized, layers)
-    ]
-    without, peak = (int(each.text.split()[-1]) for each in runs)
-    assert peak - without <= 1.1 * WEIGHT_BYTES
-    assert gpu == "adreno" or peak - without > 0.9 * WEIGHT_BYTES  # the fake copies nothing
+    peak = int(on(gpu, heavy, prefix=[sys.executable, "-S", "-c", code]).text.split()[-1])
+    assert least <= peak / (8 * 2048 * 2048 * 4) <= most
 
 
 @pytest.mark.parametrize("gpu", ["mali", "v3d"])

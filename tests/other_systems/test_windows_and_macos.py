@@ -1,4 +1,4 @@
-"""Cross-builds the standalone runtime. The Windows one runs under wine, on this machine's driver."""
+"""Cross-builds the standalone runtime. The Windows one runs under wine, on the local driver."""
 
 import shutil
 import sys

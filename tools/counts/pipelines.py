@@ -71,5 +71,5 @@ def _pipeline_in(gpu: Gpu, report: str) -> Pipeline:
 @cache
 def _tool(architecture: str) -> Path:
     source, tool = Path(__file__).with_name("compile.cpp"), FOLDER / f"compile-{architecture}"
-    includes = [f"-I{ROOT / 'runtime/src'}", f"-isystem{BUILD / 'runtime/generated'}"]
+    includes = [f"-I{ROOT / 'runtime/src'}", f"-isystem{BUILD / 'runtime/headers'}"]
     return compiled(_COMPILERS[architecture], source, tool, *includes)

@@ -52,14 +52,14 @@ class DecoderModel(DeviceModel, GenerationMixin):
         criteria = [_ContextEnd(self), *(keywords.pop("stopping_criteria", None) or [])]
         return super().generate(*args, stopping_criteria=StoppingCriteriaList(criteria), **keywords)
 
-    def _sample(  # type: ignore[override]
+    def _sample(
         self, input_ids: Tensor, logits_processor: Any, generation_config: Any, **keywords: Any
     ) -> Any:
         """transformers' loop for greedy search and for sampling."""
         if candidates_suffice(self.program, logits_processor, generation_config):
             self._method = CANDIDATES
         try:
-            return super()._sample(  # type: ignore[misc]
+            return super()._sample(
                 input_ids, logits_processor, generation_config=generation_config, **keywords
             )
         finally:

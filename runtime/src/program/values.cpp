@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 
 #include "base/checked.h"
 #include "base/dtypes.h"
@@ -92,7 +91,11 @@ Value tensor_value(const pte::Tensor* stored, const Container& container) {
 }  // namespace
 
 uint64_t Value::bytes_at(const std::vector<int64_t>& sizes) const {
-  return std::accumulate(sizes.begin(), sizes.end(), uint64_t{element_size}, std::multiplies<>());
+  uint64_t bytes = element_size;
+  for (const int64_t size : sizes) {
+    bytes *= static_cast<uint64_t>(size);
+  }
+  return bytes;
 }
 
 Value read_value(const pte::Value& stored, const Container& container) {

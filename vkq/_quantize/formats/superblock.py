@@ -25,7 +25,7 @@ class SuperblockFormat(IntegerFormat):
     def decode(self, stored: tuple[Tensor, ...], dtype: torch.dtype) -> Tensor:
         codes, multiples, factors, *offsets = stored
         scales = _scaled(multiples, factors)
-        zeros = _scaled(*offsets) / scales if offsets else None
+        zeros = _scaled(offsets[0], offsets[1]) / scales if offsets else None
         return _scaled(codes, scales, zeros, dtype)
 
 
