@@ -3,6 +3,7 @@
 #ifdef _WIN32
 
 #include <windows.h>
+#undef MemoryBarrier  // it is also a type of Vulkan
 
 #include <string>
 

@@ -6,6 +6,7 @@
 #ifdef _WIN32
 #include <io.h>
 #include <windows.h>
+#undef MemoryBarrier  // it is also a type of Vulkan
 
 #include <filesystem>
 #else

@@ -2,6 +2,7 @@
 
 #ifdef _WIN32
 #include <windows.h>
+#undef MemoryBarrier  // it is also a type of Vulkan
 #else
 #include <dlfcn.h>
 #endif
