@@ -90,6 +90,16 @@ def test_a_loaded_model_outlives_its_files():
     assert relative_error(model.clone()(x), layer(x)) < 1e-5
 
 
+def test_a_file_that_is_overwritten_does_not_change_a_loaded_model():
+    x = torch.ones(4)
+    model = loaded(Function(lambda x: x * 2), x)
+    vkq.export(Function(lambda x: x * 3), (x,)).save("other.pte")
+    Path("own.pte").write_bytes(Path("other.pte").read_bytes())
+    assert_same(model(x), x * 2)
+    with pytest.raises(RuntimeError, match="overwritten since it was opened"):
+        model.clone()(x)
+
+
 def test_arguments_that_the_delegate_does_not_compute():
     def model(image, unused, factor, table):
         twice = image * factor

@@ -66,8 +66,7 @@ void LoadedMethod::load() {
   }
   std::unique_ptr<Executor> executor;
   if (method_.plan) {
-    const std::vector<uint8_t> blob =
-        instance_.data.program().container().source().copy(*method_.plan);
+    const std::vector<uint8_t> blob = instance_.data.program().read_plan(method_);
     const Options options = current_options(instance_.settings);
     executor = std::make_unique<Executor>(blob.data(), blob.size(), instance_.data, options,
                                           [&](uint32_t) { return instance_.states; });

@@ -111,15 +111,23 @@ Program::Program(std::unique_ptr<const Source> source)
   expect_in_file_at_most(kMaxMethods, count_of(stored), "methods");
   MethodReader reader(container_);
   for (uint32_t i = 0; i < count_of(stored); ++i) {
-    const Method& added = methods_.emplace_back(reader.read(*stored->Get(i)));
+    Method& added = methods_.emplace_back(reader.read(*stored->Get(i)));
     expect_in_file(&method(added.name) == &added, "name of a method");
     if (added.plan) {
       expect_in_file_at_most(kMaxPlanBytes + kPlanHeaderBytes, added.plan->size, "bytes in a plan");
       const Range header{added.plan->offset, std::min(added.plan->size, kPlanHeaderBytes)};
-      const std::vector<uint8_t> bytes = container_.source().copy(header);
-      fingerprint_ = crc32(bytes.data(), bytes.size(), fingerprint_);
+      added.plan_header = container_.source().copy(header);
+      fingerprint_ = crc32(added.plan_header.data(), added.plan_header.size(), fingerprint_);
     }
   }
+}
+
+std::vector<uint8_t> Program::read_plan(const Method& owner) const {
+  std::vector<uint8_t> plan = container_.source().copy(*owner.plan);
+  if (!std::equal(owner.plan_header.begin(), owner.plan_header.end(), plan.begin())) {
+    fail(Cause::BadProgram, "the file has been overwritten since it was opened: load it again");
+  }
+  return plan;
 }
 
 const Method& Program::method(std::string_view name) const {

@@ -20,6 +20,7 @@ struct Method {
   std::vector<int32_t> outputs;
   std::vector<int32_t> delegate_arguments;  // its inputs, then its outputs
   std::optional<Range> plan;                // none for a constant method
+  std::vector<uint8_t> plan_header;         // as it was at the load; it has the plan's checksum
 };
 
 class Program {
@@ -30,6 +31,8 @@ class Program {
   [[nodiscard]] const std::vector<Method>& methods() const { return methods_; }
   // Fails with the names that there are.
   [[nodiscard]] const Method& method(std::string_view name) const;
+  // Fails if the file now has another plan in that place.
+  [[nodiscard]] std::vector<uint8_t> read_plan(const Method& owner) const;
   // A checksum of every method's plan, which in turn has those of its weights.
   [[nodiscard]] uint32_t fingerprint() const { return fingerprint_; }
 
