@@ -82,6 +82,17 @@ def test_a_refused_call_of_the_other_method_keeps_the_conversation(language_mode
     assert relative_error(model(tokens[:, 3:], torch.tensor([3])), whole) < 1e-4
 
 
+def test_a_refused_call_of_the_other_method_keeps_a_restored_conversation(language_model):
+    model, tokens = vkq.load(language_model / "m.pte"), torch.randint(3, 259, [1, 4])
+    model(tokens[:, :3], torch.arange(3))
+    clone = model.clone()
+    with pytest.raises(RuntimeError, match="position 3 follows nothing"):
+        clone(tokens[:, 3:], torch.tensor([3]), method="top_logits")
+    eager = transformers.AutoModelForCausalLM.from_pretrained(language_model / "model")
+    logits = clone(tokens[:, 3:], torch.tensor([3]))
+    assert relative_error(logits.flatten(), eager(tokens).logits[0, -1].detach()) < 1e-4
+
+
 def test_a_loaded_model_outlives_its_files():
     layer, x = torch.nn.Linear(64, 64).requires_grad_(False), torch.randn(1, 64)
     Path("gone").mkdir()

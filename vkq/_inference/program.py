@@ -102,8 +102,9 @@ class LoadedProgram:
         """Runs a method, and returns its results as a flat list."""
         arguments = as_declared(name, self._inputs_of(name), inputs)
         if not self._is_switch(name):
-            self._last_loaded = name
-            return self._instance.call(name, arguments)
+            results = self._instance.call(name, arguments)
+            self._last_loaded = name  # only now, as a restored state may be the other method's
+            return results
         other = self._instance.sibling()  # so that a call that is refused changes nothing
         try:
             results = other.call(name, arguments)
