@@ -1,3 +1,2 @@
-# The native code finds these by their names.
+# The native code finds its methods by their names.
 -keep class org.vkq.Native { *; }
--keep class org.vkq.VkqException { *; }

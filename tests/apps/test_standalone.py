@@ -19,7 +19,8 @@ from support.transformers import byte_tokenizer, text_decoder
 from tools.workspace import ROOT, run
 from vkq._models.data.samples import PHOTOS
 
-LIBRARY_SOURCES = sorted((ROOT / "android" / "src" / "main" / "java").rglob("*.java"))
+LIBRARY = ROOT / "android" / "src" / "main" / "java"
+LIBRARY_SOURCES = sorted(LIBRARY.rglob("*.java"))
 TEST_SOURCES = sorted(Path(__file__).with_name("java").rglob("*.java"))
 
 
@@ -96,6 +97,14 @@ def java(prefix, classifier):
 def test_the_manuals_java_program(java, classifier):
     folder, logits = classifier
     assert_names_the_class(run_command(*java, "Classify", folder / "model.pte", PHOTOS[0]), logits)
+
+
+def test_the_manuals_javac_command_gives_a_program_that_reports_failures(prefix, tmp_path):
+    copy_from_the_manual("java", tmp_path / "Classify.java")
+    run("javac", "-d", "classes", "-sourcepath", LIBRARY, "Classify.java", cwd=tmp_path)
+    java = ["java", "-cp", tmp_path / "classes", f"-Djava.library.path={prefix}/lib"]
+    done = run_command(*java, "Classify", PHOTOS[0], PHOTOS[0])
+    assert "org.vkq.VkqException: it is not a .pte file" in done.stderr
 
 
 def test_java_decodes_from_an_asset_and_saves_the_conversation(java, tmp_path):

@@ -38,14 +38,10 @@ jbyteArray to_java(JNIEnv* env, const char* text) { return to_java(env, text, st
 
 void throw_in_java(JNIEnv* env, vkq_status status, const char* cause) {
   jbyteArray message = to_java(env, cause);
-  jclass type = message == nullptr ? nullptr : env->FindClass("org/vkq/VkqException");
-  jmethodID constructor = type == nullptr ? nullptr : env->GetMethodID(type, "<init>", "(I[B)V");
-  if (constructor == nullptr) {
-    return;
-  }
-  jobject exception = env->NewObject(type, constructor, static_cast<jint>(status), message);
-  if (env->ExceptionCheck() == JNI_FALSE) {
-    env->Throw(static_cast<jthrowable>(exception));
+  jclass type = message == nullptr ? nullptr : env->FindClass("org/vkq/Native");
+  jmethodID fail = type == nullptr ? nullptr : env->GetStaticMethodID(type, "fail", "(I[B)V");
+  if (fail != nullptr) {
+    env->CallStaticVoidMethod(type, fail, static_cast<jint>(status), message);
   }
 }
 

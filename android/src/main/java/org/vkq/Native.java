@@ -23,6 +23,11 @@ final class Native {
     return new String(bytes, StandardCharsets.UTF_8);
   }
 
+  /** The native code throws through this, so that javac and shrinkers see the exception's use. */
+  static void fail(int status, byte[] cause) {
+    throw new VkqException(VkqException.Status.values()[status], text(cause));
+  }
+
   static native byte[] selectedDevice();
 
   static native long loadPath(byte[] path);

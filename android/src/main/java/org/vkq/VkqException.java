@@ -20,9 +20,9 @@ public final class VkqException extends RuntimeException {
 
   private final Status status;
 
-  VkqException(int status, byte[] cause) {
-    super(Native.text(cause));
-    this.status = Status.values()[status];
+  VkqException(Status status, String cause) {
+    super(cause);
+    this.status = status;
   }
 
   public Status getStatus() {
