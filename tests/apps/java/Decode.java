@@ -1,8 +1,11 @@
 import android.content.res.AssetFileDescriptor;
 import android.os.ParcelFileDescriptor;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.Arrays;
 import java.util.stream.LongStream;
 import org.vkq.Assets;
+import org.vkq.Dtype;
 import org.vkq.Instance;
 import org.vkq.Model;
 import org.vkq.Tensor;
@@ -61,6 +64,11 @@ public class Decode {
     expectFailure(IllegalArgumentException.class, "INT64", () -> decoder.forward(floats, floats));
     expectFailure(VkqException.class, "no saved state", () -> decoder.restore(new byte[0]));
     expectFailure(VkqException.class, "\ud83d\ude00: no such", () -> Model.load("\ud83d\ude00"));
+    ByteBuffer bytes = ByteBuffer.allocateDirect(4);
+    expectFailure(
+        IllegalArgumentException.class, "nativeOrder", () -> new Tensor(Dtype.FLOAT32, bytes, 1));
+    bytes.order(ByteOrder.nativeOrder()).putFloat(0, 1.5f);
+    assert new Tensor(Dtype.FLOAT32, bytes, 1).toFloats()[0] == 1.5f;
     decoder.close();
     decoder.cancel();
     expectFailure(IllegalStateException.class, "closed", decoder::reset);

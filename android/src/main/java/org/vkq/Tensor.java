@@ -12,16 +12,21 @@ public final class Tensor {
 
   /** Makes a tensor of zeros. Fill it through {@link #getBuffer}. */
   public Tensor(Dtype dtype, long... shape) {
-    this(dtype, ByteBuffer.allocateDirect(bytesFor(dtype, shape)), shape);
+    this(dtype, zeros(bytesFor(dtype, shape)), shape);
   }
 
-  /** Shares a direct buffer's remaining bytes, which are in the machine's own byte order. */
+  /** Shares a direct buffer's remaining bytes, which must have the native byte order. */
   public Tensor(Dtype dtype, ByteBuffer buffer, long... shape) {
     this.dtype = dtype;
     this.shape = shape.clone();
     this.elements = buffer.slice();
     if (!buffer.isDirect()) {
       throw new IllegalArgumentException("the buffer must come from ByteBuffer.allocateDirect");
+    }
+    // A new buffer is big-endian, so what has been put into it would be read as other numbers.
+    if (dtype.getElementSize() > 1 && buffer.order() != ByteOrder.nativeOrder()) {
+      throw new IllegalArgumentException(
+          "give the buffer order(ByteOrder.nativeOrder()) before it is filled");
     }
     int size = bytesFor(dtype, this.shape);
     if (elements.capacity() != size) {
@@ -93,6 +98,10 @@ public final class Tensor {
       throw new IllegalStateException("the tensor is " + this + ", not " + wanted);
     }
     return elements.capacity() / dtype.getElementSize();
+  }
+
+  private static ByteBuffer zeros(int size) {
+    return ByteBuffer.allocateDirect(size).order(ByteOrder.nativeOrder());
   }
 
   private static Tensor forCount(int count, Dtype dtype, long[] shape) {
