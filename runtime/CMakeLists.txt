@@ -20,10 +20,11 @@ vkq_set_flags(vkq-objects)
 
 # The device does the work, so the library is built for size. Only these files loop over tensors.
 if(NOT MSVC)
-  target_compile_options(vkq-objects PRIVATE $<$<CONFIG:Release>:-Os>)
+  set(optimized $<CONFIG:Release,RelWithDebInfo>)  # the second is that of an Android release
+  target_compile_options(vkq-objects PRIVATE $<${optimized}:-Os>)
   set_source_files_properties(
     src/base/checksum.cpp src/executor/agreement.cpp src/executor/boundary.cpp
-    src/executor/layout.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+    src/executor/layout.cpp PROPERTIES COMPILE_OPTIONS $<${optimized}:-O3>)
 endif()
 
 # A shared library would get a backend registry of its own from a static ExecuTorch.

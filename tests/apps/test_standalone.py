@@ -1,5 +1,6 @@
 """The standalone runtime, and programs that are built on it outside the checkout."""
 
+import json
 import os
 import re
 import subprocess
@@ -16,7 +17,7 @@ import vkq
 from support.golden import PROGRAMS, assert_first_answer
 from support.programs import export, run_command
 from support.transformers import byte_tokenizer, text_decoder
-from tools.workspace import ROOT, run
+from tools.workspace import ROOT, TOOLCHAIN, run
 from vkq._models.data.samples import PHOTOS
 
 LIBRARY = ROOT / "android" / "src" / "main" / "java"
@@ -30,6 +31,18 @@ def test_the_library_is_small_and_needs_only_the_systems_own(prefix):
         section = run_command("readelf", "--dynamic", prefix / binary).stdout
         needed = set(re.findall(r"NEEDED.*\[([\w+]+)", section))
         assert {"libc"} <= needed <= {"libstdc++", "libm", "libgcc_s", "libc", "ld"}
+
+
+def test_the_build_type_of_an_android_release_is_built_for_size_too(tmp_path):
+    settings = ["-DCMAKE_BUILD_TYPE=RelWithDebInfo", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    settings += [
+        "-DVKQ_STANDALONE=ON",
+        "-DVKQ_BUILD_RUNNER=OFF",
+        f"-DCMAKE_PREFIX_PATH={TOOLCHAIN}",
+    ]
+    run("cmake", "-S", ROOT, "-B", tmp_path, "-GNinja", *settings)
+    commands = json.loads((tmp_path / "compile_commands.json").read_text())
+    assert {re.findall(r" -O(\w)", each["command"])[-1] for each in commands} == {"s", "3"}
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
