@@ -137,8 +137,8 @@ VKQ_API vkq_status vkq_instance_output(vkq_instance* instance, const char* metho
 // Calls a method on what its input tensors hold, and returns when the outputs are there.
 VKQ_API vkq_status vkq_instance_run(vkq_instance* instance, const char* method);
 
-// Any thread may call this. A call in progress then ends early with VKQ_CANCELLED, unless it is
-// nearly done. If its method has a state, the instance needs a reset or a restore afterwards.
+// Any thread may call this. A call in progress then ends early with VKQ_CANCELLED, unless all its
+// work is queued. If its method has a state, the instance needs a reset or a restore afterwards.
 VKQ_API void vkq_instance_cancel(vkq_instance* instance);
 
 // Gives every state its exported value.
