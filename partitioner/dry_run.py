@@ -9,8 +9,9 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 
 from vkq.backend.compiler import compile_graph, enabled_passes
+from vkq.backend.frontend.computed_weights.chains import ComputedWeights
 from vkq.backend.frontend.importer import Importer
-from vkq.backend.frontend.registry import is_known, name_of
+from vkq.backend.frontend.registry import is_assertion, is_known, name_of
 from vkq.backend.ir.refusal import Unsupported
 from vkq.partitioner.grouping import constant_nodes, is_tuple_part
 from vkq.partitioner.remembered_shapes import describe_traced
@@ -43,7 +44,10 @@ class Trials:
         self, graph: Graph, constants: Collection[Node], inputs: Collection[Node]
     ) -> dict[Node, Unsupported]:
         calls = (n for n in graph.nodes if n.op == "call_function" and not is_tuple_part(n))
-        refused = {node: reason for node in calls if (reason := self.objection(node))}
+        # Export computes these weights itself, so their nodes need no lowering.
+        weights = ComputedWeights(graph, constants)
+        tried = (n for n in calls if n not in weights.inner_nodes and n not in weights.chains)
+        refused = {node: reason for node in tried if (reason := self.objection(node))}
         for node in graph.nodes:
             is_item = name_of(node) == "aten._local_scalar_dense" and node not in refused
             if is_item and (reason := _objection_to_item(node, inputs, refused)):
@@ -57,7 +61,18 @@ class Trials:
             if len(group) > 1 and private and _objection(calls_in_group, constants) is None:
                 for each in calls_in_group:
                     refused.pop(each, None)
-        return refused
+        return _floats_that_might_cross(graph, refused) | refused
+
+
+def _floats_that_might_cross(graph: Graph, refused: Collection[Node]) -> dict[Node, Unsupported]:
+    """A float that follows from sizes cannot enter or leave a delegate."""
+    floats = [node for node in graph.nodes if isinstance(node.meta.get("val"), torch.SymFloat)]
+    touching = [*floats, *(user for node in floats for user in node.users)]
+    is_one_delegate = all(map(is_assertion, refused))
+    if is_one_delegate and all(node.op == "call_function" for node in touching):
+        return {}
+    reason = Unsupported("floats that follow from sizes are delegated only if all the method is")
+    return {node: reason for node in touching if node.op == "call_function"}
 
 
 def _objection_to_item(

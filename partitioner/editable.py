@@ -33,9 +33,21 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     spell_out_buffer_copies(program)
     spell_out_wide_numbers(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]
+    _refuse_block_floats(program)
     if any(map(is_traceable_wrapper_subclass, tensors)):
         program = program.run_decompositions({})
     return program
+
+
+def _refuse_block_floats(program: ExportedProgram) -> None:
+    """ExecuTorch cannot trace what torchao does for a linear layer with such a weight."""
+    names = program.graph_signature.inputs_to_parameters
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.linear.default):
+        name = names.get(node.args[1].name, "")
+        if (kind := type(program.state_dict.get(name)).__name__) in ("MXTensor", "NVFP4Tensor"):
+            raise ValueError(
+                f"{name} is an {kind}: export vkq.make_exportable(model), or call vkq.export"
+            )
 
 
 def _unwrappable(tensor: Any) -> Any:

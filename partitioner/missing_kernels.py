@@ -57,6 +57,8 @@ def require_kernels(lowered: GraphModule, refusals: Collection[Refusal]) -> None
             and (fault := fault_on_the_cpu(node) if is_registered else "") is not None
         ):
             problems[name] = _described(f"{name} {fault}".strip(), node, refusals)
+    for node in filter(_compares_floats, all_nodes(lowered)):
+        problems[name_of(node)] = _described(f"{name_of(node)} of floats", node, refusals)
     if problems:
         raise MissingKernels(list(problems.values()))
     if custom:
@@ -74,6 +76,12 @@ def _needs_a_kernel(node: Node) -> bool:
     return (
         is_operator and not is_delegated and any(isinstance(each, torch.Tensor) for each in results)
     )
+
+
+def _compares_floats(node: Node) -> bool:
+    """ExecuTorch finds the least or the greatest only of integers."""
+    is_left = node.target in (torch.sym_min, torch.sym_max) and "delegation_tag" not in node.meta
+    return is_left and isinstance(node.meta.get("val"), torch.SymFloat)
 
 
 def _kernel_name(node: Node) -> str | None:

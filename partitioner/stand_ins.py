@@ -6,6 +6,7 @@
 from collections.abc import Collection, Iterator
 from functools import cache
 from numbers import Number
+from operator import truediv
 from typing import Any
 
 import torch
@@ -55,6 +56,7 @@ def admit_past_the_verifier(program: ExportedProgram) -> None:
 
     It rejects an operator outside Core ATen, such as `cumprod`, and most with complex tensors.
     """
+    _divide_sizes_by_one(program)
     trials = Trials()
     for node in _calls_to_edit(program):
         traced = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
@@ -62,6 +64,12 @@ def admit_past_the_verifier(program: ExportedProgram) -> None:
             continue
         original, node.target = node.target, _strict_form(node)
         node.target = stand_in(node.target) if trials.objection(node) is None else original
+
+
+def _divide_sizes_by_one(program: ExportedProgram) -> None:
+    """The verifier rejects the function that makes a float of a size, and takes a division."""
+    for node in program.graph.find_nodes(op="call_function", target=torch.sym_float):
+        node.target, node.args = truediv, (*node.args, 1)
 
 
 def _calls_to_edit(program: ExportedProgram) -> Iterator[Node]:

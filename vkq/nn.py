@@ -1,5 +1,6 @@
-"""Weight-only quantized embeddings that export. Both return fp32."""
+"""Layers that export and run on the device: quantized embeddings, and box suppression."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ import torch
 from vkq._ops.rowwise import embedding_bag_rowwise, embedding_rowwise
 from vkq._packing import pack_rows, row_bytes
 
-__all__ = ["QuantizedEmbedding", "QuantizedEmbeddingBag"]
+__all__ = ["QuantizedEmbedding", "QuantizedEmbeddingBag", "non_maximum_suppression"]
 
 
 class _RowwiseTable(torch.nn.Module):
@@ -122,3 +123,61 @@ class QuantizedEmbeddingBag(_RowwiseTable):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, mode={self.mode!r}"
+
+
+def non_maximum_suppression(
+    boxes: torch.Tensor,
+    scores: torch.Tensor,
+    count: int,
+    *,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    classes: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Keeps the best boxes, and drops each that overlaps a better one that is kept.
+
+    Args:
+        boxes: [candidates, 4], or with a batch before that, as (left, top, right, bottom).
+        scores: One for each box. Of equal ones, the first wins.
+        count: How many indices to return for each image.
+        iou_threshold: A box is dropped if its intersection over union is above this.
+        score_threshold: A box needs a score above this.
+        classes: An integer for each box. Then only boxes of one class suppress each other.
+
+    Returns:
+        The indices of the kept boxes, the best first, and then -1 up to `count`.
+
+    Raises:
+        ValueError: The shapes do not agree, or a dtype, the count or the threshold is wrong.
+
+    Example:
+        >>> boxes = torch.tensor([[0.0, 0, 4, 4], [0, 0, 4, 5], [6, 6, 8, 8]])
+        >>> kept = vkq.nn.non_maximum_suppression(boxes, torch.tensor([0.7, 0.9, 0.5]), 3)
+        >>> assert kept.tolist() == [1, 2, -1]
+    """
+    has_a_class_each = classes is None or classes.shape == scores.shape
+    if scores.dim() not in (1, 2) or boxes.shape != (*scores.shape, 4) or not has_a_class_each:
+        raise ValueError(
+            f"boxes of {list(boxes.shape)} must be [candidates, 4] or [images, candidates, 4], "
+            f"with one score and at most one class for each; the scores are {list(scores.shape)}"
+        )
+    if classes is not None and classes.is_floating_point():
+        raise ValueError(f"classes must be integers, not {classes.dtype}")
+    if count < 1 or not 0 <= iou_threshold <= 1:
+        raise ValueError("count must be at least 1, and iou_threshold from 0 to 1")
+    is_batch = scores.dim() == 2
+    if not is_batch:
+        boxes, scores, classes = (
+            boxes[None],
+            scores[None],
+            None if classes is None else classes[None],
+        )
+    kept: torch.Tensor = torch.ops.vkq.non_maximum_suppression(
+        boxes.detach().float(),
+        scores.detach().float(),
+        classes,
+        count,
+        iou_threshold,
+        score_threshold,
+    )
+    return kept if is_batch else kept[0]

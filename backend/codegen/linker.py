@@ -16,6 +16,7 @@ from itertools import count
 from typing import NamedTuple
 
 from vkq.backend.codegen import spirv
+from vkq.backend.codegen.dead_code import without_unused_constants
 from vkq.backend.codegen.reflection import Kernel, kernel_code, load_kernel
 from vkq.backend.codegen.spirv import Instruction
 from vkq.backend.codegen.spirv_numbers import Decoration, Op
@@ -24,7 +25,6 @@ from vkq.backend.ir.terms import Call, Literal, Term, nodes
 
 MAX_OPERANDS = 5  # the parameters of program()
 MAX_LITERALS = 32
-_CONSTANTS = (Op.CONSTANT, Op.CONSTANT_COMPOSITE, Op.SPEC_CONSTANT_OP)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _link(name: str, statements: tuple[_Statement, ...], returned: int) -> Kerne
 
     code = _reachable(library.functions | {library.ids["program"]: body}, library.ids["main"])
     declarations = _without_stray_decorations(library.declarations, code)
-    declarations = _without_unused_constants(declarations, code)
+    declarations = without_unused_constants(declarations, code)
     header = library.header._replace(bound=next(new_ids))
     return replace(load_kernel(name), code=spirv.assemble(header, declarations + constants + code))
 
@@ -136,17 +136,3 @@ def _without_stray_decorations(
         return decoration == Decoration.NO_CONTRACTION and target not in remaining
 
     return [each for each in declarations if not is_stray(each)]
-
-
-def _without_unused_constants(
-    declarations: list[Instruction], code: list[Instruction]
-) -> list[Instruction]:
-    """Most belonged to functions that were dropped. A literal that looks like an id keeps one."""
-    others = [each for each in declarations if each.opcode not in _CONSTANTS]
-    used = {word for each in others + code for word in each.operands}
-    kept = []
-    for each in reversed(declarations):  # a constant is made only of earlier ones
-        if each.opcode not in _CONSTANTS or each.result in used:
-            used.update(each.operands)
-            kept.append(each)
-    return kept[::-1]

@@ -177,6 +177,7 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
     return {
         **_codebook_arguments(matrix),
         "WEIGHT_FORMAT": matrix.decoded_format if matrix else problem.weight_format,
+        "FINITE_WEIGHTS": matrix is not None and matrix.is_finite_float8,
         "LOOKS_UP_BYTES": pairs is not None,
         "SCALE_FORMAT": scales.format if scales else NO_FORMAT,
         "ZERO_FORMAT": zeros.format if zeros else NO_FORMAT,
@@ -199,6 +200,7 @@ def _codebook_arguments(matrix: Matrix | None) -> Arguments:
         blocks_n, blocks_k, entries = matrix.codebook.shape
         block_n, block_k = matrix.codes.shape[0] // blocks_n, matrix.codes.shape[2] // blocks_k
     return {
+        "HAS_ONE_CODEBOOK": blocks_k == 1 and matrix is not None and block_n == len(matrix.codes),
         "codebook_blocks": [*divisor(block_n), *divisor(block_k)],
         "codebooks_per_block": blocks_k,
         "codebook_entries": entries,

@@ -20,14 +20,13 @@ from vkq.backend.emission.emitter import Emitter
 from vkq.backend.emission.family import prepares
 from vkq.backend.ir.formats import FLOAT32, HALF, Format, Kind
 from vkq.backend.ir.sizes import Size, ceil_div, is_multiple, product, round_up, upper_bound
-from vkq.backend.ir.terms import Term, call, literal
+from vkq.backend.ir.terms import Term, call, coordinate, literal
 from vkq.backend.ir.values import Value, constant, empty
 from vkq.backend.ir.views import (
     expand,
     move,
     permute,
     reshaped,
-    select,
     split,
     unbroadcast,
     unsqueeze,
@@ -246,9 +245,9 @@ def _row_qparams(emitter: Emitter, matmul: Matmul, source: Value) -> Value | Non
         return scale.view(shape, [*scale.strides, 1])
     # One pair for each row that has its own.
     rows = [next((v.shape[d] for v in varying if v.shape[d] != 1), 1) for d in range(2)]
-    pairs = empty([*rows, 2], torch.float32)
-    for i, qparam in enumerate([scale, zero]):
-        emitter.emit(Pointwise(_as_floats(qparam, rows)), select(pairs, 2, i))
+    scales, zeros = (_as_floats(each, [*rows, 2]) for each in (scale, zero))
+    term = call("where", coordinate([*rows, 2], 2), zeros, scales)
+    pairs = emitter.compute(Pointwise(term), empty([*rows, 2], torch.float32))
     return expand(pairs, shape)
 
 
@@ -262,7 +261,7 @@ def _are_pairs(scale: Value, zero: Value) -> bool:
 def _as_floats(qparam: QParam, shape: list[Size]) -> Term:
     if not isinstance(qparam, Value):
         return literal(float(qparam))
-    view = qparam.view(shape, qparam.strides)
+    view = qparam.view(shape, [*qparam.strides, 0])
     return call("to_float", view) if view.format.is_integer else view
 
 
@@ -279,7 +278,9 @@ def _column_terms(matmul: Matmul, matrix: Matrix | None, n: int) -> ColumnTerms:
         return torch.nn.functional.pad(by_group, (0, -n % 4)).flatten()
 
     factors, biases = padded(matmul.affine.factors), padded(matmul.affine.biases)
-    weight_sums = torch.zeros_like(factors)
+    weight_sums = torch.zeros(len(factors) if matmul.scaling else 0)  # only codes need them
+    if matrix and matrix.gains is not None:
+        factors[: len(matrix.codes)] *= matrix.gains
     if matrix and matrix.scales is not None and not matrix.has_group_scales:
         factors[: len(matrix.codes)] *= matrix.scales[:, 0].float()
     if matrix and matmul.scaling:

@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch.fx.node import map_aggregate
 
-from vkq.backend.ir.formats import FLOAT32_MAX
+from vkq.backend.frontend.registry import operator_name
+from vkq.backend.ir.formats import FLOAT32_MAX, integer_range
+from vkq.backend.ir.reals import Real
 from vkq.backend.ir.sizes import Expression
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import unbroadcast
@@ -19,14 +21,15 @@ def folded(target: Any, arguments: Any, result: Value) -> Value:
     leaves: list[Any] = []
     map_aggregate(arguments, leaves.append)
     values = [leaf for leaf in leaves if isinstance(leaf, Value)]
-    if result.storage.data is not None or any(isinstance(leaf, Expression) for leaf in leaves):
+    if result.storage.data is not None or any(isinstance(n, Expression | Real) for n in leaves):
         return result
     if any(value.known() is None for value in values) or not isinstance(result.count, int):
         return result
     if any(isinstance(leaf, float) and abs(leaf) > FLOAT32_MAX for leaf in leaves):
         return result  # beside fp64, the lowering has kept it finite, and eager in fp32 would not
     # A quantized weight is never expanded to floats.
-    coded = any(v.format.bits <= 8 and v.dtype != torch.bool and v.rank > 1 for v in values)
+    name = operator_name(target)
+    coded = "fake_quantize" in name or any(_holds_codes(value, name) for value in values)
     given = sum(unbroadcast(value).count * value.format.bits // 8 for value in values)
     grows = result.count * result.dtype.itemsize > given + _ALLOWANCE  # type: ignore[operator]
     if grows or (coded and result.dtype.is_floating_point):
@@ -39,6 +42,17 @@ def folded(target: Any, arguments: Any, result: Value) -> Value:
     if tensor.shape != result.shape or not _fits(tensor):
         return result
     return constant(tensor.to(result.dtype))
+
+
+def _holds_codes(value: Value, reader: str) -> bool:
+    """What a dequantize reads may be narrow codes in a wide dtype."""
+    if value.rank < 2 or value.dtype == torch.bool:
+        return False
+    known = value.known()
+    if value.format.bits > 8 and value.format.is_integer and "dequantize" in reader:
+        low, high = (0, 0) if known is None else integer_range(known)
+        return high - low <= 255
+    return value.format.bits <= 8
 
 
 def _as_eager(argument: Any) -> Any:

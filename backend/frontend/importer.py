@@ -13,6 +13,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only, tree_unflatten
 from vkq.backend.codegen.binding import is_large
 from vkq.backend.frontend import boundary
 from vkq.backend.frontend.complex_numbers import holds_complex
+from vkq.backend.frontend.computed_weights.chains import ComputedWeights, is_transposed
+from vkq.backend.frontend.computed_weights.codes import as_codes
+from vkq.backend.frontend.computed_weights.factoring import factored_weight
 from vkq.backend.frontend.expansion import expand
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.huge_doubles import HugeDoubles
@@ -28,9 +31,15 @@ from vkq.backend.frontend.registry import (
 from vkq.backend.frontend.symbols import Symbols
 from vkq.backend.ir.graph import Graph, State
 from vkq.backend.ir.operation import Origin
+from vkq.backend.ir.reals import Real, real
 from vkq.backend.ir.refusal import TooWide, Unsupported
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.operations.layouts import in_order, materialize
+
+_READERS_OF_REALS = {
+    *("add", "sub", "mul", "div", "remainder", "fmod", "pow", "clamp", "hardtanh"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "full", "full_like", "scalar_tensor"),
+}
 
 
 def bind_arguments(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -53,12 +62,16 @@ def import_partition(partition: Partition, *, copies_large_views: bool = False) 
         importer.add_input(node)
     importer.symbols.solve_for_roots()
     importer.symbols.check_derived_sizes()
+    weights = ComputedWeights(partition.module.graph, partition.constants)
     for node, tensor in partition.constants.items():
-        importer.add_constant(node, tensor)
+        if node not in weights.inner_nodes:
+            importer.add_constant(node, tensor)
     for node, buffer in partition.buffers.items():
         importer.add_state(node, buffer)
     for node in partition.module.graph.nodes:
-        if node.op == "call_function" and not is_assertion(node):
+        if node in weights.chains:
+            importer.add_weight(node, weights.chains[node], partition.constants)
+        elif node.op == "call_function" and not (is_assertion(node) or node in weights.inner_nodes):
             importer.lower(node)
     for buffer in partition.buffers.values():
         importer.update_state(buffer.updated, buffer.name)
@@ -85,6 +98,8 @@ class Importer:
             self.results[node] = boundary.add_input(self.graph, node.name, shape, traced)
         elif isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool):
             self.results[node] = self.symbols.input_integer(node.name, traced)
+        elif isinstance(traced, torch.SymFloat):  # only in a dry run: none crosses a boundary
+            self.results[node] = real(self.graph.input_integer(node.name, 1, 2))
         else:
             raise Unsupported(f"its argument '{node.name}' is neither a tensor nor an integer")
 
@@ -97,6 +112,24 @@ class Importer:
         initial = buffer.initial.detach()
         self.results[node] = value = empty(initial.shape, initial.dtype)
         self.graph.states.append(State(buffer.name, value, initial, shared_name=buffer.shared_name))
+
+    def add_weight(
+        self, node: Node, chain: Sequence[Node], constants: Mapping[Node, torch.Tensor]
+    ) -> None:
+        """Keeps it as codes if it is made of some, and otherwise lowers its nodes if it can."""
+        self.graph.origin = _origin_of(node)
+        weight = factored_weight(chain, constants)
+        if coded := as_codes(self.graph, weight, is_transposed(node)):
+            self.results[node] = coded
+            return
+        try:
+            for each in (each for each in chain if each not in self.results):
+                if each in constants:
+                    self.add_constant(each, constants[each])
+                else:
+                    self.lower(each)
+        except Unsupported:
+            self.add_constant(node, weight.values)
 
     def lower(self, node: Node) -> None:
         self.graph.origin = _origin_of(node)
@@ -139,6 +172,8 @@ class Importer:
         arguments: Any = map_arg(
             bind_arguments(*call_of(node)), lambda each: self._operand(each, results[each])
         )
+        if any(isinstance(each, Real) for each in arguments) and not _takes_reals(node):
+            raise Unsupported("a float that follows from sizes can only be an elementwise operand")
         result = lowering(self.graph, *arguments)
         for index in _used_parts(node) if isinstance(result, tuple) else ():
             if result[index] is None:
@@ -198,11 +233,18 @@ class Importer:
         self.graph.origin = _origin_of(node)
         result = self._huge_doubles.with_true_size(node, self.results[node])
         traced = node.meta["val"]
+        if isinstance(result, Real):  # only in a dry run
+            return
         if not isinstance(result, tuple):
             boundary.add_output(self.graph, node.name, result, traced)
             return
         for index in _used_parts(node):
             boundary.add_output(self.graph, node.name, result[index], traced[index])
+
+
+def _takes_reals(node: Node) -> bool:
+    is_arithmetic_on_numbers = "." not in name_of(node)
+    return is_arithmetic_on_numbers or name_of(node).split(".")[1] in _READERS_OF_REALS
 
 
 def _origin_of(node: Node) -> Origin:

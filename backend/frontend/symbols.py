@@ -38,11 +38,18 @@ _FUNCTIONS: dict[str, Callable[[list[Size]], Size]] = {
 
 def bounds_of(size: torch.SymInt) -> tuple[int, int]:
     """Within int32, whose limits stand for no bound."""
-    known = size.node.shape_env.var_to_range
     # PyTorch traces as if sizes were at least 2, yet lets a program run at 0 and 1.
+    low, high = _bounds_from(size, least=0)
+    if high == _UNBOUNDED:  # perhaps by a division, and no call divides by zero
+        return min(low, 0), _bounds_from(size, least=1)[1]
+    return low, high
+
+
+def _bounds_from(size: torch.SymInt, least: int) -> tuple[int, int]:
+    known = size.node.shape_env.var_to_range
     ranges = {
-        symbol: ValueRanges(0, known[symbol].upper)
-        if 0 <= known[symbol].lower <= 2
+        symbol: ValueRanges(least, known[symbol].upper)
+        if 0 <= known[symbol].lower <= 2 and least <= known[symbol].upper
         else known[symbol]
         for symbol in size.node.expr.free_symbols
     }
@@ -88,6 +95,9 @@ class Symbols:
             message = f"{{}} is outside its exported bounds of {low} to {high}"
             self._graph.require(at_most(low, size) * at_most(size, high), message, size)
             size = self._sizes[traced.node.expr] = replace(size, low=low, high=high)
+        self._sizes[traced.node.expr] = (
+            size  # such as int(height * 0.3), which `find` cannot derive
+        )
         return size
 
     def shape(self, traced: object) -> Shape | None:

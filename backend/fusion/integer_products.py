@@ -9,9 +9,10 @@ from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import format_of
 from vkq.backend.ir.terms import Call, Literal, Term, arguments_of
 from vkq.backend.ir.values import Value
-from vkq.backend.ir.views import select, unbroadcast, unsqueeze
+from vkq.backend.ir.views import expand, same_places, see_through, select, unbroadcast, unsqueeze
 from vkq.backend.operations.matmul import IntegerMatmul, Matmul
 from vkq.backend.operations.pointwise import Pointwise
+from vkq.backend.weights.matrix import Matrix
 
 _SHIFT = 128
 
@@ -36,6 +37,38 @@ def fuse_integer_products(flow: Dataflow) -> None:
         if matrix := linear_matrix(flow, product.weight):
             scaling = unsqueeze(select(scale, 1, 0), 0), 0
             flow.replace(task, Matmul(unsqueeze(product.source, 0), matrix, scaling=scaling))
+    for task, pointwise in flow.each(Pointwise):
+        if task.result.rank == 2 and (matmul := _with_zero_points(flow, pointwise.term)):
+            flow.replace(task, matmul)
+
+
+def _with_zero_points(flow: Dataflow, term: Term) -> Matmul | None:
+    """Takes in `y - (zero * scale) * sum(weight)`, which follows for asymmetric activations."""
+    product, correction = arguments_of(term, "sub") or (None, None)
+    matmul, formula = flow.computed_by(product, Matmul), _formula(flow, correction)
+    offsets, sums = (formula and arguments_of(formula, "mul")) or (None, None)
+    if not (matmul and matmul.scaling and isinstance(offsets, Value) and isinstance(sums, Value)):
+        return None
+    weight, (scale, zero), given = matmul.weight, matmul.scaling, unbroadcast(sums).known()
+    if not isinstance(weight, Matrix) or weight.scales is not None or given is None or zero != 0:
+        return None
+    if matmul.geometry or not given.double().equal(weight.column_sums()[None]):
+        return None
+    match _formula(flow, unbroadcast(offsets)):
+        case Call("mul", (Value() as zeros, Value() as scales)) if zeros.shape[1] == 1:
+            rows = matmul.source.shape[:2]
+            own_scale, own_zero = (expand(select(each, 1, 0), rows) for each in (scales, zeros))
+            if isinstance(scale, Value) and same_places(own_scale, scale):
+                return replace(matmul, scaling=(scale, _before_cast(flow, own_zero)))
+    return None
+
+
+def _before_cast(flow: Dataflow, floats: Value) -> Value:
+    """Returns the integers that the view was cast from, so that row quantization knows them."""
+    task, cast = flow.producer(floats, Pointwise) or (None, None)
+    (integers,) = (cast and arguments_of(cast.term, "to_float")) or (None,)
+    seen = task and isinstance(integers, Value) and see_through(floats, task.result, [integers])
+    return seen[0] if seen else floats
 
 
 def _formula(flow: Dataflow, view: object) -> Term | None:

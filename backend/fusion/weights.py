@@ -12,6 +12,7 @@ from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import select
 from vkq.backend.operations.matmul import Matmul
+from vkq.backend.operations.recurrent_layer import Direction, RecurrentLayer
 from vkq.backend.operations.window import Window
 from vkq.backend.weights.matrix import Matrix
 
@@ -44,7 +45,16 @@ def absorb_weights(flow: Dataflow) -> None:
             matrix = of_linear(matmul.weight)
         if matrix:
             flow.replace(task, replace(matmul, weight=matrix))
+    for task, layer in flow.each(RecurrentLayer):
+        directions = tuple(_with_matrix(flow, each) for each in layer.directions)
+        flow.replace(task, replace(layer, directions=directions))
     for task, window in flow.each(Window):
         weight = window.weight
         if isinstance(weight, Value) and (codes := per_channel_weight(flow, weight, axis=0)):
             flow.replace(task, replace(window, weight=codes.per_row()))
+
+
+def _with_matrix(flow: Dataflow, direction: Direction) -> Direction:
+    assert isinstance(direction.weight, Value)
+    matrix = linear_matrix(flow, direction.weight)
+    return replace(direction, weight=matrix) if matrix and matrix.codebook is None else direction

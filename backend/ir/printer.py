@@ -31,6 +31,12 @@ _SIZE_FORMS = {
     "Maximum": "max({}, {})",
     "Equal": "({} == {})",
     "LessEqual": "({} <= {})",
+    "ToReal": "real({})",
+    **{f"Real{name}": f"{name.lower()}({{}})" for name in ("Floor", "Round", "ToWord")},
+    **{
+        f"Real{name}": f"real_{name.lower()}({{}}, {{}})"
+        for name in ("Add", "Multiply", "Divide", "Power", "Maximum")
+    },
 }
 _INPUT_FORMS = {"InputSize": "{}.size({})", "InputInteger": "{}", "InputElement": "{}[{}]"}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from executorch.exir.tensor import scalar_type_enum
 
+from vkq.backend.codegen.dead_code import live_code
 from vkq.backend.codegen.dispatch import Dispatch
 from vkq.backend.codegen.plan import Choice, Plan, Step
 from vkq.backend.codegen.reflection import Kernel, Slot
@@ -18,9 +20,9 @@ from vkq.backend.ir.sizes import Size, upper_bound
 from vkq.backend.ir.values import Region, Storage, Value
 from vkq.backend.serialization.cache_rows import rows_of
 from vkq.backend.serialization.container import encode
+from vkq.backend.serialization.kernel_store import KernelStore
 from vkq.backend.serialization.memory import plan_memory
 from vkq.backend.serialization.tolerances import comparison_of
-from vkq.backend.serialization.varints import to_varints
 from vkq.backend.target.features import DeviceClass
 
 Fields: TypeAlias = dict[str, Any]
@@ -73,6 +75,9 @@ class _Writer:
         self._constants: list[Fields] = []
         self._contents: list[Fields] = []
         self._kernel_index: dict[Kernel, int] = {}
+        # By code, so that a kernel and its twin that reads texels go on sharing theirs.
+        self._specializations: dict[bytes, set[tuple[int, ...]]] = defaultdict(set)
+        self._kernel_store = KernelStore()
         self._node = ""
         self._guards_states = bool(plan.states) and any(step.can_fail for step in plan.steps)
         # The memory that holds data when the next step starts.
@@ -119,8 +124,10 @@ class _Writer:
     def _each(self, sizes: Iterable[Size]) -> list[int]:
         return [self._expression(size) for size in sizes]
 
-    def _blob(self, data: bytes) -> Fields:
-        key = "vkq/" + hashlib.sha256(data).hexdigest()[:32]
+    def _blob(self, data: bytes, also_keyed_by: bytes = b"") -> Fields:
+        digest = hashlib.sha256(data)
+        digest.update(also_keyed_by)
+        key = "vkq/" + digest.hexdigest()[:32]
         self._named_data[key] = data
         return {"key": key, "size": len(data), "checksum": zlib.crc32(data)}
 
@@ -153,9 +160,13 @@ class _Writer:
         )
 
     def _kernel(self, kernel: Kernel) -> Fields:
+        code = live_code(kernel.code, frozenset(self._specializations[kernel.code]))
+        stored = self._kernel_store.add(kernel.name, code)
         return {
             "name": kernel.name,
-            "code": self._blob(to_varints(kernel.code)),
+            # The runtime knows a pipeline by this key, and equal edits may have other bases.
+            "code": self._blob(stored.data, also_keyed_by=code),
+            "base": stored.base,
             "in_varints": True,
             "slots": [{"kind": _kind_of(slot), "writes": slot.writes} for slot in kernel.slots],
             "push_words": kernel.push.words,
@@ -201,6 +212,7 @@ class _Writer:
 
     def _dispatch(self, dispatch: Dispatch) -> Fields:
         kernel = dispatch.kernel
+        self._specializations[kernel.code].add(dispatch.specialization)
         shares_status = self._guards_states and (dispatch.can_fail or dispatch.heeds_faults)
         return {
             "kernel": self._kernel_index.setdefault(kernel, len(self._kernel_index)),

@@ -77,7 +77,7 @@ SOFTWARE = Tuning(
     token_keys=4,
     few_tokens=1,
     vector_rows=2,
-    vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16),),
+    vector_tiles=(Tile(FLOAT, 1, 4, threads_n=8, unroll_k=16, selects_entries=True),),
     busy_threads=0,
     shuffles=False,
     matrix_tiles=(Tile(FLOAT, 8, 4, threads_n=8, unroll_k=8),),

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd, nan
+from math import gcd, isfinite, nan
 
 import torch
 
 from vkq.backend.ir.formats import Format, Kind, format_of, integer_range, narrowest_format
 from vkq.backend.ir.values import Value, compact, compact_floats, constant
+from vkq.backend.weights.float8_scales import as_float8_and_gains
 from vkq.backend.weights.superblocks import SUPERBLOCK, Superblocks
 
 PANEL = 32
@@ -69,6 +70,7 @@ class Matrix:
     zeros: torch.Tensor | None
     codebook: torch.Tensor | None  # [blocks of N, blocks of K, entries]
     superblocks: Superblocks | None = None  # what kernels then read for scales and zero points
+    gains: torch.Tensor | None = None  # [N]. If it has these factors too, its scales are float8.
 
     @staticmethod
     def of(weight: Weight) -> Matrix | None:
@@ -90,6 +92,9 @@ class Matrix:
         ):
             stored = replace(stored, bits=stored.bits + 1)  # until a group is whole packets
         matrix = Matrix(codes, stored, scales, zeros, codebook)
+        is_block_float = stored.kind != Kind.SIGNED and zeros is None and matrix.has_group_scales
+        if is_block_float and scales is not None and (narrow := as_float8_and_gains(scales)):
+            return replace(matrix, scales=narrow[0], gains=narrow[1])
         return replace(matrix, superblocks=_superblocks_for(matrix, weight))
 
     @property
@@ -107,7 +112,15 @@ class Matrix:
         tables = [None if t is None else (t.dtype, t.shape[1]) for t in (self.scales, self.zeros)]
         codebook = self.byte_codebook or id(self.codebook)
         levels = self.superblocks and (self.superblocks.format, self.superblocks.zero_shift)
-        return self.codes.shape[1:], self.codes.dtype, self.format, *tables, codebook, levels
+        return (
+            self.codes.shape[1:],
+            self.codes.dtype,
+            self.format,
+            *tables,
+            codebook,
+            levels,
+            self.gains is None,
+        )
 
     @cached_property
     def byte_codebook(self) -> tuple[int, ...] | None:
@@ -128,7 +141,9 @@ class Matrix:
         def joined(name: str) -> torch.Tensor:
             return torch.cat([getattr(part, name) for part in parts])
 
-        tables = {n: joined(n) for n in ("scales", "zeros") if getattr(parts[0], n) is not None}
+        tables = {
+            n: joined(n) for n in ("scales", "zeros", "gains") if getattr(parts[0], n) is not None
+        }
         own = [part.superblocks for part in parts if part.superblocks]
         superblocks = Superblocks.join(own) if own else None
         whole = replace(parts[0], codes=joined("codes"), superblocks=superblocks)
@@ -165,6 +180,10 @@ class Matrix:
             )
         return size + (0 if self.zeros is None else float(self.zeros.abs().max()))
 
+    @property
+    def is_finite_float8(self) -> bool:
+        return self.format.kind in (Kind.E4M3, Kind.E5M2) and isfinite(self.largest)
+
     @cached_property
     def packed(self) -> Value:
         """[panels, words]"""
@@ -193,6 +212,8 @@ class Matrix:
     def packed_scales(self) -> Value | None:
         if self.superblocks:
             return constant(panels(self.superblocks.fields), stored=self.superblocks.format)
+        if self.gains is not None and self.scales is not None:
+            return constant(panels(self.scales).to(torch.float8_e4m3fn))
         return (
             None if self.scales is None else compact_floats(constant(panels(self.scales.float())))
         )

@@ -13,7 +13,7 @@ from vkq.backend.ir.formats import Format, Kind, integer_range
 SUPERBLOCK = 256  # weights
 
 _FACTOR_GAIN = 1024  # makes every fp16 number a normal one
-_MULTIPLE_BITS = 6  # where a group has two
+_MULTIPLE_BITS = (4, 6)  # where a group has two
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +41,11 @@ class Superblocks:
         if multiples[0].shape != multiples[1].shape or words[0].shape != words[1].shape:
             return None
         least, greatest = integer_range(torch.stack(list(multiples)))
-        if least < 0 or greatest >= 1 << _MULTIPLE_BITS:
+        bits = next((each for each in _MULTIPLE_BITS if greatest < 1 << each), None)
+        if least < 0 or bits is None:
             return None
-        fields = multiples[0].short() | multiples[1].short() << _MULTIPLE_BITS
-        both = Format(Kind.UNSIGNED, 2 * _MULTIPLE_BITS)
+        fields = multiples[0].short() | multiples[1].short() << bits
+        both = Format(Kind.UNSIGNED, 2 * bits)
         return Superblocks(fields, words[0] | words[1] << 16, both)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Superblocks:

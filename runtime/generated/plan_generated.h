@@ -56,8 +56,17 @@ enum class Opcode : uint8_t {
   Maximum = 10,
   Equal = 11,
   LessEqual = 12,
+  ToReal = 13,
+  RealAdd = 14,
+  RealMultiply = 15,
+  RealDivide = 16,
+  RealPower = 17,
+  RealMaximum = 18,
+  RealFloor = 19,
+  RealRound = 20,
+  RealToWord = 21,
   MIN = Constant,
-  MAX = LessEqual
+  MAX = RealToWord
 };
 
 enum class Conversion : uint8_t {
@@ -484,7 +493,8 @@ struct Kernel FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
     VT_CODE = 6,
     VT_SLOTS = 8,
     VT_PUSH_WORDS = 10,
-    VT_IN_VARINTS = 12
+    VT_IN_VARINTS = 12,
+    VT_BASE = 14
   };
   const ::flatbuffers::String *name() const {
     return GetPointer<const ::flatbuffers::String *>(VT_NAME);
@@ -501,6 +511,9 @@ struct Kernel FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
   bool in_varints() const {
     return GetField<uint8_t>(VT_IN_VARINTS, 0) != 0;
   }
+  int32_t base() const {
+    return GetField<int32_t>(VT_BASE, -1);
+  }
   bool Verify(::flatbuffers::Verifier &verifier) const {
     return VerifyTableStart(verifier) &&
            VerifyOffsetRequired(verifier, VT_NAME) &&
@@ -511,6 +524,7 @@ struct Kernel FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
            verifier.VerifyVector(slots()) &&
            VerifyField<uint32_t>(verifier, VT_PUSH_WORDS, 4) &&
            VerifyField<uint8_t>(verifier, VT_IN_VARINTS, 1) &&
+           VerifyField<int32_t>(verifier, VT_BASE, 4) &&
            verifier.EndTable();
   }
 };

@@ -51,6 +51,14 @@ vec4 decode_small_float(uvec4 fields, uint format) {
   return uintBitsToFloat(bits | (fields >> sign_position) << 31);
 }
 
+// In half the instructions. A subnormal is read as if it had a leading 1, which is then taken off.
+vec4 decode_finite_float8(uvec4 fields, uint format) {
+  uint rebias = (127u - exponent_bias(format)) << 23;
+  vec4 as_normal = uintBitsToFloat(((fields & 0x7Fu) << (23u - fraction_bits(format))) + rebias);
+  vec4 size = min(as_normal, 2.0 * as_normal - uintBitsToFloat(rebias + 0x800000u));
+  return uintBitsToFloat(floatBitsToUint(size) | fields << 24 & 0x80000000u);
+}
+
 uvec4 shift_right_to_even(uvec4 x, uint shift) {
   return (x + ((1u << (shift - 1u)) - 1u) + ((x >> shift) & 1u)) >> shift;
 }

@@ -33,7 +33,9 @@ Destination destination_of(uint batch, uint column) {
   uint quad = (first_column + FOR_EXPERT(batch, column)) / 4u;
   uvec3 at = uvec3(quad * column_layout.xy, quad) + uvec3(0u, column_layout.zw);
   find_group(batch, column);
-  return Destination(batch, column, view_for(column), column_terms[at.x], column_terms[at.y], column_terms[at.z]);
+  vec4 weight_sums = vec4(0.0);
+  if (SOURCE_BITS == 8u) weight_sums = column_terms[at.z];  // only a source of codes has them
+  return Destination(batch, column, view_for(column), column_terms[at.x], column_terms[at.y], weight_sums);
 }
 
 void store(vec4 total, Destination to, uint row) {

@@ -2,7 +2,9 @@
 
 const uint WEIGHT_BITS = BITS(WEIGHT_FORMAT);
 const uint TABLE_FORMAT = ZERO_FORMAT + CODEBOOK_FORMAT + FACTOR_FORMAT;
-const bool HAS_ZEROS = ZERO_FORMAT != 0u || SCALE_FORMAT == WITH_OFFSETS;
+const uint MULTIPLES_FORMAT = FACTOR_FORMAT == 0u ? 0u : SCALE_FORMAT;  // see superblocks.glsl
+const bool SUBTRACTS_OFFSETS = HAS_OFFSETS(MULTIPLES_FORMAT);
+const bool HAS_ZEROS = ZERO_FORMAT != 0u || SUBTRACTS_OFFSETS;
 const uint STORED_BITS = LOOKS_UP_BYTES ? 4u : WEIGHT_BITS;
 const uint QUADS_PER_PACKET = PACKET_QUADS(STORED_BITS);
 const uint STORED_WORDS = PACKET_WORDS(STORED_BITS);  // of a packet
@@ -92,9 +94,9 @@ uvec4 fields_with_offsets(uint quad) {
 Group group_of_superblock(Columns columns, uint chunk, uint quad) {
   uint superblock = chunk * (CHUNK_PACKETS * QUADS_PER_PACKET * 4u) / SUPERBLOCK;
   uvec4 factors = table_quad(columns.first_superblock + superblock * (PANEL / 4u));
-  uvec4 fields = HAS_ZEROS ? fields_with_offsets(quad) : scales_quad(quad);
+  uvec4 fields = BITS(SCALE_FORMAT) == 12u ? fields_with_offsets(quad) : scales_quad(quad);
   vec4 scales = superblock_scales(fields, SCALE_FORMAT, factors);
-  return Group(HAS_ZEROS ? superblock_zeros(fields, factors, scales, zero_shift) : vec4(0.0), scales);
+  return Group(HAS_ZEROS ? superblock_zeros(fields, SCALE_FORMAT, factors, scales, zero_shift) : vec4(0.0), scales);
 }
 
 Group load_group(Columns columns, uint chunk) {
@@ -166,7 +168,9 @@ vec4 weight_values(Packet packet, uint quad, uint i, Columns columns, uint k) {
   uint shift;
   uvec4 bytes = quad_bytes(packet, quad, shift);
   uvec4 codes = bytes >> (shift + 8u * i) & FIELD_MASK(WEIGHT_FORMAT);
+  if (FINITE_WEIGHTS) return decode_finite_float8(codes, WEIGHT_FORMAT);
   if (CODEBOOK_FORMAT == 0u) return decode_floats(codes, WEIGHT_FORMAT);
+  if (HAS_ONE_CODEBOOK) return decode_floats(table_fields(codes), CODEBOOK_FORMAT);
   // K is padded to whole packets, and the padding has no codebook of its own.
   uvec4 codebooks = columns.codebooks + min(quotient(k, codebook_blocks.zw), codebooks_per_block - 1u);
   return decode_floats(table_fields(codebooks * codebook_entries + codes), CODEBOOK_FORMAT);

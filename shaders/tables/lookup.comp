@@ -86,7 +86,7 @@ vec4 scaled_by_superblock(vec4 codes, uint row, uint column) {
   uvec4 fields = uvec4(scales_field(scales_offset + group));
   uvec4 factors = uvec4(zeros_field(zeros_offset + panel_index(row, column / SUPERBLOCK, columns / SUPERBLOCK)));
   vec4 scales = superblock_scales(fields, SCALE_FORMAT, factors);
-  if (SCALE_FORMAT == WITH_OFFSETS) codes -= superblock_zeros(fields, factors, scales, zero_shift);
+  if (HAS_OFFSETS(SCALE_FORMAT)) codes -= superblock_zeros(fields, SCALE_FORMAT, factors, scales, zero_shift);
   return codes * scales;
 }
 

@@ -80,6 +80,7 @@ def shrunk(x, like):
     ],
 )
 @left_on_the_cpu("aten.convolution")
+@left_on_the_cpu("aten._upsample_bilinear2d_aa")
 def test_the_plain_route_leaves_no_node_to_a_kernel_that_is_missing_or_wrong(
     model, args, dynamic, message
 ):

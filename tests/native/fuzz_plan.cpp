@@ -74,7 +74,7 @@ void rewrite_kernel(const uint8_t* bytes, size_t size) {
   try {
     vkq::spirv::for_driver(code, {{64, 1, 0, 3}, {true, true}, 8, {}});
     vkq::spirv::for_driver(code, {{64, 1, 0, 3}, {}, std::nullopt, {{1, 1}}});
-    vkq::from_varints(bytes, size);
+    vkq::edited(code, vkq::from_varints(bytes, size));
   } catch (const vkq::Failure&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }
 }

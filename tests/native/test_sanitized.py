@@ -119,7 +119,7 @@ def _seed_plans():
 def _with_zeros_for_data(plan):
     blobs = [*plan["constants"], *(s["initial"] for s in plan["states"] if "initial" in s)]
     for kernel in plan["kernels"]:
-        kernel["code"]["size"], kernel["in_varints"] = 16, False
+        kernel["code"]["size"], kernel["in_varints"], kernel["base"] = 16, False, -1
         blobs.append(kernel["code"])
     for blob in blobs:
         blob.update(key=str(blob["size"]), checksum=zlib.crc32(bytes(blob["size"])))

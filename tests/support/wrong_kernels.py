@@ -23,6 +23,7 @@ def spoil(monkeypatch, name, old_opcode, new_opcode):
             at += words[at] >> 16
         code = struct.pack(f"<{len(words)}I", *words)
         assert code != kernel.code
+        self._specializations[code] = self._specializations[kernel.code]
         return write_kernel(self, replace(kernel, code=code))
 
     monkeypatch.setattr(writer._Writer, "_kernel", spoiled)

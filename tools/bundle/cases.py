@@ -15,7 +15,7 @@ from vkq._experts import ExpertLinear
 from vkq._quantize.formats.superblock import SuperblockFormat
 from vkq._quantize.layers import hold_codes
 from vkq._quantize.weight_format import CodedWeight
-from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag
+from vkq.nn import QuantizedEmbedding, QuantizedEmbeddingBag, non_maximum_suppression
 
 qd, ops = torch.ops.quantized_decomposed, torch.ops.vkq
 INT8 = (-128, 127, torch.int8)
@@ -253,6 +253,20 @@ def _routing_and_scans() -> Iterator[Case]:
     yield Case("grouped_experts", recipes.quantize(_Experts(), "8da4w"), [call], _SUMS)
 
 
+def _sequences_and_boxes() -> Iterator[Case]:
+    def resized(x: Tensor) -> Tensor:
+        return functional.interpolate(x, (7, 20), mode="bicubic", antialias=True)
+
+    lstm = recipes.quantize(nn.LSTM(32, 160, bidirectional=True), "4w")
+    yield Case("lstm", lstm, [(randn(9, 2, 32),)], _SUMS)
+    yield Case("gru", nn.GRU(5, 30), [(randn(9, 2, 5),)], _SUMS)
+    yield _plain("antialiased", resized, randn(1, 3, 30, 17), tolerance=_SUMS)
+    corners = torch.rand(2, 300, 2)
+    boxes, scores = torch.cat([corners, corners + 0.3], 2), randn(2, 300)
+    yield _plain("suppression", partial(non_maximum_suppression, count=20), boxes, scores)
+
+
 def all_cases() -> list[Case]:
     torch.manual_seed(0)
-    return [*_conversions(), *_tables(), *_layers(), *_others(), *_routing_and_scans()]
+    groups = _conversions, _tables, _layers, _others, _routing_and_scans, _sequences_and_boxes
+    return [case for group in groups for case in group()]

@@ -18,7 +18,7 @@ from tools.workspace import VENV
 from vkq.backend.codegen.reflection import load_kernel
 from vkq.backend.native import kernel_for_driver
 from vkq.backend.serialization.container import decode
-from vkq.backend.serialization.varints import from_varints
+from vkq.backend.serialization.kernel_store import StoredKernel, restored
 from vkq.backend.target.features import Feature
 
 _ALL_KEYS = np.array([0, 1 << 30], np.uint32).tobytes()  # the range of a mask that hides nothing
@@ -53,7 +53,11 @@ def _launch(plan: Any, choice: Any, dispatch: Any, store: Any) -> Launch:
 
     stored_kernel = plan["kernels"][dispatch["kernel"]]
     kernel = load_kernel(stored_kernel["name"])
-    code = from_varints(store.buffers[store.pte_data[stored_kernel["code"]["key"]].buffer_index])
+    stored_kernels = [
+        StoredKernel(store.buffers[store.pte_data[each["code"]["key"]].buffer_index], each["base"])
+        for each in plan["kernels"]
+    ]
+    code = restored(stored_kernels, dispatch["kernel"])
     bindings = {}
     for number, (slot, stored) in enumerate(zip(kernel.slots, dispatch["bindings"], strict=True)):
         place = f"{stored['memory']} {stored['index']} {stored['offset']}"

@@ -1,4 +1,4 @@
-"""Replaces the quantized modules, weights and experts that torch.export cannot trace."""
+"""Replaces the modules and the quantized weights that torch.export cannot trace, or not well."""
 
 import warnings
 from typing import Any
@@ -9,6 +9,9 @@ from torch.nn import Module
 from torch.nn.utils.parametrize import register_parametrization
 
 from vkq._experts import holds_bare_experts, with_expert_layers
+from vkq._export.block_floats import has_block_floats, with_plain_block_floats
+from vkq._export.fake_quantizers import frozen, is_fake_quantizer
+from vkq._export.recurrent import has_a_recurrent_kernel, with_any_length
 from vkq._module_copy import with_own_tables
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._packing import join_rows
@@ -18,8 +21,9 @@ _PLAIN_CODEBOOK = "torchao.prototype.quantization.codebook."
 
 
 def make_exportable(model: Module) -> Module:
-    """Returns the model with equivalents for the quantized modules that torch.export cannot trace.
+    """Returns the model with equivalents for the modules that torch.export cannot trace.
 
+    Those are some quantized ones, and an LSTM or a GRU on sequences of dynamic length.
     The original is unchanged, and shares its tensors. `vkq.export` calls this.
     """
     return _convert(model, {})
@@ -32,6 +36,12 @@ def _convert(module: Module, done: dict[Module, Module]) -> Module:
         done[module] = _table(module)
     elif holds_bare_experts(module):
         done[module] = with_expert_layers(module)
+    elif is_fake_quantizer(module):
+        done[module] = frozen(module)
+    elif has_block_floats(module):
+        done[module] = with_plain_block_floats(module)
+    elif has_a_recurrent_kernel(module):
+        done[module] = with_any_length(module)
     else:
         done[module] = _parts(module, done)
     return done[module]

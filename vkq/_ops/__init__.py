@@ -1,6 +1,17 @@
 """The operators in torch.ops.vkq, and what others' operators lack for export."""
 
-from vkq._ops import codebook, experts, packed_rows, ranges, recurrence, rowwise, state, tracing
+from vkq._ops import (
+    codebook,
+    experts,
+    packed_rows,
+    ranges,
+    recurrence,
+    recurrent_layers,
+    rowwise,
+    state,
+    suppression,
+    tracing,
+)
 
 __all__ = [
     "codebook",
@@ -8,7 +19,9 @@ __all__ = [
     "packed_rows",
     "ranges",
     "recurrence",
+    "recurrent_layers",
     "rowwise",
     "state",
+    "suppression",
     "tracing",
 ]

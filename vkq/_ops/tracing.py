@@ -27,6 +27,27 @@ for _bits in (4, 2):
         _quantized.impl(_name, partial(_bag_shape, _bits), "Meta")
 
 
+def _values_and_mask(x: torch.Tensor, *_: object) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)
+
+
+def _values(x: torch.Tensor, *_: object) -> torch.Tensor:
+    return torch.empty_like(x)
+
+
+# Without these, PyTorch runs each on zeros to find its shapes, which it cannot for dynamic ones.
+_aten = torch.library.Library("aten", "IMPL")
+for _name, _shapes in [
+    ("fake_quantize_per_tensor_affine_cachemask", _values_and_mask),
+    ("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams", _values_and_mask),
+    ("fake_quantize_per_channel_affine_cachemask", _values_and_mask),
+    ("_fake_quantize_learnable_per_tensor_affine", _values),
+    ("_fake_quantize_learnable_per_channel_affine", _values),
+]:
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{_name}", "Meta"):
+        _aten.impl(_name, _shapes, "Meta")
+
+
 def _mixed_mm(
     x: torch.Tensor, codes: torch.Tensor, scales: torch.Tensor, zero_points: torch.Tensor | None
 ) -> torch.Tensor:

@@ -3,8 +3,7 @@
 Along each axis a point has taps, which are the positions that it reads and their weights.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,7 @@ from torch import Tensor
 
 from vkq.backend.frontend.decompositions.helpers import (
     along,
-    largest,
     size_as_float,
-    static,
     windows_along,
 )
 from vkq.backend.frontend.registry import decomposes
@@ -28,9 +25,9 @@ def _triangle(distance: Tensor) -> Tensor:
     return (1 - distance.abs()).clamp(min=0)
 
 
-def _cubic(distance: Tensor, a: float = -0.75) -> Tensor:
+def _cubic(distance: Tensor) -> Tensor:
     """Keys' kernel."""
-    d = distance.abs().clamp(max=2)
+    a, d = -0.75, distance.abs().clamp(max=2)
     return torch.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
 
 
@@ -109,7 +106,7 @@ def _step(length: int, count: int, factor: float | None, aligns: bool) -> Any:
     return 1 / factor if factor else size_as_float(length) / size_as_float(count)
 
 
-def _plain_taps(
+def _resize_taps(
     mode: int, length: int, count: int, factor: float | None, aligns: bool
 ) -> tuple[Tensor, Tensor]:
     outputs, step = torch.arange(count, dtype=torch.float32), _step(length, count, factor, aligns)
@@ -117,35 +114,8 @@ def _plain_taps(
     return _taps(points.clamp(min=0) if mode == _LINEAR else points, mode)
 
 
-def _antialiased_taps(
-    mode: int, length: int, count: int, factor: float | None, aligns: bool
-) -> tuple[Tensor, Tensor]:
-    """Where the image shrinks, the filter widens to cover every pixel."""
-    step = torch.zeros(()) + _step(length, count, factor, aligns)
-    if aligns:
-        step = torch.where(size_as_float(count) > 1, step, 0.0)
-    radius, widening = 1 if mode == _LINEAR else 2, step.clamp(min=1)
-    reach = radius * widening
-    tap_count = _most_taps(radius, length, count, None if aligns else factor)
-    centres = (torch.arange(count, dtype=torch.float32)[:, None] + 0.5) * step
-    places = (centres - reach + 0.5).floor().clamp(min=0) + torch.arange(tap_count)
-    distances = (places + 0.5 - centres) / widening
-    weights = _triangle(distances) if mode == _LINEAR else _cubic(distances, a=-0.5)
-    weights = torch.where(places < size_as_float(length), weights, 0.0)
-    return places, weights / weights.sum(1, keepdim=True)
-
-
-def _most_taps(radius: int, length: int, count: int, factor: float | None) -> int:
-    """Returns the width of the filter where the image shrinks most."""
-    if factor:
-        return 2 * math.ceil(radius * max(1 / factor, 1)) + 1
-    count = static(count, "the size of an antialiased resize's result")
-    widest_step = largest(length) / max(count - 1, 1)
-    return min(2 * math.ceil(radius * max(widest_step, 1)) + 1, max(largest(length), 1))
-
-
 def _resize(
-    taps_of: Callable[..., tuple[Tensor, Tensor]],
+    mode: int,
     x: Tensor,
     size: Sequence[int],
     aligns: bool,
@@ -154,7 +124,9 @@ def _resize(
     has_bytes = x.dtype == torch.uint8
     for dimension in reversed(range(2, x.dim())):
         length = x.shape[dimension]
-        places, weights = taps_of(length, size[dimension - 2], factors[dimension - 2], aligns)
+        places, weights = _resize_taps(
+            mode, length, size[dimension - 2], factors[dimension - 2], aligns
+        )
         read = windows_along(x, dimension, _as_indices(places, length))
         x = _weighted(read, along(weights, dimension, read.dim())).sum(dimension + 1)
         if has_bytes:  # as in eager, each pass gives bytes
@@ -163,32 +135,28 @@ def _resize(
 
 
 def _resize_by_size_or_factors(
-    taps_of: Callable[..., tuple[Tensor, Tensor]],
+    mode: int,
     x: Tensor,
     size: Sequence[int] | None,
     aligns: bool,
     factors: Sequence[float] | None,
 ) -> Tensor:
     if size is not None:
-        return _resize(taps_of, x, size, aligns, *[None] * len(size))
+        return _resize(mode, x, size, aligns, *[None] * len(size))
     assert factors is not None
     scaled = [
-        length * int(factor) if factor == int(factor) else int(static(length, "its size") * factor)
+        length * int(factor) if factor == int(factor) else torch.sym_int(length * factor)
         for length, factor in zip(x.shape[2:], factors, strict=True)
     ]
-    return _resize(taps_of, x, scaled, aligns, *factors)
+    return _resize(mode, x, scaled, aligns, *factors)
 
 
-for _name, _taps_of in [
-    ("upsample_bilinear2d", partial(_plain_taps, _LINEAR)),
-    ("upsample_trilinear3d", partial(_plain_taps, _LINEAR)),
-    ("upsample_bicubic2d", partial(_plain_taps, _CUBIC)),
-    ("_upsample_bilinear2d_aa", partial(_antialiased_taps, _LINEAR)),
-    ("_upsample_bicubic2d_aa", partial(_antialiased_taps, _CUBIC)),
+for _name, _mode in [
+    ("upsample_bilinear2d", _LINEAR),
+    ("upsample_trilinear3d", _LINEAR),
+    ("upsample_bicubic2d", _CUBIC),
 ]:
-    decomposes(f"aten.{_name}")(partial(_resize, _taps_of))
+    decomposes(f"aten.{_name}")(partial(_resize, _mode))
     # PyTorch's own decomposition of a bicubic resize does float arithmetic on the sizes.
     _whole = _name == "upsample_bicubic2d"
-    decomposes(f"aten.{_name}.vec", keep_whole=_whole)(
-        partial(_resize_by_size_or_factors, _taps_of)
-    )
+    decomposes(f"aten.{_name}.vec", keep_whole=_whole)(partial(_resize_by_size_or_factors, _mode))

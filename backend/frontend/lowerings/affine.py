@@ -10,8 +10,8 @@ from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
-from vkq.backend.ir.sizes import Size, describe, equal
-from vkq.backend.ir.values import Value
+from vkq.backend.ir.sizes import Size, describe, equal, product
+from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import expand
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.choose import Formula, Rule, choose_qparams
@@ -112,6 +112,9 @@ def choose_qparams_affine(
         zero_dtype or (torch.int32 if mapping == "ASYMMETRIC" else x.dtype),
     )
     results = choose_qparams(graph, x, blocks, rule)
+    if mapping == "SYMMETRIC" and blocks.count == 1 and product(x.shape[:-1]) != 1:
+        # One row is left as it is, for fuse_row_quantization.
+        results = results[0], constant(torch.tensor([rule.fixed_zero]).to(dtypes[1]))
     return tuple(
         reshape(graph, cast(graph, *pair), kept) for pair in zip(results, dtypes, strict=True)
     )

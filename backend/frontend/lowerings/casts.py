@@ -9,6 +9,7 @@ from vkq.backend.frontend.lowerings.broadcast import broadcast_to
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.formats import FLOAT32, format_of
 from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Term, call
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import memory_order
@@ -51,6 +52,16 @@ def cast(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
 def to_copy(graph: Graph, x: Value, dtype: torch.dtype | None, *_: object) -> Value:
     """A new dim order matters only where the result leaves the delegate."""
     return cast(graph, x, dtype or x.dtype)
+
+
+@lowers("aten.view_copy.dtype")
+def reinterpret(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
+    """A formula's words are the bits of an fp32 or an int32, whichever they are taken for."""
+    if dtype == x.dtype:
+        return x
+    if {x.dtype, dtype} != {torch.float32, torch.int32}:
+        raise Unsupported("only the bits of a float32 and of an int32 can be taken for each other")
+    return graph.compute(Pointwise(call("or", x, 0)), empty(x.shape, dtype, memory_order(x)))
 
 
 @lowers("aten.copy")

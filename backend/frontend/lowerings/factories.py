@@ -17,8 +17,9 @@ from vkq.backend.frontend.lowerings.formulas import (
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.formats import INT32_MAX, INT32_MIN
 from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.reals import Real
 from vkq.backend.ir.refusal import TooWide, Unsupported
-from vkq.backend.ir.sizes import Expression, Size, ceil_div, maximum
+from vkq.backend.ir.sizes import Expression, Size, at_most, ceil_div, maximum
 from vkq.backend.ir.terms import call, coordinate
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import expand
@@ -30,7 +31,7 @@ def full(
     graph: Graph, shape: Sequence[Size], fill: Operand, dtype: torch.dtype | None, *_: object
 ) -> Value:
     dtype = dtype or operand_dtype(fill)
-    if isinstance(fill, Value | Expression):
+    if isinstance(fill, Value | Expression | Real):
         return expand(apply(graph, lambda term: term, fill, compute=dtype, result=dtype), shape)
     if dtype == torch.int64 and not INT32_MIN <= fill <= INT32_MAX:
         raise TooWide(f"the number {fill}")
@@ -59,20 +60,24 @@ def arange(
     graph: Graph,
     start: Size | float,
     end: Size | float,
-    step: int | float,
+    step: Size | float,
     dtype: torch.dtype | None,
     *_: object,
 ) -> Value:
     dtype = dtype or promote(start, end, step)
-    if isinstance(start, float) or isinstance(end, float) or not isinstance(step, int):
+    if isinstance(start, float) or isinstance(end, float) or isinstance(step, float):
         if any(isinstance(each, Expression) for each in (start, end, step)):
-            raise Unsupported("a range of dynamic length needs integer bounds and a fixed step")
+            raise Unsupported("a range of dynamic length needs integer bounds and an integer step")
         shape: tuple[Size, ...] = (max(math.ceil((end - start) / step), 0),)  # type: ignore[operator]
-        offsets = call("mul", call("to_float", coordinate(shape, 0)), float(step))
+        offsets = call("mul", call("to_float", coordinate(shape, 0)), float(step))  # type: ignore[arg-type]
         term = converted(call("add", offsets, float(start)), torch.float32, dtype)  # type: ignore[arg-type]
     else:
-        length = end - start if step > 0 else start - end
-        shape = graph.settle([ceil_div(maximum(length, 0), abs(step))])
+        if isinstance(step, int) and step < 0:
+            length, stride = start - end, 0 - step
+        else:
+            graph.require(at_most(1, step), "the step of a range is {}", step)
+            length, stride = end - start, step  # type: ignore[assignment]
+        shape = graph.settle([ceil_div(maximum(length, 0), stride)])
         if shape[0] != 0:
             require_int32(graph, start)
             require_int32(graph, start + maximum(shape[0] - 1, 0) * step)

@@ -9,6 +9,7 @@ from vkq.backend.frontend.lowerings.broadcast import broadcast_to, common_shape
 from vkq.backend.frontend.lowerings.casts import converted, keeps_every_value
 from vkq.backend.ir.formats import FLOAT32, INT32_MAX, INT32_MIN, format_of, within_float32
 from vkq.backend.ir.graph import Graph
+from vkq.backend.ir.reals import Real, float32_word
 from vkq.backend.ir.refusal import TooWide
 from vkq.backend.ir.sizes import Expression, Shape, Size, at_most, describe_size
 from vkq.backend.ir.terms import Literal, Term, as_stored, literal
@@ -17,7 +18,7 @@ from vkq.backend.ir.views import memory_order, unbroadcast
 from vkq.backend.operations.conversion import dtype_bounds
 from vkq.backend.operations.pointwise import Pointwise
 
-Operand: TypeAlias = Value | Expression | int | float
+Operand: TypeAlias = Value | Expression | Real | int | float
 
 
 def promote(*operands: Operand) -> torch.dtype:
@@ -51,7 +52,7 @@ def operand_dtype(operand: Operand) -> torch.dtype:
         return operand.dtype
     if isinstance(operand, bool):
         return torch.bool
-    return torch.float32 if isinstance(operand, float) else torch.int64
+    return torch.float32 if isinstance(operand, float | Real) else torch.int64
 
 
 def term_of(graph: Graph, operand: Operand, shape: Shape, dtype: torch.dtype) -> Term:
@@ -68,6 +69,9 @@ def term_of(graph: Graph, operand: Operand, shape: Shape, dtype: torch.dtype) ->
     if isinstance(operand, Expression):
         require_int32(graph, operand)
         return _wrapped(converted(Literal(operand), torch.int64, dtype), torch.int64, dtype)
+    if isinstance(operand, Real):
+        as_float = Literal(float32_word(operand))
+        return _wrapped(converted(as_float, torch.float32, dtype), torch.float32, dtype)
     return _number(operand, dtype)
 
 

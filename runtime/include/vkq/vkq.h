@@ -25,7 +25,7 @@ extern "C" {
 // After any status but VKQ_OK, the handle's error function and vkq_last_error() give the cause.
 typedef enum vkq_status {
   VKQ_OK = 0,
-  VKQ_BAD_ARGUMENT = 1,  // nothing has changed, and the next call works
+  VKQ_BAD_ARGUMENT = 1,  // no state has changed, and the next call works
   VKQ_BAD_FILE = 2,
   VKQ_NEWER_FORMAT = 3,
   VKQ_NO_DEVICE = 4,

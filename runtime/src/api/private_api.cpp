@@ -72,6 +72,22 @@ VKQ_API const uint32_t* vkq_private_kernel_for_driver(const uint32_t* code, size
   });
 }
 
+// `constants` has `lists` lists of `count` each.
+VKQ_API const uint32_t* vkq_private_kernel_for_file(const uint32_t* code, size_t* words,
+                                                    const uint32_t* constants, size_t count,
+                                                    size_t lists) {
+  thread_local vkq::spirv::Words kept;
+  return attempt([&] {
+    std::vector<vkq::spirv::Words> specializations(lists);
+    for (size_t i = 0; i < lists; ++i) {
+      specializations[i].assign(constants + (i * count), constants + ((i + 1) * count));
+    }
+    kept = vkq::spirv::for_file({code, code + *words}, specializations);
+    *words = kept.size();
+    return kept.data();
+  });
+}
+
 // The functions below run a plan that is in no .pte, for kernel tests and benchmarks.
 
 VKQ_API Executor* vkq_private_load(const void* blob, size_t size, const Entry* entries,

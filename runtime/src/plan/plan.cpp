@@ -67,8 +67,8 @@ void NamedData::stream(const schema::Blob& blob, std::string_view role,
   });
   if (!found) {
     fail(Cause::BadProgram, role, " ", key,
-         " cannot be read from the program's named data: the file is truncated or damaged, "
-         "or its .ptd file was not given");
+         " cannot be read from the program's named data: its .ptd file was not given, "
+         "or the file is truncated or damaged");
   }
   if (total != blob.size()) {
     fail(Cause::BadProgram, role, " ", key, " is truncated or damaged: it has ", total,

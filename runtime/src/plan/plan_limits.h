@@ -11,6 +11,7 @@ constexpr uint64_t kMaxPlanBytes = 64ULL << 20U;
 constexpr uint64_t kMaxBufferBytes = 1ULL << 30U;
 constexpr uint64_t kMaxTotalBytes = 256ULL << 30U;
 constexpr uint64_t kMaxKernelBytes = 16ULL << 20U;
+constexpr uint64_t kMaxEditedBytes = 1ULL << 30U;  // of all the kernels that have a base
 
 constexpr size_t kMaxExpressions = 1U << 20U;
 constexpr size_t kMaxExpressionDepth = 4096;

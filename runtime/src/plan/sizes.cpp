@@ -1,6 +1,8 @@
 #include "plan/sizes.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "base/checked.h"
@@ -14,6 +16,58 @@ using schema::Opcode;
 bool store(Checked value, int64_t& result) {
   result = value.value_or(0);
   return value.has_value();
+}
+
+double real_in(int64_t bits) {
+  double real = 0;
+  std::memcpy(&real, &bits, sizeof(real));
+  return real;
+}
+
+bool store_real(double real, int64_t& result) {
+  std::memcpy(&result, &real, sizeof(result));
+  return std::isfinite(real);
+}
+
+bool store_whole(double whole, int64_t& result) {
+  const bool fits = std::fabs(whole) < 0x1p62;
+  result = fits ? static_cast<int64_t>(whole) : 0;
+  return fits;
+}
+
+bool store_word(double real, int64_t& result) {
+  if (!(std::fabs(real) <= std::numeric_limits<float>::max())) {
+    return false;
+  }
+  const auto narrow = static_cast<float>(real);
+  uint32_t word = 0;
+  std::memcpy(&word, &narrow, sizeof(word));
+  result = word;
+  return true;
+}
+
+// Returns false if the result is not finite.
+bool apply_to_reals(Opcode operation, double a, double b, int64_t& result) {
+  switch (operation) {
+    case Opcode::RealAdd:
+      return store_real(a + b, result);
+    case Opcode::RealMultiply:
+      return store_real(a * b, result);
+    case Opcode::RealDivide:
+      return b != 0 && store_real(a / b, result);
+    case Opcode::RealPower:
+      return store_real(std::pow(a, b), result);
+    case Opcode::RealMaximum:
+      return store_real(std::max(a, b), result);
+    case Opcode::RealFloor:
+      return store_whole(std::floor(a), result);
+    case Opcode::RealRound:
+      return store_whole(std::nearbyint(a), result);
+    case Opcode::RealToWord:
+      return store_word(a, result);
+    default:
+      return false;
+  }
 }
 
 // Returns false on overflow or division by zero. Division rounds down, as Python's does.
@@ -46,8 +100,10 @@ bool apply(Opcode operation, int64_t a, int64_t b, int64_t& result) {
     case Opcode::LessEqual:
       result = a <= b ? 1 : 0;
       return true;
+    case Opcode::ToReal:
+      return store_real(static_cast<double>(a), result);
     default:
-      return false;
+      return apply_to_reals(operation, real_in(a), real_in(b), result);
   }
 }
 

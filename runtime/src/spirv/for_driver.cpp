@@ -11,7 +11,8 @@ namespace vkq::spirv {
 Words for_driver(const Words& kernel, const Form& form) {
   Module module = parse(kernel);
   specialize(module, form.constants);
-  const Ids live = prune(module);
+  const Ids live = reachable(module);
+  prune(module, live);
   unalias(module, live);
   for (const auto& [binding, width] : form.texel_widths) {
     read_as_texels(module, binding, width);
@@ -20,6 +21,18 @@ Words for_driver(const Words& kernel, const Form& form) {
     check_loops(module, *form.loop_check_binding);
   }
   declare(module, form.float_controls);
+  return assemble(module);
+}
+
+Words for_file(const Words& kernel, const std::vector<Words>& specializations) {
+  Module module = parse(kernel);
+  Ids live;
+  for (const Words& constants : specializations) {
+    Module specialized = module;
+    specialize(specialized, constants);
+    live.merge(reachable(specialized));
+  }
+  prune(module, live);
   return assemble(module);
 }
 

@@ -18,4 +18,7 @@ struct Form {
 
 Words for_driver(const Words& kernel, const Form& form);
 
+// Without the functions that none of these lists of constants would call. It keeps its constants.
+Words for_file(const Words& kernel, const std::vector<Words>& specializations);
+
 }  // namespace vkq::spirv

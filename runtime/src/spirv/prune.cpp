@@ -33,42 +33,6 @@ Words targets_of(const Instruction& each, const std::map<uint32_t, bool>& boolea
   }
 }
 
-Ids reachable(const Module& module) {
-  std::map<uint32_t, bool> booleans;
-  Edges edges;
-  Words waiting;
-  uint32_t current = 0;
-  bool expects_first_block = false;
-  for (const Instruction& each : module.instructions) {
-    if (each.opcode == kEntryPoint) {
-      waiting.push_back(each[1]);
-    } else if (each.opcode == kConstantTrue || each.opcode == kConstantFalse) {
-      booleans[each[1]] = each.opcode == kConstantTrue;
-    } else if (each.opcode == kFunction) {
-      current = each[1];
-      expects_first_block = true;
-    } else if (each.opcode == kLabel) {
-      if (expects_first_block) {
-        edges[current].push_back(each[0]);
-      }
-      current = each[0];
-      expects_first_block = false;
-    }
-    for (const uint32_t target : targets_of(each, booleans)) {
-      edges[current].push_back(target);
-    }
-  }
-  Ids found;
-  while (!waiting.empty()) {
-    const uint32_t id = waiting.back();
-    waiting.pop_back();
-    if (found.insert(id).second) {
-      waiting.insert(waiting.end(), edges[id].begin(), edges[id].end());
-    }
-  }
-  return found;
-}
-
 // Every block of a function that stays is kept, so its control flow remains well-formed.
 std::vector<Instruction> without_dead_calls(Module& module, const Ids& live) {
   std::vector<Instruction> kept;
@@ -110,11 +74,45 @@ void drop_stray_decorations(std::vector<Instruction>& instructions) {
 
 }  // namespace
 
-Ids prune(Module& module) {
-  Ids live = reachable(module);
+Ids reachable(const Module& module) {
+  std::map<uint32_t, bool> booleans;
+  Edges edges;
+  Words waiting;
+  uint32_t current = 0;
+  bool expects_first_block = false;
+  for (const Instruction& each : module.instructions) {
+    if (each.opcode == kEntryPoint) {
+      waiting.push_back(each[1]);
+    } else if (each.opcode == kConstantTrue || each.opcode == kConstantFalse) {
+      booleans[each[1]] = each.opcode == kConstantTrue;
+    } else if (each.opcode == kFunction) {
+      current = each[1];
+      expects_first_block = true;
+    } else if (each.opcode == kLabel) {
+      if (expects_first_block) {
+        edges[current].push_back(each[0]);
+      }
+      current = each[0];
+      expects_first_block = false;
+    }
+    for (const uint32_t target : targets_of(each, booleans)) {
+      edges[current].push_back(target);
+    }
+  }
+  Ids found;
+  while (!waiting.empty()) {
+    const uint32_t id = waiting.back();
+    waiting.pop_back();
+    if (found.insert(id).second) {
+      waiting.insert(waiting.end(), edges[id].begin(), edges[id].end());
+    }
+  }
+  return found;
+}
+
+void prune(Module& module, const Ids& live) {
   module.instructions = without_dead_calls(module, live);
   drop_stray_decorations(module.instructions);
-  return live;
 }
 
 }  // namespace vkq::spirv

@@ -15,6 +15,8 @@ namespace vkq::spirv {
 using Ids = std::set<uint32_t>;
 
 // Returns the functions and the blocks that can run.
-Ids prune(Module& module);
+Ids reachable(const Module& module);
+
+void prune(Module& module, const Ids& live);
 
 }  // namespace vkq::spirv
