@@ -13,16 +13,23 @@ from vkq._export.executorch_recipes import VkqRecipeProvider, VkqRecipeType
 from vkq._format.schemes import KV_CACHES, LOGITS, check_choice
 from vkq._models.data.texts import calibration_tokens
 from vkq._models.metadata import decoder_metadata
+from vkq._quantize.coverage import left_in_float
+from vkq._quantize.measuring import measure
 from vkq._quantize.model import quantize
+from vkq._quantize.report import LayerCost, QuantizationReport
 from vkq._quantize.static_int8 import quantize_static
 
 __all__ = [
+    "LayerCost",
+    "QuantizationReport",
     "VkqRecipeType",
     "calibration_tokens",
     "decoder_metadata",
     "export_decoder",
     "export_encoder_decoder",
     "export_multimodal",
+    "left_in_float",
+    "measure",
     "quantize",
     "quantize_static",
 ]

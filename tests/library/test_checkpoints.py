@@ -13,6 +13,7 @@ import transformers
 from compressed_tensors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 from safetensors.torch import load_file, save_file
+from transformers.integrations.bitnet import pack_weights
 
 from support.programs import load
 from support.reference import relative_error
@@ -55,7 +56,8 @@ def random_blocks(name, rows, k):
     stored = gguf.GGMLQuantizationType[name]
     size, block_bytes = gguf.GGML_QUANT_SIZES[stored]
     blocks = np.random.default_rng(rows).integers(0, 256, (rows * k // size, block_bytes), np.uint8)
-    for start in {"Q6_K": [208], "Q4_K": [0, 2], "Q5_K": [0, 2]}.get(name, [0]):
+    scales = {"Q2_K": [80, 82], "Q3_K": [108], "Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208]}
+    for start in scales.get(name, [0]):
         blocks[:, start + 1] = 0x05 if name.endswith("K") else 0x11  # a modest fp16 scale
     return blocks.reshape(rows, -1), stored
 
@@ -77,6 +79,54 @@ def test_a_gguf_file_of_every_type(command, tmp_path):
     assert {"int6 in groups of 16", "int5 in groups of 32", "uint4 into a codebook"} < formats
     assert "float32" not in formats
     assert (tmp_path / "out.tokenizer" / "tokenizer.json").exists()
+
+
+def test_a_gguf_file_of_two_bits(command, tmp_path):
+    k_types = {"token_embd": "Q2_K", "attn_q": "Q2_K", "attn_k": "Q3_K", "ffn_down": "Q2_K"}
+    others = {"attn_v": "MXFP4", "attn_output": "TQ1_0", "ffn_gate": "TQ2_0", "ffn_up": "TQ2_0"}
+
+    def encode(name, values):
+        role = name.split(".")[-2]
+        if role in k_types:
+            return random_blocks(k_types[role], *values.shape)
+        return as_type(others[role])(name, values)
+
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 1}
+    model = text_decoder(**sizes, tie_word_embeddings=True, initializer_range=0.02)
+    write_gguf(tmp_path / "m.gguf", model, byte_tokenizer(), encode)
+    decoded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="m.gguf")
+    formats = assert_exports_as(command, tmp_path / "m.gguf", decoded)
+    assert {"int2 in groups of 16", "int2", "uint4 into a codebook"} < formats
+    (delegate,) = command(f"inspect {tmp_path}/out.pte --json")["methods"][0]["delegates"]
+    held = [each for each in delegate["weights"] if each["role"] in ("weights", "table", "scales")]
+    in_gguf = sum(each.n_bytes for each in gguf.GGUFReader(tmp_path / "m.gguf").tensors)
+    assert sum(each["bytes"] for each in held) < 1.1 * in_gguf
+
+
+@pytest.mark.parametrize(
+    ("layer_class", "mode"),
+    [("bitlinear", "offline"), ("autobitlinear", "offline"), ("autobitlinear", "online")],
+)
+def test_bitnet(command, layer_class, mode, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "vocab_size": 259}
+    config = transformers.BitNetConfig(
+        **sizes, num_attention_heads=4, num_key_value_heads=2, bos_token_id=1, eos_token_id=2
+    )
+    settings = {"linear_class": layer_class, "quantization_mode": mode}
+    model = transformers.BitNetForCausalLM(config)
+    model.config.quantization_config = {"quant_method": "bitnet", **settings}
+    model.config.architectures = ["BitNetForCausalLM"]
+    model.config.save_pretrained(tmp_path / "m")
+    byte_tokenizer().save_pretrained(tmp_path / "m")
+    tensors = model.state_dict()
+    for name in [key for key in tensors if key.endswith("proj.weight") and mode == "offline"]:
+        tensors[name] = pack_weights(torch.randint(-1, 2, tensors[name].shape))
+        tensors[f"{name}_scale"] = torch.tensor([20.0 if layer_class == "bitlinear" else 0.05])
+    save_file(tensors, tmp_path / "m" / "model.safetensors", {"format": "pt"})
+    with torch.compiler.set_stance("force_eager"):
+        theirs = transformers.BitNetForCausalLM.from_pretrained(tmp_path / "m", dtype=torch.float32)
+        formats = assert_exports_as(command, tmp_path / "m", theirs, 1e-3)
+    assert any(each.startswith("int2") for each in formats)
 
 
 def test_k_types_keep_their_size_and_take_int8_activations(command, tmp_path):
@@ -112,8 +162,10 @@ def test_int8_activations_are_only_for_checkpoints_that_have_none(command, langu
 
 def test_a_gguf_file_that_cannot_be_read(command, tmp_path):
     model = text_decoder(hidden_size=256, intermediate_size=256)
-    write_gguf(tmp_path / "m.gguf", model, byte_tokenizer(), as_type("TQ2_0"))
-    assert "has the type TQ2_0" in command(f"export {tmp_path}/m.gguf", status=2)
+    write_gguf(
+        tmp_path / "m.gguf", model, byte_tokenizer(), lambda _, v: random_blocks("IQ2_XS", *v.shape)
+    )
+    assert "has the type IQ2_XS" in command(f"export {tmp_path}/m.gguf", status=2)
     (tmp_path / "m.gguf").write_bytes((tmp_path / "m.gguf").read_bytes()[:9000])
     assert "is not a whole GGUF file" in command(f"export {tmp_path}/m.gguf", status=2)
 

@@ -11,7 +11,8 @@ from vkq._experts import replace_experts
 from vkq._quantize.float_copy import FloatCopy
 from vkq._quantize.sensitivity import layer_costs
 from vkq._quantize.spill import Spill
-from vkq._quantize.widening import Widening
+from vkq._quantize.weight_widths import WeightWidths
+from vkq._quantize.widening import widen
 
 TOKENS = torch.randint(259, (4, 32), generator=torch.Generator().manual_seed(0))
 
@@ -36,7 +37,8 @@ def test_the_estimates_are_near_each_layers_own_error(tmp_path):
         )
         alone[name] = float((only(TOKENS).logits - expected).square().sum())
     spill = Spill(tmp_path)
-    copies = [FloatCopy(each, spill.keep(each.weight)) for each in linear_layers(model).values()]
+    layers = linear_layers(model).values()
+    copies = [FloatCopy(each, {"weight": spill.keep(each.weight)}) for each in layers]
     recipes.quantize(model, "8da6w")
     costs = layer_costs(model, copies, [lambda: model(TOKENS).logits] * 4)
     for name, layer in linear_layers(model).items():
@@ -45,15 +47,15 @@ def test_the_estimates_are_near_each_layers_own_error(tmp_path):
 
 def test_a_bound_of_nothing_gives_the_float_model_back_with_its_ties(tmp_path):
     model = FAMILIES["Llama"].tiny(tie_word_embeddings=True)
-    expected, widening = (
+    expected, widths = (
         model(TOKENS).logits,
-        Widening(model, "8da4w", lambda _: True, Spill(tmp_path)),
+        WeightWidths(model, lambda *_: "8da4w", Spill(tmp_path)),
     )
     recipes.quantize(model, "8da4w")
 
     def excess():
         return 0 if torch.equal(model(TOKENS).logits, expected) else 3
 
-    widened = widening.widen(excess, lambda: [lambda: model(TOKENS).logits])
+    widened = widen(widths, excess, lambda: [lambda: model(TOKENS).logits])
     assert (set(widened.values()), excess()) == ({"float"}, 0)
     assert model.lm_head.weight is model.model.embed_tokens.weight

@@ -99,6 +99,8 @@ class Model:
     def restore_state(self, saved: bytes) -> None:
         """Gives every buffer the value that it had at `save_state`, also in another process.
 
+        Direct calls go on from there. `generate` reads its whole prompt again.
+
         Raises:
             RuntimeError: The bytes are damaged, or from another model. Nothing has changed then.
         """

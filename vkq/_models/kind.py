@@ -13,7 +13,7 @@ from vkq._models.left_out import LeftOut
 from vkq._models.measures.measure import Evaluation
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Method
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 from vkq._registry import Registry
 
 

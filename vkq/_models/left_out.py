@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 from torch.export import ExportedProgram
 from torch.nn import Module
 from transformers import PreTrainedModel
+
+from vkq._quantize.scheme_choice import names_match
 
 _MOST_NAMED = 4
 # Checkpoints often keep these, and the model's own library never reads them.
@@ -18,11 +19,6 @@ _LEFTOVERS = (
     # Constants, which older releases of transformers saved.
     *("position_ids", "masked_bias", "_float_tensor", "attn.attention.bias", "inv_freq"),
 )
-
-
-def names_match(name: str, pattern: str) -> bool:
-    """A pattern is any run of whole parts of a name: `lm_head`, `layers.0` or `mlp.down*`."""
-    return fnmatchcase(f".{name}.", f"*.{pattern}.*")
 
 
 def _is_leftover(name: str) -> bool:

@@ -9,14 +9,15 @@ from torch.nn.utils.parametrize import ParametrizationList, is_parametrized
 
 from vkq._format.schemes import SCHEMES
 from vkq._models.kind import Kind
-from vkq._models.left_out import names_match
 from vkq._models.measures.distance import Distance
 from vkq._models.options import ExportOptions
 from vkq._progress import stage
 from vkq._quantize.int8_inputs import quantize_input
 from vkq._quantize.model import quantize
+from vkq._quantize.scheme_choice import FLOAT, names_match
 from vkq._quantize.spill import temporary_spill
-from vkq._quantize.widening import FLOAT, Widening
+from vkq._quantize.weight_widths import WeightWidths
+from vkq._quantize.widening import widen
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def _quantize(kind: Kind, skipped: set[Module]) -> None:
             quantize(
                 kind.model,
                 kind.scheme,
-                filter_fn=lambda layer, _: layer not in skipped,
+                filter_fn=lambda layer, _: _is_taken(layer, skipped),
                 calibration=batch,
                 embedding_bits=options.embedding_bits,
                 group_size=options.group_size,
@@ -90,12 +91,19 @@ def _quantize(kind: Kind, skipped: set[Module]) -> None:
 def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -> dict[str, str]:
     def may_widen(layer: Module) -> bool:
         has_given_bits = isinstance(layer, Embedding) and kind.options.embedding_bits is not None
-        return layer not in skipped and not has_given_bits
+        return _is_taken(layer, skipped) and not has_given_bits
 
     with temporary_spill() as spill:
-        widening = Widening(kind.model, kind.scheme, may_widen, spill)
+        widths = WeightWidths(
+            kind.model, lambda layer, _: kind.scheme if may_widen(layer) else FLOAT, spill
+        )
         _quantize(kind, skipped)
-        return widening.widen(distance.measure, distance.probes)
+        return widen(widths, distance.measure, distance.probes)
+
+
+def _is_taken(layer: Module, skipped: set[Module]) -> bool:
+    """A pretrained model's convolutions are few and delicate, or else want static int8."""
+    return isinstance(layer, Linear | Embedding) and layer not in skipped
 
 
 def _refuse_what_no_width_mends(distance: Distance, options: ExportOptions) -> None:

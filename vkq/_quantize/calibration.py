@@ -1,27 +1,28 @@
 """Shows each linear layer its inputs, in the float model and in the model as it is by then.
 
-The first call of the model records the float inputs, in a temporary folder. In the second, a layer
+Of one batch, the first call records the float inputs, in a temporary folder. In the second, a layer
 is quantized just before it runs, from the whole batch at once. So only one layer's statistics exist
 at a time, and a later layer sees the errors of those before it.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module
 
+from vkq._quantize.batches import Batch, arguments_in, examples_in, is_one_batch
 from vkq._quantize.gptq import InputStatistics
 from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.spill import Spill, Spilled, temporary_spill
 
-# One batch: the model's only argument, a tuple of its arguments, or its keyword arguments.
-# A model with several parts may get a function instead, which runs each of them once.
-Batch: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any] | Callable[[], object]
 Visit: TypeAlias = Callable[[Linear, InputStatistics | None], None]
 
+_MOST_ROWS = 1 << 16  # of several batches, for one layer
 _STRANGE = 0.7  # the distance, relative to its length, at which a row is another one
 _MOST_STRANGERS = 0.15  # of the rows
 
@@ -30,10 +31,42 @@ class _AllVisited(Exception):
     """Ends the call early. A language model's logits would be its largest tensor."""
 
 
-def visit_in_running_order(
-    model: Module, batch: Batch, layers: Collection[Linear], visit: Visit
+def visit_with_inputs(
+    model: Module, data: Batch | Iterable[Any], layers: Collection[Linear], visit: Visit
 ) -> None:
     """Visits each layer once. One that is not called, or not with a plain tensor, is left out."""
+    if is_one_batch(data):
+        _visit_in_running_order(model, data, layers, visit)
+    else:
+        _visit_after_all_batches(model, data, layers, visit)
+
+
+def _visit_after_all_batches(
+    model: Module, batches: Any, layers: Collection[Linear], visit: Visit
+) -> None:
+    """An iterable may run only once, so each layer gets the float model's inputs alone."""
+    files: dict[Linear, list[Spilled]] = defaultdict(list)
+    counts: Counter[Linear] = Counter()
+
+    def record(layer: Linear, inputs: Tensor) -> None:
+        rows = _rows(inputs)[: _MOST_ROWS - counts[layer]]
+        if len(rows):
+            files[layer].append(spill.keep(rows.bfloat16()))
+            counts[layer] += len(rows)
+
+    with temporary_spill() as spill:
+        for example in examples_in(model, batches):
+            _on_first_calls(model, partial(example.run, model), layers, record)
+            if all(count == _MOST_ROWS for count in counts.values()):
+                break
+        for layer, own in files.items():
+            rows = torch.cat([each.load() for each in own]).float()
+            visit(layer, InputStatistics.of(rows, None))
+
+
+def _visit_in_running_order(
+    model: Module, batch: Any, layers: Collection[Linear], visit: Visit
+) -> None:
     with temporary_spill() as spill:
         inputs = _Inputs(spill)
         _on_first_calls(model, batch, layers, inputs.record)
@@ -61,18 +94,6 @@ def _on_first_calls(
             undo.enter_context(layer.register_forward_pre_hook(before_layer))
         model.eval()  # dropout would add noise, and a batch norm would learn
         run(*args, **kwargs)
-
-
-def arguments_in(batch: Batch) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Returns a batch as the positional and the keyword arguments of a call."""
-    if isinstance(batch, Mapping):
-        return (), dict(batch)
-    if isinstance(batch, Tensor | tuple):
-        return batch if isinstance(batch, tuple) else (batch,), {}
-    raise TypeError(
-        "a batch to calibrate on must be a tensor, a tuple of arguments or a dict of keyword "
-        f"arguments, not a {type(batch).__name__}. calibration_tokens() makes one of text"
-    )
 
 
 def _are_rows_for(layer: Linear, x: object) -> bool:

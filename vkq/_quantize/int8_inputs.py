@@ -1,7 +1,7 @@
 """Has a linear layer round its input to int8, with a scale and a zero point for each token."""
 
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,12 +13,19 @@ from torch.overrides import TorchFunctionMode
 
 from vkq._experts import ExpertLinear
 
-_INT8_RANGE = (-128, 127)
+_Rule: TypeAlias = tuple[str, tuple[int, int], float | None]
+_ASYMMETRIC: _Rule = "ASYMMETRIC", (-128, 127), None
+_SYMMETRIC: _Rule = "SYMMETRIC", (-127, 127), 1e-5 / 127
 
 
-def quantize_input(layer: Module) -> None:
-    """Changes a linear layer in place. Its weight must be quantized already."""
-    if type(layer).forward is Linear.forward:
+def quantize_input(layer: Module, is_symmetric: bool = False) -> None:
+    """Changes a linear layer in place. Its weight must be quantized already.
+
+    With `is_symmetric`, as BitNet has it, a token's largest magnitude becomes 127.
+    """
+    if is_symmetric:
+        layer.register_forward_pre_hook(partial(_quantize_first_argument, is_symmetric=True))
+    elif type(layer).forward is Linear.forward:
         layer.register_forward_pre_hook(_quantize_only_argument, with_kwargs=True)
     elif isinstance(layer, ExpertLinear):
         layer.register_forward_pre_hook(_quantize_first_argument)
@@ -33,8 +40,10 @@ def _quantize_only_argument(
     return (_rounded_to_int8(x),), {}
 
 
-def _quantize_first_argument(_layer: Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    return _rounded_to_int8(args[0]), *args[1:]
+def _quantize_first_argument(
+    _layer: Module, args: tuple[Any, ...], is_symmetric: bool = False
+) -> tuple[Any, ...]:
+    return _rounded_to_int8(args[0], is_symmetric), *args[1:]
 
 
 def _quantize_inside_forward(layer: Module) -> None:
@@ -68,18 +77,19 @@ class _Int8Inputs(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def _rounded_to_int8(x: Tensor) -> Tensor:
+def _rounded_to_int8(x: Tensor, is_symmetric: bool = False) -> Tensor:
     if x.is_nested:  # nn.TransformerEncoder makes these of a padded batch
-        rows = [_rounded_to_int8(each) for each in x.unbind()]
+        rows = [_rounded_to_int8(each, is_symmetric) for each in x.unbind()]
         return torch.nested.as_nested_tensor(rows, layout=x.layout)
     if statically_known_true(x.numel() == 0):
         return x
     ops, block = torch.ops.torchao, [1] * (x.dim() - 1) + [x.shape[-1]]
+    mapping, bounds, least_scale = _SYMMETRIC if is_symmetric else _ASYMMETRIC
     scales, zeros = ops.choose_qparams_affine(
-        x, "ASYMMETRIC", block, torch.int8, *_INT8_RANGE, zero_point_dtype=torch.int8
+        x, mapping, block, torch.int8, *bounds, least_scale, zero_point_dtype=torch.int8
     )
-    codes = ops.quantize_affine(x, block, scales, zeros, torch.int8, *_INT8_RANGE)
+    codes = ops.quantize_affine(x, block, scales, zeros, torch.int8, *bounds)
     rounded: Tensor = ops.dequantize_affine(
-        codes, block, scales, zeros, torch.int8, *_INT8_RANGE, x.dtype
+        codes, block, scales, zeros, torch.int8, *bounds, x.dtype
     )
     return rounded

@@ -1,6 +1,7 @@
 """PT2E's static int8 with XNNPACK's quantizer, which is kept away from integer tensors."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,48 +11,110 @@ from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
 )
 from torch import Tensor, ops
 from torch.fx import GraphModule, Node
-from torch.nn import Module
+from torch.nn import Conv1d, Conv2d, Linear, Module
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
-from vkq._quantize.calibration import Batch, arguments_in
+from vkq._format.schemes import SCHEMES
+from vkq._quantize.batches import Example, examples_in, shapes_that_vary
+from vkq._quantize.coverage import quantizable_layers, weight_names
+from vkq._quantize.model import quantize
 from vkq._quantize.preserved_state import preserved_state
+from vkq._quantize.roundings import INT8, WEIGHTS_ONLY, drop_roundings
+from vkq._quantize.scheme_choice import FLOAT, SchemeChoice
 from vkq.partitioner.training_mode import refuse_training_mode
 
+STATIC_SCHEMES = [INT8, *SCHEMES, FLOAT]
 _SCALAR_FORMS = {ops.aten.add.Tensor: ops.aten.add.Scalar, ops.aten.mul.Tensor: ops.aten.mul.Scalar}
 
 
 def quantize_static(
-    model: Module, batches: Iterable[Batch], per_channel: bool = True, dynamic_shapes: Any = None
+    model: Module,
+    batches: Iterable[Any],
+    per_channel: bool = True,
+    dynamic_shapes: Any = None,
+    *,
+    filter_fn: Callable[[Module, str], bool] | None = None,
+    schemes: Mapping[str, str] | None = None,
 ) -> Module:
     """Quantizes weights and activations to static int8 with PT2E, convolutions included.
 
+    A layer that is not "int8" gives floats, and so does all that follows it up to the next layer.
+
     Args:
-        batches: What to calibrate on. Each is a tensor, a tuple of arguments, or keywords.
+        batches: What to calibrate on: a DataLoader or any iterable. Each batch is a tensor, a tuple
+            of arguments, or keywords. A list's labels are left out.
         per_channel: Whether each channel of a weight has a scale of its own.
-        dynamic_shapes: As for `torch.export.export`.
+        dynamic_shapes: As for `torch.export.export`. By default the first dimension is dynamic, and
+            so is any in which the batches differ.
+        filter_fn: Gets each layer and its dotted name, and returns False to keep it in float.
+        schemes: As for `quantize`, with "int8" too. "8w" rounds only a layer's weights.
 
     Returns:
         A new module. Indices and other integers stay integers.
 
     Raises:
-        ValueError: There is no batch, or the model is in training mode.
+        ValueError: There is no batch, a scheme is wrong, or the model is in training mode.
 
     Example:
         >>> model = torch.nn.Conv2d(3, 8, 3).eval()
         >>> quantized = recipes.quantize_static(model, [torch.randn(1, 3, 16, 16)])
     """
-    calls = [arguments_in(batch) for batch in batches]
-    if not calls:
-        raise ValueError("static int8 needs at least one batch to calibrate on")
-    graph = torch.export.export(model, *calls[0], dynamic_shapes=dynamic_shapes).module()
-    refuse_training_mode(graph)
-    with preserved_state(model):  # the graph has the model's own buffers
-        observed = prepare_pt2e(graph, static_quantizer(per_channel))
-        for args, kwargs in calls:
-            observed(*args, **kwargs)
-    quantized: Module = convert_pt2e(observed)
+    choice = SchemeChoice(model, INT8, filter_fn, schemes, STATIC_SCHEMES)
+    examples = list(examples_in(model, batches))
+    quantized: Module = convert_pt2e(
+        calibrated(model, examples, choice, per_channel, dynamic_shapes)
+    )
     return quantized
+
+
+def calibrated(
+    model: Module,
+    examples: Sequence[Example],
+    choice: SchemeChoice,
+    per_channel: bool = True,
+    dynamic_shapes: Any = None,
+) -> GraphModule:
+    """Returns the model's graph, with an observer that has seen the examples for each rounding."""
+    schemes = _schemes_of_modules(model, choice)
+    model = _with_other_weights_quantized(model, schemes)
+    example = max(examples, key=lambda each: each.size)  # a size of 1 would be traced as fixed
+    if dynamic_shapes is None:
+        dynamic_shapes = shapes_that_vary(model, example, examples)
+    program = torch.export.export(
+        model, example.args, example.kwargs, dynamic_shapes=dynamic_shapes
+    )
+    graph = program.module()
+    refuse_training_mode(graph)
+    with preserved_state(model), torch.no_grad():  # the graph has the model's own buffers
+        observed: GraphModule = prepare_pt2e(graph, static_quantizer(per_channel))
+        drop_roundings(observed, schemes)
+        for each in examples:
+            each.run(observed)
+    return observed
+
+
+def _schemes_of_modules(model: Module, choice: SchemeChoice) -> dict[str, str]:
+    """The filter is asked of layers and of the user's own leaves, and not of a ReLU or a block."""
+    schemes = {}
+    for name, module in model.named_modules():
+        is_own_leaf = not (type(module).__module__.startswith("torch.") or any(module.children()))
+        is_asked = bool(weight_names(module)) or is_own_leaf
+        schemes[name] = choice.of_layer(module, name) if is_asked else choice.by_name(name)
+    return schemes
+
+
+def _with_other_weights_quantized(model: Module, schemes: Mapping[str, str]) -> Module:
+    """PT2E rounds linear layers and convolutions to 8 bits. `quantize` does any other rounding."""
+    others = {
+        name: schemes[name]
+        for name, layer in quantizable_layers(model).items()
+        if schemes[name] not in (INT8, FLOAT)
+        and not (schemes[name] == WEIGHTS_ONLY and isinstance(layer, Linear | Conv1d | Conv2d))
+    }
+    if not others:
+        return model
+    return quantize(copy.deepcopy(model), "8w", filter_fn=lambda _, n: n in others, schemes=others)
 
 
 def static_quantizer(per_channel: bool) -> XNNPACKQuantizer:

@@ -51,6 +51,30 @@ def _sixteen_groups(blocks: _Array) -> _Scaling:
     return _Scaling(_halves_at(blocks, 208, 1), blocks[:, None, 192:208].astype(np.int8))
 
 
+def _sixteen_groups_with_offsets(blocks: _Array) -> _Scaling:
+    """Each has a 4-bit multiple of the block's scale, and one of an offset to subtract."""
+    multiples = np.stack([blocks[:, :16] & 15, blocks[:, :16] >> 4], 1)
+    return _Scaling(_halves_at(blocks, 80, 2), multiples.astype(np.int8))
+
+
+def _sixteen_narrow_groups(blocks: _Array) -> _Scaling:
+    """Each has a 6-bit multiple, plus 32. Their low four bits come first, and then the high two."""
+    low = np.concatenate([blocks[:, 96:104] & 15, blocks[:, 96:104] >> 4], 1)
+    high = np.concatenate([blocks[:, 104:108] >> shift & 3 for shift in (0, 2, 4, 6)], 1)
+    return _Scaling(_halves_at(blocks, 108, 1), (low | high << 4).astype(np.int8)[:, None] - 32)
+
+
+def _scale_at_end(blocks: _Array) -> _Scaling:
+    return _Scaling(_halves_at(blocks, blocks.shape[1] - 2, 1))
+
+
+def _power_of_two(blocks: _Array) -> _Scaling:
+    """The scale is an exponent's byte. Its codebook counts in halves."""
+    return _Scaling(np.ldexp(np.float32(1), blocks[:, :1].astype(np.int32) - 128))
+
+
+_CODEBOOKS = {"IQ4_NL": gguf.quants.IQ4_NL.kvalues, "MXFP4": sorted(gguf.quants.MXFP4.kvalues)}
+
 BLOCK_TYPES: dict[str, tuple[int, Callable[[_Array], _Scaling]]] = {
     "Q4_0": (4, _scale),
     "Q4_1": (4, _scale_and_offset),
@@ -58,6 +82,11 @@ BLOCK_TYPES: dict[str, tuple[int, Callable[[_Array], _Scaling]]] = {
     "Q5_1": (5, _scale_and_offset),
     "Q8_0": (8, _scale),
     "IQ4_NL": (4, _scale),
+    "MXFP4": (4, _power_of_two),
+    "TQ1_0": (2, _scale_at_end),
+    "TQ2_0": (2, _scale_at_end),
+    "Q2_K": (2, _sixteen_groups_with_offsets),
+    "Q3_K": (3, _sixteen_narrow_groups),
     "Q4_K": (4, _eight_groups),
     "Q5_K": (5, _eight_groups),
     "Q6_K": (6, _sixteen_groups),
@@ -78,8 +107,8 @@ def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
     scales, *offsets = (each.reshape(len(values), -1) for each in halves.unbind(1))
     divisors = torch.where(scales == 0, 1.0, scales)  # such a group is all its offset
     levels, group = _levels(values, divisors, *offsets), values.shape[1] // scales.shape[1]
-    if tensor.tensor_type.name == "IQ4_NL":
-        codebook = torch.tensor(gguf.quants.IQ4_NL.kvalues, dtype=torch.float32)
+    if tensor.tensor_type.name in _CODEBOOKS:
+        codebook = torch.tensor(_CODEBOOKS[tensor.tensor_type.name], dtype=torch.float32)
         codes = torch.searchsorted(codebook, levels, out_int32=True).to(torch.uint8)
         return CodedWeight(CodebookFormat(bits, group), codes, scales, None, codebook)
     stored = IntegerFormat(bits, group)

@@ -27,6 +27,8 @@ class LayerFormat:
     marker: str  # the tensor that every quantized layer has
     read: Callable[[Tensors], StoredLayer]  # it removes the tensors that it has used
     quantizes_inputs: bool = False
+    has_symmetric_inputs: bool = False
+    spares: Callable[[str, Tensors], bool] = lambda _name, _tensors: False  # despite the marker
 
 
 # By a checkpoint's `quant_method`. Each takes its whole `quantization_config`.

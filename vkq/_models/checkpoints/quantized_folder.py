@@ -1,4 +1,4 @@
-"""Loads a checkpoint of GPTQ, AWQ or compressed-tensors, with no need for their GPU kernels."""
+"""Loads a checkpoint of GPTQ, AWQ, BitNet or compressed-tensors, without their GPU kernels."""
 
 import copy
 from collections import defaultdict
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import Embedding, Linear
 from transformers.utils import cached_file
 
-from vkq._models.checkpoints.layer_formats import StoredLayer, Tensors, layer_format
+from vkq._models.checkpoints.layer_formats import LayerFormat, StoredLayer, Tensors, layer_format
 from vkq._models.checkpoints.weight_files import shard_names
 from vkq._quantize.formats.integer import IntegerFormat
 from vkq._quantize.int8_inputs import quantize_input
@@ -30,7 +30,7 @@ _FIRST_ROW = 0x7000_0000
 class QuantizedFolder:
     floats: dict[str, Tensor]  # with its rows' numbers in the place of each quantized weight
     layers: dict[str, StoredLayer]
-    quantizes_inputs: bool
+    format: LayerFormat
 
     @staticmethod
     def read(name: str, settings: dict[str, Any]) -> "QuantizedFolder":
@@ -42,7 +42,7 @@ class QuantizedFolder:
         floats: dict[str, Tensor] = {}
         layers, next_row = {}, _FIRST_ROW
         for layer, tensors in by_layer.items():
-            if stored.marker in tensors:
+            if stored.marker in tensors and not stored.spares(layer, tensors):
                 try:
                     layers[layer] = stored.read(tensors)
                 except KeyError as error:
@@ -52,7 +52,7 @@ class QuantizedFolder:
                 tensors["weight"] = numbers.view(torch.float32)[:, None].expand(rows, columns)
                 next_row += rows
             floats |= {f"{layer}.{part}".lstrip("."): each for part, each in tensors.items()}
-        return QuantizedFolder(floats, layers, stored.quantizes_inputs)
+        return QuantizedFolder(floats, layers, stored)
 
     def load_floats(self, kind: Any, config: Any) -> tuple[Any, Any]:
         """The model, and transformers' report on loading it."""
@@ -101,8 +101,8 @@ class QuantizedFolder:
             layer.register_buffer("input_order", order)
             layer.register_forward_pre_hook(_reorder_input)
         hold_codes(layer, whole.with_rows(row_order))
-        if self.quantizes_inputs and isinstance(layer, Linear):
-            quantize_input(layer)
+        if self.format.quantizes_inputs and isinstance(layer, Linear):
+            quantize_input(layer, self.format.has_symmetric_inputs)
 
 
 def _numbered_layers(model: Any) -> Iterator[tuple[Linear | Embedding, Tensor]]:

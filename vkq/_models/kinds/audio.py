@@ -18,7 +18,7 @@ from vkq._models.measures.transcripts import Transcripts
 from vkq._models.measures.vectors import Scores, Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Method
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 
 class _AudioModel(torch.nn.Module):

@@ -26,7 +26,7 @@ from vkq._models.runner_tokenizer import prepare_for_runners
 from vkq._models.sizes import context_limit, length_bound
 from vkq._models.traced import Method
 from vkq._progress import stage
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 NO_TOKENIZER = (
     "the model has no tokenizer beside it, so none was written. "

@@ -22,7 +22,7 @@ from vkq._models.measures.vectors import Embeddings
 from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 _HELD_OUT, _MOST_IMAGES = 4, 32
 

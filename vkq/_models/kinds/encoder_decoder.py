@@ -38,7 +38,7 @@ from vkq._models.runner_tokenizer import prepare_for_runners
 from vkq._models.sizes import length_bound
 from vkq._models.traced import Method
 from vkq._progress import stage
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 _PROMPT_TOKENS = 8  # the most in one call of the decoder, whose prompt is only its settings
 _DEFAULT_CONTEXT, _DEFAULT_SOURCE_TOKENS = 448, 512

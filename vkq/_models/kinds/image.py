@@ -29,7 +29,7 @@ from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size
 from vkq._models.traced import Method
 from vkq._progress import stage
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 from vkq._quantize.static_int8 import quantize_static
 from vkq.partitioner.bounds import check_no_size_is_pinned
 

@@ -14,7 +14,7 @@ from vkq._models.kind import KINDS
 from vkq._models.kinds.text_encoder import TextEncoderKind
 from vkq._models.left_out import LeftOut
 from vkq._models.options import ExportOptions
-from vkq._quantize.calibration import Batch, arguments_in
+from vkq._quantize.batches import Batch, arguments_in
 
 
 class _SentenceEncoder(torch.nn.Module):

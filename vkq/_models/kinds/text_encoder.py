@@ -27,7 +27,7 @@ from vkq._models.options import ExportOptions
 from vkq._models.sizes import batch_size, length_bound
 from vkq._models.traced import Method
 from vkq._models.tracing import trace
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 _TOKEN_TYPES = "token_type_ids"
 _MASKED_EVERY = 7  # tokens

@@ -21,7 +21,7 @@ from vkq._models.measures.measure import Evaluation
 from vkq._models.measures.vectors import Vectors
 from vkq._models.options import ExportOptions
 from vkq._models.traced import Call, Method
-from vkq._quantize.calibration import Batch
+from vkq._quantize.batches import Batch
 
 _MOST_IMAGES = 8
 _LONGEST_TEXT = 2048  # in one call, as ExecuTorch's runner passes each text whole
