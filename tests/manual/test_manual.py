@@ -1,12 +1,15 @@
 """The manual's Python runs, its links lead somewhere, and its generated pages are current."""
 
+import math
 import re
 import runpy
 import sys
 
 import pytest
 import soundfile
+import torch
 import transformers
+from PIL import Image
 
 from support.transformers import byte_tokenizer, text_decoder, writing_letters
 from tools.api_reference import PAGE, api_reference
@@ -84,6 +87,19 @@ def test_an_example_runs(example, lines, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [example, *(["hello", "again"] * (example == "chat"))])
     runpy.run_module(f"examples.{example}", run_name="__main__")
     assert len(capsys.readouterr().out.splitlines()) >= lines
+
+
+@pytest.mark.usefixtures("workplace")
+def test_the_camera_example_finds_the_shapes_that_it_drew():
+    found = runpy.run_module("examples.camera", run_name="__main__")
+    assert not found["program"].executorch_program.execution_plan[0].operators
+    expected = torch.tensor([box for box, _ in found["shapes"]]).float()
+    boxes, classes = found["boxes"][: len(expected)], found["classes"][: len(expected)]
+    distances, nearest = torch.cdist(expected, boxes, p=math.inf).min(1)
+    assert distances.max() < 25  # pixels, of 640
+    assert classes[nearest].tolist() == [kind for _, kind in found["shapes"]]
+    assert (found["scores"] > 0).sum() == len(expected)
+    assert Image.open("out/boxes.png").size == (640, 480)
 
 
 def anchors_of(page):
