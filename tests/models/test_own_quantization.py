@@ -222,3 +222,24 @@ def test_a_metric_that_is_a_loss():
     report = recipes.measure(model, "3w", data, metric=loss, higher_is_better=False, bound=1e-5)
     assert report.first_score > report.float_score + 1e-5 >= loss(report.model(x), data[0][1])
     assert str(report).startswith("mse_loss: 0.0001 in float")
+
+
+class Smoother(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Linear(32, 32), nn.Linear(32, 32)
+        self.register_buffer("mean", torch.zeros(32))
+
+    def forward(self, x):
+        self.mean.mul_(0.5).add_(self.first(x).mean(0))
+        return self.last(self.mean + x)
+
+
+@pytest.mark.parametrize("scheme", ["int8", "4w"])
+def test_a_model_with_a_state_is_measured(scheme):
+    model, batches = Smoother().eval(), [randn(4, 32), randn(3, 32)]
+    report = recipes.measure(model, scheme, batches)
+    assert {each.name for each in report.layers if each.share > 0} == {"first", "last"}
+    assert not report.model.mean.requires_grad
+    actual, expected = (torch.cat([each(x) for x in batches]) for each in (report.model, model))
+    assert report.score == pytest.approx(relative_error(actual, expected), rel=1e-3)

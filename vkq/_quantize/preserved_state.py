@@ -19,9 +19,14 @@ class SavedValues:
     def __init__(self, model: Module) -> None:
         tensors = [tensor for module in model.modules() for tensor in _states_of(module)]
         self._values = [(tensor, tensor.detach().clone()) for tensor in tensors]
+        wholes = (tensor if tensor._base is None else tensor._base for tensor in tensors)
+        self._without_history = [each for each in wholes if not each.requires_grad]
 
     @torch.no_grad()
     def restore(self) -> None:
+        for tensor in self._without_history:
+            if tensor.grad_fn is not None:  # from a write in place while gradients were on
+                tensor.detach_()
         for tensor, values in self._values:
             if not torch.equal(tensor, values):
                 tensor.copy_(values)
