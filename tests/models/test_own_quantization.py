@@ -243,3 +243,14 @@ def test_a_model_with_a_state_is_measured(scheme):
     assert not report.model.mean.requires_grad
     actual, expected = (torch.cat([each(x) for x in batches]) for each in (report.model, model))
     assert report.score == pytest.approx(relative_error(actual, expected), rel=1e-3)
+
+
+@pytest.mark.parametrize("schemes", [{"0": "4w"}, {"3": "8w"}])
+def test_a_batch_norm_follows_a_convolution_with_a_scheme_of_its_own(schemes):
+    down = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()
+    model = nn.Sequential(*down, nn.ConvTranspose2d(8, 4, 2, 2), nn.BatchNorm2d(4))
+    x = randn(4, 3, 8, 8)
+    model(x * 5)  # gives the norms their statistics
+    quantized = recipes.quantize_static(model.eval(), [x], schemes=schemes)
+    assert 0 < relative_error(quantized(x), model(x)) < 0.03
+    assert relative_error(load(lower_folded(quantized, [x]))(x)[0], model(x)) < 0.03

@@ -13,7 +13,7 @@ from torchao.quantization.pt2e import ObserverBase
 
 INT8, WEIGHTS_ONLY = "int8", "8w"
 
-_PRODUCTS = {
+PRODUCTS = {
     *(ops.aten.linear.default, ops.aten.conv1d.default, ops.aten.conv2d.default),
     *(ops.aten.conv1d.padding, ops.aten.conv2d.padding, ops.aten.conv_transpose2d.input),
     *(ops.aten.conv_transpose1d.default, ops.aten.conv3d.default),
@@ -44,12 +44,12 @@ def _layers_before(observed: GraphModule) -> dict[Node, tuple[str, ...]]:
     found: dict[Node, tuple[str, ...]] = {}
     for node in observed.graph.nodes:
         inherited = {name: None for source in node.all_input_nodes for name in found[source]}
-        found[node] = (module_of(node),) if node.target in _PRODUCTS else tuple(inherited)
+        found[node] = (module_of(node),) if node.target in PRODUCTS else tuple(inherited)
     return found
 
 
 def _is_weight_of(user: Node, observer: Node) -> bool:
-    return user.target in _PRODUCTS and user.args[1] is observer
+    return user.target in PRODUCTS and user.args[1] is observer
 
 
 def module_of(node: Node) -> str:
@@ -68,7 +68,7 @@ def drop_roundings(observed: GraphModule, schemes: Mapping[str, str]) -> None:
     floats: set[Node] = set()
     for node in observed.graph.nodes:
         is_asked = node.op == "call_function" and not is_int8(module_of(node))
-        follows = node.target not in _PRODUCTS and not floats.isdisjoint(node.all_input_nodes)
+        follows = node.target not in PRODUCTS and not floats.isdisjoint(node.all_input_nodes)
         if is_asked or follows:
             floats.add(node)
 

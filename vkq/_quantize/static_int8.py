@@ -20,7 +20,7 @@ from vkq._quantize.batches import Example, examples_in, shapes_that_vary
 from vkq._quantize.coverage import quantizable_layers, weight_names
 from vkq._quantize.model import quantize
 from vkq._quantize.preserved_state import preserved_state
-from vkq._quantize.roundings import INT8, WEIGHTS_ONLY, drop_roundings
+from vkq._quantize.roundings import INT8, PRODUCTS, WEIGHTS_ONLY, drop_roundings
 from vkq._quantize.scheme_choice import FLOAT, SchemeChoice
 from vkq.partitioner.training_mode import refuse_training_mode
 
@@ -86,12 +86,26 @@ def calibrated(
     )
     graph = program.module()
     refuse_training_mode(graph)
+    _keep_norms_from_computed_weights(graph)
     with preserved_state(model), torch.no_grad():  # the graph has the model's own buffers
         observed: GraphModule = prepare_pt2e(graph, static_quantizer(per_channel))
         drop_roundings(observed, schemes)
         for each in examples:
             each.run(observed)
     return observed
+
+
+def _keep_norms_from_computed_weights(module: GraphModule) -> None:
+    """PT2E folds a batch norm into the convolution before it, which needs a plain weight."""
+    graph = module.graph
+    for norm in graph.find_nodes(op="call_function", target=ops.aten.batch_norm.default):
+        source = norm.args[0]
+        if source.target in PRODUCTS and source.args[1].op != "get_attr":
+            with graph.inserting_before(norm):
+                apart = graph.call_function(ops.aten.alias.default, (source,))
+            apart.meta.update(source.meta)
+            norm.replace_input_with(source, apart)
+    module.recompile()
 
 
 def _schemes_of_modules(model: Module, choice: SchemeChoice) -> dict[str, str]:
