@@ -254,3 +254,23 @@ def test_a_batch_norm_follows_a_convolution_with_a_scheme_of_its_own(schemes):
     quantized = recipes.quantize_static(model.eval(), [x], schemes=schemes)
     assert 0 < relative_error(quantized(x), model(x)) < 0.03
     assert relative_error(load(lower_folded(quantized, [x]))(x)[0], model(x)) < 0.03
+
+
+class Tagger(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.first, self.last = nn.Linear(8, 32), nn.Linear(32, 3)
+        self.recurrent = kind(32, 32, batch_first=True)
+
+    def forward(self, x):
+        return self.last(self.recurrent(self.first(x))[0])
+
+
+@pytest.mark.parametrize(("kind", "schemes"), [(nn.LSTM, {}), (nn.GRU, {"recurrent": "8w"})])
+def test_static_int8_takes_sequences_of_several_lengths(kind, schemes):
+    model, batches = Tagger(kind).eval(), [randn(4, 5, 8), randn(3, 9, 8)]
+    report = recipes.measure(model, "int8", batches, schemes=schemes)
+    assert {each.name for each in report.layers if each.share > 0} == {"first", "last"}
+    sizes = ({0: Dim("batch", max=4), 1: Dim("steps", max=20)},)
+    run = load(vkq.export(report.model, (batches[0],), sizes).buffer)
+    assert relative_error(run(batches[1])[0], model(batches[1])) < 0.03

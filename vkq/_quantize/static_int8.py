@@ -16,6 +16,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
 from vkq._format.schemes import SCHEMES
+from vkq._ops.recurrent_layers import OwnRecurrentOperator
 from vkq._quantize.batches import Example, examples_in, shapes_that_vary
 from vkq._quantize.coverage import quantizable_layers, weight_names
 from vkq._quantize.model import quantize
@@ -81,9 +82,10 @@ def calibrated(
     example = max(examples, key=lambda each: each.size)  # a size of 1 would be traced as fixed
     if dynamic_shapes is None:
         dynamic_shapes = shapes_that_vary(model, example, examples)
-    program = torch.export.export(
-        model, example.args, example.kwargs, dynamic_shapes=dynamic_shapes
-    )
+    with OwnRecurrentOperator():  # or the trace would fix the sequences' length
+        program = torch.export.export(
+            model, example.args, example.kwargs, dynamic_shapes=dynamic_shapes
+        )
     graph = program.module()
     refuse_training_mode(graph)
     _keep_norms_from_computed_weights(graph)
