@@ -274,3 +274,13 @@ def test_static_int8_takes_sequences_of_several_lengths(kind, schemes):
     sizes = ({0: Dim("batch", max=4), 1: Dim("steps", max=20)},)
     run = load(vkq.export(report.model, (batches[0],), sizes).buffer)
     assert relative_error(run(batches[1])[0], model(batches[1])) < 0.03
+
+
+def test_a_static_report_lists_just_the_weights_that_are_floats():
+    encoder = nn.TransformerEncoderLayer(32, 2, 32, batch_first=True)
+    model, data = nn.Sequential(nn.Embedding(9, 32), encoder), [torch.randint(9, (2, 5))]
+    report = recipes.measure(model, "int8", data)
+    assert report.model.get_parameter("0.weight").is_floating_point()
+    assert report.left_in_float.keys() == {"0"}
+    assert '"8w"' in report.left_in_float["0"]
+    assert recipes.measure(model, "int8", data, schemes={"0": "8w"}).left_in_float == {}

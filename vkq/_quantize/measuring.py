@@ -165,7 +165,11 @@ class _Measurement:
         ]
         tied = widths.tied_names if isinstance(widths, WeightWidths) else {}
         changed = {each: now for name, now in widened.items() for each in tied.get(name, [name])}
-        floats = left_in_float(self._model)
+        floats = (
+            widths.left_in_float()
+            if isinstance(widths, StaticWidths)
+            else left_in_float(self._model)
+        )
         return QuantizationReport(
             model=self._quantized(),
             metric=self._scores.name,

@@ -47,12 +47,12 @@ def quantize_static(
             of arguments, or keywords. A list's labels are left out.
         per_channel: Whether each channel of a weight has a scale of its own.
         dynamic_shapes: As for `torch.export.export`. By default the first dimension is dynamic, and
-            so is any in which the batches differ.
+            so is any in which the batches differ. One that is 1 in every batch stays fixed.
         filter_fn: Gets each layer and its dotted name, and returns False to keep it in float.
         schemes: As for `quantize`, with "int8" too. "8w" rounds only a layer's weights.
 
     Returns:
-        A new module. Indices and other integers stay integers.
+        A new module, which shares the model's buffers. Indices and other integers stay integers.
 
     Raises:
         ValueError: There is no batch, a scheme is wrong, or the model is in training mode.

@@ -12,6 +12,7 @@ from torch.nn import Module
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e
 
 from vkq._quantize.batches import Example
+from vkq._quantize.coverage import left_in_float, quantizable_layers
 from vkq._quantize.roundings import INT8, WEIGHTS_ONLY, Rounding, roundings_in
 from vkq._quantize.scheme_choice import FLOAT, SchemeChoice
 from vkq._quantize.sensitivity import Probe, Sensitivity
@@ -20,6 +21,7 @@ from vkq._quantize.widening import Widths
 
 # A step to float activations costs time, and one to float weights bytes too.
 _PRICES = {WEIGHTS_ONLY: 1.0, FLOAT: 4.0}
+_NEEDS_A_SCHEME = 'static int8 does not round its weight, and a scheme such as "8w" would'
 
 
 class StaticWidths(Widths):
@@ -29,7 +31,7 @@ class StaticWidths(Widths):
         self, model: Module, examples: Sequence[Example], choice: SchemeChoice, dynamic_shapes: Any
     ) -> None:
         self._calibrated = partial(calibrated, model, examples, choice, True, dynamic_shapes)
-        self._choice = choice
+        self._model, self._choice = model, choice
         self._build()
         modules = dict(model.named_modules())
         names = dict.fromkeys(name for each in roundings_in(self.watched) for name in each.layers)
@@ -45,6 +47,18 @@ class StaticWidths(Widths):
         with _watching(self.watched, sensitivity):
             sensitivity.run(self.watched, probes)
         return {name: sensitivity.costs[name] for name, own in self.schemes.items() if own != FLOAT}
+
+    def left_in_float(self) -> dict[str, str]:
+        """Returns why each weight that static int8 does not round stays in float."""
+        weights = (each.observer.all_input_nodes[0] for each in roundings_in(self.watched))
+        rounded = {str(each.target).rpartition(".")[0] for each in weights if each.op == "get_attr"}
+        layers = quantizable_layers(self._model)
+        found = {}
+        for name, reason in left_in_float(self._model).items():
+            scheme = self._choice.of_layer(layers[name], name) if name in layers else FLOAT
+            if scheme in (INT8, FLOAT) and name not in rounded:
+                found[name] = _NEEDS_A_SCHEME if scheme == INT8 else reason
+        return found
 
     def price(self, name: str) -> float:
         return _PRICES[self._next_scheme(name)] * self.sizes[name]
