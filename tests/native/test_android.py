@@ -20,7 +20,7 @@ C_FUNCTIONS = """
 __errno_location abort atexit bcmp close dlopen dlsym fclose fcntl64 fflush flock fopen64 fopen
 fprintf fread fseek fseeko64 fseeko fstat64 ftello64 ftello fwrite getenv ldexp ldexpf memchr memcmp
 memcpy memmove memset mmap64 munmap open64 pthread_atfork pthread_create pthread_setspecific setbuf
-stderr strcmp strlen strncmp tolower toupper
+floor nearbyint pow stderr strcmp strlen strncmp tolower toupper
 """
 ONLY_WITH_GLIBC = {"malloc_trim", "__assert_fail"}
 

@@ -83,7 +83,7 @@ def test_the_c_api(sanitized, program):
     assert "done" in sanitized("instances", program, **WITH_A_DRIVERS_LEAKS)
 
 
-def test_a_fuzzed_program(sanitized, tmp_path):
+def test_a_fuzzed_program(sanitized, tmp_path, tmp_path_factory):
     def model(x, number, table, total):
         total.add_(x)
         return x + table, x, table, number
@@ -92,9 +92,16 @@ def test_a_fuzzed_program(sanitized, tmp_path):
     (tmp_path / "own").write_bytes(edge.to_executorch().buffer)
     for name in ("v1_conversions.pte", "v3_checked_state.pte", "v2_shared_state.ptd"):
         shutil.copy(ROOT / "tests" / "golden" / name, tmp_path)
-    flags = ["-seed=1", f"-runs={FUZZ_RUNS // 2}", "-timeout=10", f"-artifact_prefix={HOME}/"]
-    output = sanitized("fuzz_program", *flags, tmp_path, FAKE_GPU="mali", VKQ_TUNING="baseline")
-    assert int(re.search(r"completed calls: (\d+)", output)[1]) > FUZZ_RUNS // 100
+    flags = ["-entropic=0", "-mutate_depth=2", "-timeout=10", f"-artifact_prefix={HOME}/"]
+    device = {"FAKE_GPU": "mali", "VKQ_TUNING": "baseline"}
+    # One search may drift to files that are refused at once, so several start from the valid ones.
+    searches, completed = 3, 0
+    for seed in range(1, searches + 1):
+        runs = FUZZ_RUNS // 2 // searches
+        search = f"-seed={seed}", f"-runs={runs}", tmp_path_factory.mktemp("found")
+        output = sanitized("fuzz_program", *flags, *search, tmp_path, **device)
+        completed += int(re.search(r"completed calls: (\d+)", output)[1])
+    assert completed > FUZZ_RUNS // 100
 
 
 def _seed_plans():
