@@ -103,6 +103,18 @@ def checked_state():
     return edge, [(args, model(*args, total)) for args in calls]
 
 
+def edited_kernels():
+    """Two kernels of which one is stored as edits to the other, and a float of a size."""
+
+    def model(x):
+        return x * (x.shape[0] / 4), x.abs() + 1
+
+    calls = [[codes([count]).float()] for count in (6, 3)]
+    program = export(model, calls[0], [{0: Dim("length", max=8)}])
+    edge = lowering.lower(program, VkqPartitioner(gpus=["mali"]))
+    return edge, [(args, model(*args)) for args in calls]
+
+
 def experts():
     def model(x, chosen, weight):
         return expert_linear(x, qd.dequantize_per_tensor(weight, 0.5, 0, *INT8), chosen, 8)

@@ -95,7 +95,7 @@ def test_a_fuzzed_program(sanitized, tmp_path, tmp_path_factory):
     flags = ["-entropic=0", "-mutate_depth=2", "-timeout=10", f"-artifact_prefix={HOME}/"]
     device = {"FAKE_GPU": "mali", "VKQ_TUNING": "baseline"}
     # One search may drift to files that are refused at once, so several start from the valid ones.
-    searches, completed = 3, 0
+    searches, completed = 15, 0
     for seed in range(1, searches + 1):
         runs = FUZZ_RUNS // 2 // searches
         search = f"-seed={seed}", f"-runs={runs}", tmp_path_factory.mktemp("found")
