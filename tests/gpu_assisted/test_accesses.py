@@ -53,7 +53,7 @@ def test_the_default_kernels(name):
 @pytest.mark.parametrize(
     ("tuning", "name", "kernel"),
     [
-        ("adreno", "linear_8da4w", "matmul_dot"),
+        ("adreno", "linear_8da4w", "matmul_dot_texels"),
         ("mali", "linear_4w_fp16", "matmul_half"),
         ("mali", "convolution_int8", "matmul_dot"),
         ("mali", "experts", "matmul_dot_experts"),
