@@ -183,6 +183,7 @@ def _weight_arguments(problem: MatmulProblem) -> Arguments:
         "ZERO_FORMAT": zeros.format if zeros else NO_FORMAT,
         "CODEBOOK_FORMAT": codebook.format if codebook else NO_FORMAT,
         "FACTOR_FORMAT": factors.format if factors else NO_FORMAT,
+        "ROUNDED_FORMAT": (matrix and matrix.rounding) or NO_FORMAT,
         "zero_shift": matrix.superblocks.zero_shift if matrix and matrix.superblocks else 0,
         "scales": scales or UNUSED,
         "table": zeros or codebook or pairs or factors or UNUSED,

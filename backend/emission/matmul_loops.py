@@ -58,6 +58,7 @@ def loop_over_k(problem: MatmulProblem, tile: Tile, sums_in_half: bool = True) -
         return gcd(group_packets if isinstance(group_packets, int) else 1, max(k // packet_k, 1))
 
     sums_in_half &= tile.arithmetic == Arithmetic.HALF
+    scales_weights = tile.scales_weights or bool(problem.matrix and problem.matrix.rounding)
     pass_packets = packets_within(tile.unroll_k)
     if sums_in_half:
         chunk_packets = packets_within(_SHORT_CHUNK)
@@ -71,7 +72,7 @@ def loop_over_k(problem: MatmulProblem, tile: Tile, sums_in_half: bool = True) -
         chunk_packets,
         chunks=packets // chunk_packets,
         group_chunks=group_packets // chunk_packets,
-        flushes=sums_in_half or (groups > 1 and not tile.scales_weights),
+        flushes=sums_in_half or (groups > 1 and not scales_weights),
         run_quads=_run_quads(problem.source, pass_packets * packet_k // 4),
     )
 

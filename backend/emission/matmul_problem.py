@@ -119,7 +119,7 @@ class MatmulProblem:
 
     def _can_take(self, arithmetic: Arithmetic) -> bool:
         matrix = self.matrix
-        if arithmetic == Arithmetic.FLOAT or matrix is None:
+        if arithmetic == Arithmetic.FLOAT or matrix is None or matrix.rounding:
             return arithmetic == Arithmetic.FLOAT
         if arithmetic == Arithmetic.HALF:
             least, most = _HALF_WEIGHT_RANGE

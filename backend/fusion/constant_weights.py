@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from vkq.backend.ir.dataflow import Dataflow
-from vkq.backend.ir.formats import FLOAT32, integer_range
+from vkq.backend.ir.formats import FLOAT32, HALF_DTYPES, format_of, integer_range
 from vkq.backend.ir.sizes import Shape, upper_bound
 from vkq.backend.ir.terms import Call, Term, arguments_of, constant_of
 from vkq.backend.ir.values import Value
@@ -22,7 +22,7 @@ _UNSQUEEZED = (1, 0)  # the size and the stride of a dimension that a view has a
 
 def linear_matrix(flow: Dataflow, value: Value) -> Matrix | None:
     """From [N, K]."""
-    weight = _weight_behind(flow, value)
+    weight = _weight_for_reader(flow, value)
     return Matrix.of(weight.map(lambda table: table.unsqueeze(1))) if weight else None
 
 
@@ -54,12 +54,20 @@ def convolution_matrix(
 
 def per_channel_weight(flow: Dataflow, value: Value, axis: int) -> Weight | None:
     """If its scales and zero points change along that axis alone, and the latter are integers."""
-    weight = _weight_behind(flow, value)
+    weight = _weight_for_reader(flow, value)
     if weight is None or weight.codebook is not None:
         return None
     if weight.zeros is not None and weight.zeros.is_floating_point():
         return None
     return weight if all(table.numel() == table.shape[axis] for table in weight.qparams) else None
+
+
+def _weight_for_reader(flow: Dataflow, value: Value) -> Weight | None:
+    """A half-precision layer computes in fp32, so it needs no rounding to its own dtype."""
+    weight = _weight_behind(flow, value)
+    if weight and value.dtype in HALF_DTYPES and weight.rounding == format_of(value.dtype):
+        return replace(weight, rounding=None)
+    return weight
 
 
 def _weight_behind(flow: Dataflow, value: Value) -> Weight | None:
@@ -85,6 +93,7 @@ def _weight_behind(flow: Dataflow, value: Value) -> Weight | None:
             weight = _computed(flow, term)
         case _:
             weight = None
+    weight = weight.rounded_to(task.result.format) if weight else None
     if weight is None:
         return None
     # A codebook has one more dimension, which stays last.
@@ -106,10 +115,12 @@ def _with_joined_dimensions(flow: Dataflow, view: Value, whole: Value) -> Weight
 
 def _dequantized(flow: Dataflow, dequantize: Dequantize) -> Weight | None:
     codes, grid = _weight_behind(flow, dequantize.source), dequantize.blocks.grid
+    if codes is None or codes.rounding:
+        return None
     if isinstance(dequantize.scale, Value) and flow.task_of(dequantize.scale):
-        return _with_quantized_scales(flow, codes, dequantize) if codes else None
+        return _with_quantized_scales(flow, codes, dequantize)
     scales, zeros = _as_grid(dequantize.scale, grid), _as_grid(dequantize.zero_point, grid)
-    if codes is None or scales is None or zeros is None or codes.scales is not None:
+    if scales is None or zeros is None or codes.scales is not None:
         return None
     if dequantize.zero_point == 0:
         return replace(codes, scales=scales)
@@ -143,7 +154,7 @@ def _with_quantized_scales(flow: Dataflow, codes: Weight, dequantize: Dequantize
 
 def _is_only_scaled(weight: Weight, shape: Shape) -> bool:
     is_known = weight.codes.shape == shape and not weight.codes.is_meta
-    is_plain = weight.zeros is None and weight.codebook is None
+    is_plain = weight.zeros is None and weight.codebook is None and not weight.rounding
     return is_known and is_plain and not weight.codes.is_floating_point()
 
 
@@ -173,15 +184,14 @@ def _looked_up(decode: DecodeCodebook) -> Weight | None:
 def _computed(flow: Dataflow, term: Term) -> Weight | None:
     """Casts, and `(codes - zero) * scale` written out."""
     if isinstance(term, Value):
-        was_rounded = term.format.bits < 32 and term.as_tensor() is None
-        return None if was_rounded else _weight_behind(flow, term)
+        return _weight_behind(flow, term)
     if not isinstance(term, Call):
         return None
     inner = _computed(flow, term.arguments[0])
     if inner is None or term.function == "to_float":
         return inner
     table = constant_of(term.arguments[-1], inner.codes.dim())
-    if table is None or inner.scales is not None:
+    if table is None or inner.scales is not None or inner.rounding:
         return None
     if term.function == "sub" and inner.zeros is None and inner.codebook is None:
         return replace(inner, zeros=table)

@@ -65,6 +65,8 @@ def _with_zero_points(flow: Dataflow, term: Term) -> Matmul | None:
 
 def _before_cast(flow: Dataflow, floats: Value) -> Value:
     """Returns the integers that the view was cast from, so that row quantization knows them."""
+    if floats.is_widened:
+        return floats
     task, cast = flow.producer(floats, Pointwise) or (None, None)
     (integers,) = (cast and arguments_of(cast.term, "to_float")) or (None,)
     seen = task and isinstance(integers, Value) and see_through(floats, task.result, [integers])

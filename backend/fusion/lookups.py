@@ -96,7 +96,7 @@ def _equal_linear_weight(flow: Dataflow, rows: Value) -> Matrix | None:
     weights = [matmul.weight for _, matmul in flow.each(Matmul)]
     alike = [each for each in weights if isinstance(each, Matrix) and each.codes.shape == (n, 1, k)]
     own = linear_matrix(flow, rows) if alike and rows.dtype.is_floating_point else None
-    if own is None or own.codes.is_meta or own.gains is not None:
+    if own is None or own.codes.is_meta or own.gains is not None or own.rounding:
         return None
     if not (own.has_whole_zeros or own.superblocks):
         return None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from vkq.backend.ir.dataflow import Dataflow
-from vkq.backend.ir.formats import FLOAT32
+from vkq.backend.ir.formats import FLOAT32, HALF_DTYPES
 from vkq.backend.ir.operation import Task
 from vkq.backend.ir.sizes import product
 from vkq.backend.ir.terms import Literal, Term, arguments_of, constant_of, literal
@@ -110,7 +110,8 @@ def _is_sum_of_squares(flow: Dataflow, total: Value, x: Value) -> bool:
 
 def _absorb_weight(flow: Dataflow, task: Task, normed: Value, weight: Value) -> bool:
     """For `y = normed * weight`, where every row has the same weights."""
-    normed = _before_rounding_to_half(flow, normed)
+    if task.result.dtype in HALF_DTYPES:
+        normed = _before_rounding_to_half(flow, normed)
     found = flow.producer(normed, Normalize)
     if found is None or not flow.only_reader(normed) or task.result.format != FLOAT32:
         return False
@@ -128,7 +129,7 @@ def _absorb_weight(flow: Dataflow, task: Task, normed: Value, weight: Value) -> 
 def _before_rounding_to_half(flow: Dataflow, value: Value) -> Value:
     """A half-precision model rounds before it applies the weight. Computing in fp32 does not."""
     cast = flow.computed_by(value, Pointwise)
-    is_half = value.dtype.itemsize == 2
+    is_half = value.dtype in HALF_DTYPES
     if cast and isinstance(cast.term, Value) and is_half and flow.only_reader(value):
         return cast.term
     return value

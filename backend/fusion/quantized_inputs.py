@@ -42,7 +42,9 @@ class _Quantized:
 
 
 def _absorb_into_product(flow: Dataflow, task: Task, matmul: Matmul) -> None:
-    source = _quantized_behind(flow, matmul.source) if isinstance(matmul.weight, Matrix) else None
+    if not isinstance(matmul.weight, Matrix) or matmul.weight.rounding:
+        return  # a rounded weight is no multiple of its scale
+    source = _quantized_behind(flow, matmul.source)
     if source is None:
         return
     # A convolution fills its padding with the code that stands for zero.
@@ -81,7 +83,7 @@ def _zero_is_a_code(source: _Quantized) -> bool:
 def _quantized_behind(flow: Dataflow, view: Value) -> _Quantized | None:
     """If it is a view of dequantized 8-bit codes."""
     found = flow.producer(view, Dequantize)
-    if found is None or found[1].source.format.bits != 8:
+    if found is None or found[1].source.format.bits != 8 or view.is_widened:
         return None
     task, dequantize = found
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from vkq.backend.ir.dataflow import Dataflow
+from vkq.backend.ir.formats import FLOAT32, Format, dtype_with_bits_of, format_of
 from vkq.backend.ir.operation import Task
 from vkq.backend.ir.sizes import is_multiple, product, upper_bound
 from vkq.backend.ir.terms import arguments_of
@@ -12,7 +13,7 @@ from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import reshaped, same_places, see_through, select
 from vkq.backend.operations.blocks import Blocks
 from vkq.backend.operations.choose import ChooseQParams, Formula, Rule
-from vkq.backend.operations.conversion import Quantize, Rounding
+from vkq.backend.operations.conversion import Quantize, Rounding, dtype_bounds
 from vkq.backend.operations.matmul import Matmul
 from vkq.backend.operations.normalize import MAX_COLUMNS, Norm, Normalize, RowQuantization
 from vkq.backend.operations.pointwise import Pointwise
@@ -86,7 +87,7 @@ def _chosen_per_row(flow: Dataflow, quantize: Quantize) -> RowQuantization | Non
 
 
 def _chooser(flow: Dataflow, qparam: object, which: int) -> Task | None:
-    """The ChooseQParams whose result this is, whole and in order, before any casts."""
+    """The ChooseQParams whose result this is, whole and in order, before casts that keep it."""
     if not isinstance(qparam, Value):
         return None
     if qparam.count != qparam.storage.count or not qparam.has_order(range(qparam.rank)):
@@ -94,9 +95,22 @@ def _chooser(flow: Dataflow, qparam: object, which: int) -> Task | None:
     if cast := flow.producer(qparam, Pointwise):
         term = cast[1].term
         to_float = arguments_of(term, "to_float")
-        return _chooser(flow, to_float[0] if to_float else term, which)
+        chooser = _chooser(flow, to_float[0] if to_float else term, which)
+        return chooser if chooser and _can_hold(qparam.format, chooser, which) else None
     chosen = flow.producer(qparam, ChooseQParams)
     return chosen[0] if chosen and chosen[0].results[which].storage is qparam.storage else None
+
+
+def _can_hold(stored: Format, chooser: Task, which: int) -> bool:
+    """Whether a cast to this format keeps the chooser's scales, or its zero points."""
+    choose, dtype = chooser.operation, dtype_with_bits_of(stored)
+    assert isinstance(choose, ChooseQParams)
+    if which == _SCALE:  # a half-precision model computes in fp32, its scales too
+        return stored in (FLOAT32, format_of(choose.source.dtype))
+    if dtype is None or dtype.is_floating_point:
+        return stored.bits >= 16
+    lowest, highest = dtype_bounds(dtype)
+    return lowest <= choose.rule.quant_min and choose.rule.quant_max <= highest
 
 
 def _reading_pairs(

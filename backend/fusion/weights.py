@@ -50,11 +50,14 @@ def absorb_weights(flow: Dataflow) -> None:
         flow.replace(task, replace(layer, directions=directions))
     for task, window in flow.each(Window):
         weight = window.weight
-        if isinstance(weight, Value) and (codes := per_channel_weight(flow, weight, axis=0)):
+        codes = per_channel_weight(flow, weight, axis=0) if isinstance(weight, Value) else None
+        if codes and not codes.rounding:
             flow.replace(task, replace(window, weight=codes.per_row()))
 
 
 def _with_matrix(flow: Dataflow, direction: Direction) -> Direction:
     assert isinstance(direction.weight, Value)
     matrix = linear_matrix(flow, direction.weight)
-    return replace(direction, weight=matrix) if matrix and matrix.codebook is None else direction
+    if matrix is None or matrix.codebook is not None or matrix.rounding:
+        return direction
+    return replace(direction, weight=matrix)

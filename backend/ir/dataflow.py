@@ -50,11 +50,14 @@ class Dataflow:
         return (task, task.operation) if task and isinstance(task.operation, kind) else None
 
     def computed_by(self, value: object, kind: type[_Kind]) -> _Kind | None:
-        """The operation whose result is exactly this view, element for element."""
-        found = self.producer(value, kind) if isinstance(value, Value) else None
-        if found and isinstance(value, Value) and same_places(found[0].result, value):
-            return found[1]
-        return None
+        """The operation whose result is exactly this view, element for element.
+
+        Returns None if the result was rounded and then widened, which a fusion would skip.
+        """
+        if not isinstance(value, Value) or value.is_widened:
+            return None
+        found = self.producer(value, kind)
+        return found[1] if found and same_places(found[0].result, value) else None
 
     def readers(self, value: Value) -> list[Task]:
         """Of any view of the value's storage."""

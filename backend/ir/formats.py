@@ -44,6 +44,8 @@ FLOAT32 = Format(Kind.FLOAT, 32)
 HALF = Format(Kind.HALF, 16)
 INT32 = Format(Kind.SIGNED, 32)
 
+HALF_DTYPES = (torch.float16, torch.bfloat16)
+
 INT32_MIN, INT32_MAX = -(1 << 31), (1 << 31) - 1
 FLOAT32_MAX = torch.finfo(torch.float32).max
 

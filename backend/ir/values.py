@@ -9,7 +9,9 @@ from functools import cached_property
 import torch
 
 from vkq.backend.ir.formats import (
+    FLOAT32,
     HALF,
+    HALF_DTYPES,
     Format,
     format_of,
     integer_range,
@@ -95,6 +97,16 @@ class Value:
     @property
     def format(self) -> Format:
         return self.storage.format
+
+    @property
+    def is_unrounded(self) -> bool:
+        """Whether it is an fp16 or bf16 result that still has all the bits of an fp32."""
+        return self.dtype in HALF_DTYPES and self.format == FLOAT32
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether it is an fp32 view of narrower floats, so that its reader sees their rounding."""
+        return not self.format.is_integer and self.format.bits < 32 and self.dtype.itemsize >= 4
 
     @property
     def rank(self) -> int:

@@ -9,7 +9,15 @@ from math import gcd, isfinite, nan
 
 import torch
 
-from vkq.backend.ir.formats import Format, Kind, format_of, integer_range, narrowest_format
+from vkq.backend.ir.formats import (
+    FLOAT32,
+    Format,
+    Kind,
+    dtype_with_bits_of,
+    format_of,
+    integer_range,
+    narrowest_format,
+)
 from vkq.backend.ir.values import Value, compact, compact_floats, constant
 from vkq.backend.weights.float8_scales import as_float8_and_gains
 from vkq.backend.weights.superblocks import SUPERBLOCK, Superblocks
@@ -32,13 +40,26 @@ class Weight:
     zeros: torch.Tensor | None = None
     codebook: torch.Tensor | None = None  # with one more dimension, of entries
     superblocks: Superblocks | None = None  # the same scales and zero points, in fewer bits
+    rounding: Format | None = None  # of narrow floats, if the model casts the decoded weight
 
     def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Weight:
         superblocks = self.superblocks.map(change) if self.superblocks else None
         scales, zeros, codebook = (
             None if t is None else change(t) for t in (self.scales, self.zeros, self.codebook)
         )
-        return Weight(change(self.codes), scales, zeros, codebook, superblocks)
+        return Weight(change(self.codes), scales, zeros, codebook, superblocks, self.rounding)
+
+    def rounded_to(self, stored: Format) -> Weight | None:
+        """Returns the weight after a cast to that format, or None if no kernel can decode that."""
+        if stored in (FLOAT32, self.rounding):
+            return self
+        if stored.is_integer or self.rounding:
+            return None
+        if not self.qparams and self.codebook is not None:
+            entries = self.codebook.to(dtype_with_bits_of(stored))
+            return replace(self, codebook=entries.to(self.codebook.dtype))
+        loses_nothing = not self.qparams and self.codes.itemsize == 1 and stored.bits == 16
+        return self if loses_nothing else replace(self, rounding=stored)
 
     @property
     def qparams(self) -> list[torch.Tensor]:
@@ -71,6 +92,7 @@ class Matrix:
     codebook: torch.Tensor | None  # [blocks of N, blocks of K, entries]
     superblocks: Superblocks | None = None  # what kernels then read for scales and zero points
     gains: torch.Tensor | None = None  # [N]. If it has these factors too, its scales are float8.
+    rounding: Format | None = None  # a kernel rounds each weight to this, after its scale
 
     @staticmethod
     def of(weight: Weight) -> Matrix | None:
@@ -91,7 +113,9 @@ class Matrix:
             stored.bits
         ):
             stored = replace(stored, bits=stored.bits + 1)  # until a group is whole packets
-        matrix = Matrix(codes, stored, scales, zeros, codebook)
+        matrix = Matrix(codes, stored, scales, zeros, codebook, rounding=weight.rounding)
+        if weight.rounding:  # the kernel needs each scale whole, and to the last bit
+            return matrix
         is_block_float = stored.kind != Kind.SIGNED and zeros is None and matrix.has_group_scales
         if is_block_float and scales is not None and (narrow := as_float8_and_gains(scales)):
             return replace(matrix, scales=narrow[0], gains=narrow[1])
@@ -103,8 +127,11 @@ class Matrix:
 
     @property
     def has_group_scales(self) -> bool:
-        """Then a kernel scales as it goes along K. One scale for a column can wait to the end."""
-        return self.scales is not None and self.groups > 1
+        """Whether a kernel scales as it goes along K.
+
+        One scale for a column can wait to the end, unless each weight is rounded after it.
+        """
+        return self.scales is not None and (self.groups > 1 or self.rounding is not None)
 
     @property
     def kind(self) -> object:
@@ -120,6 +147,7 @@ class Matrix:
             codebook,
             levels,
             self.gains is None,
+            self.rounding,
         )
 
     @cached_property

@@ -13,6 +13,11 @@ struct Block {
 
 Operand operand_at(uvec4 run, uint nth) { return source_values(run, nth); }
 
+// The gain is a power of two, so that taking it off and putting it back is exact.
+vec4 rounded_weights(vec4 weights) {
+  return decode_floats(encode_floats(weights * (1.0 / UNPACKING_GAIN), ROUNDED_FORMAT), ROUNDED_FORMAT) * UNPACKING_GAIN;
+}
+
 Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint k_quad) {
   Block block;
   EACH_LANE {
@@ -20,6 +25,7 @@ Block decode_block(Packet packet, uint quad, Columns columns, Group group, uint 
     if (HAS_ZEROS) block.parts[i] -= group.zeros * UNPACKING_GAIN;
     // This costs an instruction for each weight, and spares a thread its second set of sums.
     if (SCALE_FORMAT != 0u && !FLUSHES) block.parts[i] *= group.scales;
+    if (ROUNDED_FORMAT != 0u) block.parts[i] = rounded_weights(block.parts[i]);
   }
   return block;
 }

@@ -41,6 +41,7 @@ layout(constant_id = 38) const uint ENTRIES_12 = 0;
 layout(constant_id = 39) const uint FACTOR_FORMAT = 0;  // see superblocks.glsl
 layout(constant_id = 40) const bool FINITE_WEIGHTS = false;  // they are float8, with no NaN or infinity
 layout(constant_id = 41) const bool HAS_ONE_CODEBOOK = false;
+layout(constant_id = 42) const uint ROUNDED_FORMAT = 0;  // to which the model casts its decoded weights
 
 layout(constant_id = 27) const uint HALF_GAIN_BITS = 0;  // half_product.glsl
 

@@ -11,6 +11,7 @@ from support.reference import channels_last, qd
 from support.transformers import decoder, export_decoder, quantized
 from support.wrong_kernels import FLOAT_ADD, FLOAT_DIVIDE, FLOAT_MULTIPLY, FLOAT_SUBTRACT, spoil
 from tools.cpu_nodes import left_on_the_cpu
+from tools.random_graphs.program import per_token
 from vkq import recipes
 
 INT8 = (-128, 127, torch.int8)
@@ -74,6 +75,17 @@ def test_coarse_floats_and_sums_that_cancel_are_no_fault(dtype):
 
     x = (torch.randn(64, 256) + 3).to(dtype)
     found = vkq.verify(export(model, [x]), (x,))
+    assert found, found
+
+
+def test_int8_activations_after_a_half_precision_norm_are_no_fault():
+    def model(x, gamma, weight):
+        wide = x.float()
+        normed = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-5)
+        return nn.functional.linear(per_token(gamma * normed.bfloat16()).bfloat16(), weight)
+
+    x, gamma, weight = (torch.randn(shape).bfloat16() for shape in ([16, 64], [64], [8, 64]))
+    found = vkq.verify(export(model, [x], gamma=gamma, weight=weight), (x,))
     assert found, found
 
 

@@ -6,6 +6,7 @@ import torchao.prototype.quantization.codebook_coreml  # noqa: F401
 
 from support.kernels import Batch, Const, both, used_kernels
 from support.reference import assert_close, codes, qd, relative_error, scales
+from vkq.backend.frontend.lowerings.casts import cast
 
 aten, ao = torch.ops.aten, torch.ops.torchao
 INT8 = (-128, 127, torch.int8)
@@ -87,6 +88,20 @@ def test_scales_in_superblocks_stay_packed(every_path):
     }
     untied, column_terms = 64 * 512 * 5.5 / 8, 2500
     assert sum(each.capacity for each in stored) <= weights + untied + column_terms
+
+
+def test_weights_are_rounded_after_their_scales(every_path):
+    batch = Batch()
+    for rows, depth, columns, bits, group, dtype in [
+        (1, 544, 33, 4, 32, torch.bfloat16),
+        (70, 96, 132, 4, None, torch.bfloat16),
+        (27, 64, 36, 8, 16, torch.half),
+    ]:
+        device, eager = weight(batch, columns, depth, bits, group, symmetric=bits == 4)
+        rounded = cast(batch.graph, cast(batch.graph, device, dtype), torch.float32)
+        linear(batch, torch.randn(rows, depth), (rounded, eager.to(dtype).float()))
+    batch.check(assert_close)
+    assert all("matmul" in name for name in used_kernels(batch))
 
 
 def test_zero_points_that_are_not_whole_multiply_as_int8(every_path):

@@ -10,6 +10,7 @@ from torch import Tensor, nn, randn
 from torch.export import Dim
 from torch.nn import functional
 
+from tools.random_graphs.program import decoded
 from vkq import recipes
 from vkq._experts import ExpertLinear
 from vkq._quantize.formats.superblock import SuperblockFormat
@@ -163,6 +164,12 @@ def _in_superblocks() -> nn.Module:
     return layer
 
 
+def _with_rounded_weights() -> nn.Module:
+    """A layer of an fp32 model whose weights were decoded in bf16."""
+    weight = _codes(36, 64, low=-8, high=7), _scales(36, 1)
+    return _Function(lambda x: functional.linear(x, decoded(*weight).bfloat16().float()))
+
+
 def _layers() -> Iterator[Case]:
     rows = ({0: Dim("rows", max=64)},)
     for scheme in ["float", "4w", "8w", "8da4w", "8da8w", "8da5w", "codebook4"]:
@@ -173,6 +180,7 @@ def _layers() -> Iterator[Case]:
         if scheme == "4w":
             yield Case("linear_4w_fp16", linear, calls[:1], _HALVES, precision="fp16")
     yield Case("linear_superblocks", _in_superblocks(), [(randn(1, 256),)], _SUMS)
+    yield Case("linear_rounded_weights", _with_rounded_weights(), [(randn(1, 64),)], _SUMS)
     # One step of an int8 result is under 1% of its range, and a tie may fall either way.
     for name, groups in [("convolution", 1), ("depthwise", 32)]:
         image, layer = randn(1, 32, 13, 11), nn.Conv2d(32, 32, 3, padding=1, groups=groups)

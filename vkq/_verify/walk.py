@@ -21,7 +21,7 @@ from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
 from vkq.backend.frontend.partition import Partition, partition_of
 from vkq.backend.frontend.registry import is_assertion, name_of
-from vkq.backend.ir.formats import within_float32
+from vkq.backend.ir.formats import HALF_DTYPES, within_float32
 from vkq.backend.target.settings import Precision, Settings
 
 _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -29,6 +29,8 @@ _WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _STEPWISE = ("round", "floor", "ceil", "trunc", "sign", "fake_quant", "fmod", "remainder", "mode")
 _SUMS = ("add", "sub", "sum", "cumsum", "mean", "var", "avg_pool2d", "_adaptive_avg_pool2d")
 _CASTS = ("aten._to_copy", "dim_order_ops._to_dim_order_copy")
+# How each alternative moves a value before it is rounded. The last differs only by skipped casts.
+_DIRECTIONS = (-1, 1, 0)
 
 
 @dataclass
@@ -117,8 +119,9 @@ class _DelegateWalk(ProgramWalk):
         result = _evaluate(n, self.env.__getitem__)
         alternatives = self._alternatives(n, hidden, precision)
         if name_of(n) in _CASTS and _is_float(result) and result.dtype != traced[0].dtype:
-            # A fused kernel may skip a cast's rounding.
-            alternatives, result = alternatives or (result, result), result.to(traced[0].dtype)
+            # A fused kernel may skip the rounding, if half-precision arithmetic follows.
+            alternatives = alternatives or (result,) * len(_DIRECTIONS)
+            result = result.to(traced[0].dtype)
         after_tie = _is_float(result) and any(each.alternatives for each in hidden.values())
         drift = max(self.tally.drift, precision) if after_tie else 0
 
@@ -138,7 +141,7 @@ class _DelegateWalk(ProgramWalk):
     def _alternatives(
         self, node: Node, hidden: dict[Node, _Hidden], precision: float
     ) -> tuple[Any, ...]:
-        """The result with every near-tie before it rounded down, and up. Empty if there is none."""
+        """The result with every near-tie before it moved each way. Empty if there is none."""
         # Only one operand moves, or a comparison's two sides would move together.
         moved = [each for each in hidden if _rounds(node) and _is_float(self.env[each])][:1]
 
@@ -146,11 +149,11 @@ class _DelegateWalk(ProgramWalk):
             changed = {n: h.alternatives[side] for n, h in hidden.items() if h.alternatives}
             for each in moved:
                 value = changed.get(each, self.env[each]).float()
-                changed[each] = value + (2 * side - 1) * margin(value, precision)
+                changed[each] = value + _DIRECTIONS[side] * margin(value, precision)
             return _evaluate(node, lambda each: changed.get(each, self.env[each]))
 
         has_ties = moved or any(each.alternatives for each in hidden.values())
-        return (evaluate(0), evaluate(1)) if has_ties else ()
+        return tuple(map(evaluate, range(len(_DIRECTIONS)))) if has_ties else ()
 
     def _floor(self, node: Node, result: torch.Tensor) -> float:
         """Rounding errors go by the operands' size, and in a sum by their number too."""
@@ -207,6 +210,15 @@ def _rounds(node: Node) -> bool:
     return reads_floats and (stepwise or gives_integers)
 
 
+def _converts_half(node: Node, source: Node) -> bool:
+    """Whether the node casts, promotes or compares a half-precision operand, and so rounds it."""
+    given, result = (getattr(each.meta.get("val"), "dtype", None) for each in (source, node))
+    if given not in HALF_DTYPES or result in (given, None):
+        return False
+    is_promotion = name_of(node).startswith("aten.") and result in (*_WIDE_FLOATS, torch.bool)
+    return is_promotion or name_of(node) in _CASTS
+
+
 def _stable_sort(x: torch.Tensor, dim: int = -1, descending: bool = False, **_: Any) -> Any:
     return x.sort(dim=dim, descending=descending, stable=True)
 
@@ -246,7 +258,11 @@ def _evaluate(node: Node, value_of: Any) -> Any:
             return result
         return _as_float32(result) if _is_float(traced) else result.to(traced.dtype)
 
-    args, kwargs = map_arg((node.args, node.kwargs), value_of)
+    def operand(source: Node) -> Any:
+        value = value_of(source)
+        return value.to(source.meta["val"].dtype) if _converts_half(node, source) else value
+
+    args, kwargs = map_arg((node.args, node.kwargs), operand)
     operator: Any = _STABLE_FORMS.get(name_of(node), node.target)
     result = operator(*tree_map(widened, args), **tree_map(widened, dict(kwargs)))
     return narrowed(result, node.meta.get("val"))

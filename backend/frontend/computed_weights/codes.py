@@ -7,6 +7,7 @@ from torch import Tensor
 
 from vkq.backend.frontend.computed_weights.factoring import Factored
 from vkq.backend.frontend.lowerings.codebooks import dequantize_codebook
+from vkq.backend.ir.formats import HALF_DTYPES
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import permute
@@ -25,7 +26,8 @@ def as_codes(graph: Graph, weight: Factored, is_transposed: bool) -> Value | Non
     shape, dtype = weight.values.shape, weight.values.dtype
     levels, zeros, scales = (p.T if is_transposed else p.flatten(1) for p in weight.parts)
     has_few_levels = len(levels[:, :64].flatten()[:_SAMPLE].unique()) <= _LARGEST_CODEBOOK
-    if not (has_few_levels and _is_true(weight)):
+    decoded_dtype = _decoded_dtype(weight) if has_few_levels else None
+    if decoded_dtype is None:
         return None
     group = math.gcd(_group_size(zeros), _group_size(scales))
     coded = _coded(graph, levels) if group >= min(_SMALLEST_GROUP, levels.shape[1]) else None
@@ -35,16 +37,22 @@ def as_codes(graph: Graph, weight: Factored, is_transposed: bool) -> Value | Non
     scale, zero = constant(scales[:, ::group] * unit), zeros[:, ::group] / unit
     zero_point = constant(zero.int() if zero.equal(zero.int().float()) else zero)
     blocks = Blocks.of_size(graph, codes.shape, [1, group])
-    matrix = dequantize(graph, codes, scale, zero_point, blocks, torch.float32)
+    matrix = dequantize(graph, codes, scale, zero_point, blocks, decoded_dtype)
     matrix = permute(matrix, [1, 0]) if is_transposed else reshape(graph, matrix, shape)
     return Value(matrix.storage, dtype, matrix.shape, matrix.strides)
 
 
-def _is_true(weight: Factored) -> bool:
-    """Whether the parts give eager's values, as far as the rounding of its steps lets them."""
+def _decoded_dtype(weight: Factored) -> torch.dtype | None:
+    """Returns the dtype in which the parts give eager's values, if there is one.
+
+    That is fp32, unless the model rounds the weight to half precision and widens it again.
+    """
     values = weight.values.float()
-    error = ((weight.levels - weight.zeros) * weight.scales - values).abs().max()
-    return bool(error <= 4 * torch.finfo(weight.values.dtype).eps * values.abs().max())
+    decoded = (weight.levels - weight.zeros) * weight.scales
+    rounding_of_steps = 4 * torch.finfo(weight.values.dtype).eps * values.abs().max()
+    if (decoded - values).abs().max() <= rounding_of_steps:
+        return torch.float32
+    return next((each for each in HALF_DTYPES if decoded.to(each).float().equal(values)), None)
 
 
 def _group_size(table: Tensor) -> int:

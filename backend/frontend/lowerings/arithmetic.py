@@ -15,7 +15,7 @@ from vkq.backend.frontend.lowerings.formulas import (
     promote_to_float,
 )
 from vkq.backend.frontend.registry import lowers
-from vkq.backend.ir.formats import INT32_MIN, format_of
+from vkq.backend.ir.formats import HALF_DTYPES, INT32_MIN, format_of
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
 from vkq.backend.ir.terms import Literal, Term, as_stored, call, literal
@@ -173,8 +173,7 @@ def compare(name: str, graph: Graph, x: Operand, y: Operand) -> Value:
 
     def rounded(term: Term) -> Term:
         """Eager compares in the promoted dtype, so 0.1 equals a half-precision 0.1."""
-        narrow = dtype in (torch.float16, torch.bfloat16)
-        return as_stored(term, format_of(dtype)) if narrow else term
+        return as_stored(term, format_of(dtype)) if dtype in HALF_DTYPES else term
 
     return apply(
         graph, lambda a, b: build(rounded(a), rounded(b)), x, y, compute=dtype, result=torch.bool

@@ -14,6 +14,7 @@ from vkq.backend.ir.terms import Term, call
 from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import memory_order
 from vkq.backend.operations.conversion import dtype_bounds
+from vkq.backend.operations.layouts import materialize
 from vkq.backend.operations.pointwise import Pointwise
 
 
@@ -41,7 +42,9 @@ def keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
 
 
 def cast(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
-    """A widening cast is free, since kernels read any format."""
+    """Converts x. Widening takes no task, since kernels read any format."""
+    if x.is_unrounded and x.dtype != dtype:
+        x = materialize(graph, x, memory_order(x))  # eager converts the rounded value
     if x.dtype == dtype or keeps_every_value(x.dtype, dtype):
         return replace(x, dtype=dtype)
     result = empty(x.shape, dtype, memory_order(x))

@@ -64,7 +64,9 @@ def term_of(graph: Graph, operand: Operand, shape: Shape, dtype: torch.dtype) ->
         operand = broadcast_to(graph, operand, shape)
         known = unbroadcast(operand).known()
         if known is None or known.numel() != 1:
-            return _wrapped(converted(operand, operand.dtype, dtype), operand.dtype, dtype)
+            needs_rounding = operand.is_unrounded and operand.dtype != dtype
+            term = as_stored(operand, format_of(operand.dtype)) if needs_rounding else operand
+            return _wrapped(converted(term, operand.dtype, dtype), operand.dtype, dtype)
         operand = known.item()
     if isinstance(operand, Expression):
         require_int32(graph, operand)
