@@ -9,6 +9,7 @@ photo = photo_to_classify()
 print(f"device: {vkq.selected_device()}\nexporting ResNet-50", flush=True)
 Path("out").mkdir(exist_ok=True)
 # Two photographs are enough to show it. A product calibrates on a few hundred of its own.
+# Export warns of what int8 costs this model: its class changes on samples of which it is unsure.
 exported = vkq.export_pretrained("microsoft/resnet-50", scheme="int8", calibration=sample_photos())
 path = exported.save("out/resnet50.pte")
 print(f"wrote {path} ({exported.report['bytes'] / 1e6:.1f} MB)")

@@ -16,11 +16,7 @@ from vkq._quantize.widening import widen
 
 TOKENS = torch.randint(259, (4, 32), generator=torch.Generator().manual_seed(0))
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def linear_layers(model):
@@ -56,6 +52,6 @@ def test_a_bound_of_nothing_gives_the_float_model_back_with_its_ties(tmp_path):
     def excess():
         return 0 if torch.equal(model(TOKENS).logits, expected) else 3
 
-    widened = widen(widths, excess, lambda: [lambda: model(TOKENS).logits])
+    widened = widen(widths, excess, lambda: widths.costs([lambda: model(TOKENS).logits]))
     assert (set(widened.values()), excess()) == ({"float"}, 0)
     assert model.lm_head.weight is model.model.embed_tokens.weight

@@ -98,7 +98,7 @@ def _quantize_by_default(kind: Kind, skipped: set[Module], distance: Distance) -
             kind.model, lambda layer, _: kind.scheme if may_widen(layer) else FLOAT, spill
         )
         _quantize(kind, skipped)
-        return widen(widths, distance.measure, distance.probes)
+        return widen(widths, distance.measure, lambda: widths.costs(distance.probes()))
 
 
 def _is_taken(layer: Module, skipped: set[Module]) -> bool:
@@ -164,6 +164,7 @@ def _remedies(options: ExportOptions) -> Iterator[str]:
         yield "leaving out `int8_activations`"
     elif options.scheme == "int8":
         yield "more varied images as `calibration`"
+        yield "leaving out `scheme`, which keeps convolutions in float"
     elif options.scheme in SCHEMES:
         yield "leaving out `scheme`, so that the costliest layers are widened"
     elif options.embedding_bits:

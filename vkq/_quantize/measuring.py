@@ -16,7 +16,6 @@ from vkq._experts import replace_experts
 from vkq._format.schemes import SCHEMES, check_choice
 from vkq._quantize.batches import Example, examples_in
 from vkq._quantize.conv1d import replace_conv1d
-from vkq._quantize.coverage import left_in_float
 from vkq._quantize.model import quantize
 from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.report import LayerCost, QuantizationReport
@@ -27,12 +26,11 @@ from vkq._quantize.spill import temporary_spill
 from vkq._quantize.static_int8 import STATIC_SCHEMES
 from vkq._quantize.static_widths import StaticWidths
 from vkq._quantize.weight_widths import WeightWidths
-from vkq._quantize.widening import Widths, widen
+from vkq._quantize.widening import Widths, multiple_of_bound, widen
 
 Metric: TypeAlias = Callable[[Any, Any], float | Tensor]
 
 _PROBES = 8  # runs that rank the layers, each with other random signs
-_EXCESS_OF_A_MISS = 3.0  # where the bound allows no loss at all
 
 
 def measure(
@@ -92,7 +90,7 @@ def measure(
             choice = SchemeChoice(model, scheme, filter_fn, schemes, [*SCHEMES, GROUPED, FLOAT])
             widths = WeightWidths(model, choice.of_layer, stack.enter_context(temporary_spill()))
             quantize(model, scheme, filter_fn=filter_fn, schemes=schemes, calibration=calibration)
-        return _Measurement(model, widths, scores).report(choice, bound)
+        return _Measurement(widths, scores).report(choice, bound)
 
 
 def _examples(model: Module, data: Any) -> list[Example]:
@@ -147,14 +145,19 @@ def _floats_in(outputs: Any, dtype: torch.dtype = torch.float32) -> Tensor:
 
 
 class _Measurement:
-    def __init__(self, model: Module, widths: Widths, scores: _Scores) -> None:
-        self._model, self._widths, self._scores = model, widths, scores
+    """Scores and ranks the model once for each set of widths."""
+
+    def __init__(self, widths: Widths, scores: _Scores) -> None:
+        self._widths, self._scores = widths, scores
+        self._known_scores: dict[tuple[str, ...], float] = {}
+        self._known_costs: dict[tuple[str, ...], dict[str, float]] = {}
 
     def report(self, choice: SchemeChoice, bound: float | None) -> QuantizationReport:
         widths, given = self._widths, dict(choice.schemes)
-        first_schemes, costs = dict(widths.schemes), widths.costs(self._probes())
-        first_score = self._scores.of(self._quantized())
-        widened = {} if bound is None else widen(widths, partial(self._excess, bound), self._probes)
+        first_schemes, costs = dict(widths.schemes), self._costs()
+        with widths.noting_calls():
+            first_score = self._score()
+        widened = {} if bound is None else widen(widths, partial(self._excess, bound), self._costs)
 
         total = sum(costs.values()) or 1.0
         layers = [
@@ -163,37 +166,37 @@ class _Measurement:
             )
             for name, now in widths.schemes.items()
         ]
-        tied = widths.tied_names if isinstance(widths, WeightWidths) else {}
-        changed = {each: now for name, now in widened.items() for each in tied.get(name, [name])}
-        floats = (
-            widths.left_in_float()
-            if isinstance(widths, StaticWidths)
-            else left_in_float(self._model)
-        )
+        changed = {each: now for name, now in widened.items() for each in widths.tied_names(name)}
+        floats = widths.left_in_float()
         return QuantizationReport(
-            model=self._quantized(),
+            model=widths.quantized,
             metric=self._scores.name,
             float_score=self._scores.of_float,
             first_score=first_score,
-            score=self._scores.of(self._quantized()) if widened else first_score,
+            score=self._score(),
             layers=sorted(layers, key=lambda layer: -layer.share),
             schemes={key: own for key, own in given.items() if key not in changed} | changed,
             left_in_float={name: why for name, why in floats.items() if name not in widths.schemes},
         )
 
-    def _quantized(self) -> Module:
-        return self._widths.quantized if isinstance(self._widths, StaticWidths) else self._model
+    def _score(self) -> float:
+        schemes = tuple(self._widths.schemes.values())
+        if schemes not in self._known_scores:
+            self._known_scores[schemes] = self._scores.of(self._widths.quantized)
+        return self._known_scores[schemes]
+
+    def _costs(self) -> dict[str, float]:
+        schemes = tuple(self._widths.schemes.values())
+        if schemes not in self._known_costs:
+            self._known_costs[schemes] = self._widths.costs(self._probes())
+        return self._known_costs[schemes]
 
     def _excess(self, bound: float) -> float:
-        loss = self._scores.loss(self._scores.of(self._quantized()))
-        if bound == 0 or math.isinf(loss):
-            return _EXCESS_OF_A_MISS * (loss > 0)
-        return loss / bound
+        return multiple_of_bound(self._scores.loss(self._score()), bound)
 
     def _probes(self) -> list[Probe]:
         """Takes batches from all over the data, and the same ones again where there are few."""
-        model = self._widths.watched if isinstance(self._widths, StaticWidths) else self._model
-        examples = self._scores.examples
+        model, examples = self._widths.probed, self._scores.examples
 
         def probe(example: Example) -> Tensor:
             with preserved_state(model):

@@ -1,5 +1,6 @@
 """The widths of a model in static int8. Each step traces and calibrates the float model anew."""
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -25,7 +26,9 @@ _NEEDS_A_SCHEME = 'static int8 does not round its weight, and a scheme such as "
 
 
 class StaticWidths(Widths):
-    """`quantized` is the model as its schemes have it now. Probes must call `watched`."""
+    """Probes call the calibrated graph, whose observers still stand for the roundings."""
+
+    probed: GraphModule
 
     def __init__(
         self, model: Module, examples: Sequence[Example], choice: SchemeChoice, dynamic_shapes: Any
@@ -34,23 +37,22 @@ class StaticWidths(Widths):
         self._model, self._choice = model, choice
         self._build()
         modules = dict(model.named_modules())
-        names = dict.fromkeys(name for each in roundings_in(self.watched) for name in each.layers)
+        names = dict.fromkeys(name for each in roundings_in(self.probed) for name in each.layers)
         self.schemes = {name: choice.of_layer(modules[name], name) for name in names}
         self.sizes = {name: _weight_count(modules[name]) for name in names}
 
     def _build(self) -> None:
-        self.watched: GraphModule = self._calibrated()
-        self.quantized: Module = convert_pt2e(self._calibrated())
+        self.probed = self._calibrated()
+        self.quantized = convert_pt2e(copy.deepcopy(self.probed))  # which changes its argument
 
     def costs(self, probes: Sequence[Probe]) -> dict[str, float]:
         sensitivity = Sensitivity()
-        with _watching(self.watched, sensitivity):
-            sensitivity.run(self.watched, probes)
+        with _watching(self.probed, sensitivity):
+            sensitivity.run(self.probed, probes)
         return {name: sensitivity.costs[name] for name, own in self.schemes.items() if own != FLOAT}
 
     def left_in_float(self) -> dict[str, str]:
-        """Returns why each weight that static int8 does not round stays in float."""
-        weights = (each.observer.all_input_nodes[0] for each in roundings_in(self.watched))
+        weights = (each.observer.all_input_nodes[0] for each in roundings_in(self.probed))
         rounded = {str(each.target).rpartition(".")[0] for each in weights if each.op == "get_attr"}
         layers = quantizable_layers(self._model)
         found = {}

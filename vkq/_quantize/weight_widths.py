@@ -7,7 +7,12 @@ from contextlib import ExitStack, contextmanager
 from torch.nn import EmbeddingBag, Module
 
 from vkq._format.schemes import SCHEMES
-from vkq._quantize.coverage import CONVOLUTIONS, quantizable_layers, quantizable_weights
+from vkq._quantize.coverage import (
+    CONVOLUTIONS,
+    left_in_float,
+    quantizable_layers,
+    quantizable_weights,
+)
 from vkq._quantize.float_copy import FloatCopy, narrowest_exact
 from vkq._quantize.model import quantize
 from vkq._quantize.scheme_choice import FLOAT, GROUPED
@@ -33,10 +38,11 @@ class WeightWidths(Widths):
     def __init__(
         self, model: Module, scheme_of: Callable[[Module, str], str], spill: Spill
     ) -> None:
-        self._model, self.schemes, self.sizes = model, {}, {}
+        self.quantized = self.probed = model
+        self.schemes, self.sizes = {}, {}
         self._copies: dict[str, list[FloatCopy]] = {}
         self._called: set[Module] = set()
-        self.tied_names: dict[str, list[str]] = {}
+        self._tied_names: dict[str, list[str]] = {}
         tied: dict[int, dict[str, Module]] = defaultdict(dict)
         for name, layer in quantizable_layers(model).items():
             tied[id(layer.get_parameter(quantizable_weights(layer)[0]))][name] = layer
@@ -46,7 +52,7 @@ class WeightWidths(Widths):
                 weights = {n: first.get_parameter(n).detach() for n in quantizable_weights(first)}
                 kept = {n: spill.keep(narrowest_exact(each)) for n, each in weights.items()}
                 self._copies[name] = [FloatCopy(layer, kept) for layer in layers.values()]
-                self.schemes[name], self.tied_names[name] = scheme_of(first, name), list(layers)
+                self.schemes[name], self._tied_names[name] = scheme_of(first, name), list(layers)
                 self.sizes[name] = sum(each.numel() for each in weights.values())
         # Those have a scale for each row, whatever the scheme.
         self._ungrouped = {
@@ -57,8 +63,14 @@ class WeightWidths(Widths):
 
     def costs(self, probes: Sequence[Probe]) -> dict[str, float]:
         narrow = {n: own for n, own in self._copies.items() if self.schemes[n] != FLOAT}
-        by_layer = layer_costs(self._model, [c for own in narrow.values() for c in own], probes)
+        by_layer = layer_costs(self.probed, [c for own in narrow.values() for c in own], probes)
         return {name: sum(by_layer[copy.layer] for copy in own) for name, own in narrow.items()}
+
+    def left_in_float(self) -> dict[str, str]:
+        return left_in_float(self.quantized)
+
+    def tied_names(self, name: str) -> list[str]:
+        return self._tied_names[name]
 
     def price(self, name: str) -> float:
         return _PRICES[self._next_scheme(name)] * self.sizes[name]
@@ -78,11 +90,11 @@ class WeightWidths(Widths):
             for copy in self._copies[name]:
                 copy.restore(floats)
             if scheme != FLOAT:
-                self._quantize(self.tied_names[name], scheme)
+                self._quantize(self.tied_names(name), scheme)
 
     def _quantize(self, names: Collection[str], scheme: str) -> None:
         schemes = dict.fromkeys(names, scheme)
-        quantize(self._model, "8w", filter_fn=lambda _, name: name in names, schemes=schemes)
+        quantize(self.quantized, "8w", filter_fn=lambda _, name: name in names, schemes=schemes)
 
     @contextmanager
     def noting_calls(self) -> Iterator[None]:

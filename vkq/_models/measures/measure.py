@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeAlias
 
 from torch import Tensor
 
-Figures: TypeAlias = dict[str, float]
+from vkq._quantize.widening import multiple_of_bound
 
-_EXCESS_OF_A_MISS = 3.0  # where the bound allows no error at all
+Figures: TypeAlias = dict[str, float]
 
 
 class Measure(ABC):
@@ -43,6 +43,5 @@ def excess(figures: Mapping[str, float], bounds: Mapping[str, float]) -> float:
     for name, bound in bounds.items():
         # A bound near 1 is on an agreement, such as a cosine, and one near 0 is on an error.
         error, allowed = (1 - figures[name], 1 - bound) if bound > 0.5 else (figures[name], bound)
-        if not error <= 0:
-            multiples.append(error / allowed if allowed and error > 0 else _EXCESS_OF_A_MISS)
+        multiples.append(multiple_of_bound(error, allowed))
     return max(multiples)
