@@ -70,6 +70,17 @@ def validation_messages():
     assert take() == ""
 
 
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(params=["software", "mobile", "desktop"])
 def tuning(request, monkeypatch):
     monkeypatch.setenv("VKQ_TUNING", request.param)

@@ -35,11 +35,7 @@ from tools.packed_formats import FLOAT4, FLOAT8, FORMATS, Computed, with_weight
 ROWS = [{0: Dim("rows", max=64)}]
 WITH_FLOAT8 = EdgeCompileConfig(_check_ir_validity=False)
 
-
-@pytest.fixture(autouse=True)
-def _without_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def assert_packed(layer, reference, stored_bytes, k, tolerance=1e-5):
@@ -198,11 +194,23 @@ def test_torchaos_quantization_aware_training_before_it_is_converted():
     assert_packed(model.eval(), model, 64 * 256 * 5 // 8, 256)
 
 
-def test_scaled_mm_by_rows_and_with_a_bias():
+def private_scaled_mm(x, y, x_scales, y_scales, bias):
+    return torch._scaled_mm(x, y, x_scales, y_scales, bias, out_dtype=torch.float32)
+
+
+def public_scaled_mm(x, y, x_scales, y_scales, bias):
+    by_row = nn.functional.ScalingType.RowWise
+    return nn.functional.scaled_mm(
+        x, y, x_scales, by_row, y_scales, by_row, bias=bias, output_dtype=torch.float32
+    )
+
+
+@pytest.mark.parametrize("scaled_mm", [private_scaled_mm, public_scaled_mm])
+def test_scaled_mm_by_rows_and_with_a_bias(scaled_mm):
     def forward(x, codes, scales, bias):
         own = x.abs().amax(1, keepdim=True) / 448
         rows = (x / own).to(FLOAT8)
-        return torch._scaled_mm(rows, codes.T, own, scales, bias, out_dtype=torch.float32)
+        return scaled_mm(rows, codes.T, own, scales, bias)
 
     def reference(x):  # PyTorch's kernel for the CPU takes only one scale for each matrix
         own = x.abs().amax(1, keepdim=True) / 448

@@ -18,11 +18,7 @@ from support.programs import (
 from vkq import recipes
 from vkq.backend.emission.families import recurrent_layer
 
-
-@pytest.fixture(autouse=True)
-def _without_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def assert_agrees(run, model, *args):

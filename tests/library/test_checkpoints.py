@@ -27,11 +27,7 @@ from vkq._models.sources import trace_source
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
 PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def assert_exports_as(command, source, expected, limit=1e-4):

@@ -15,12 +15,7 @@ from vkq._models.sources import trace_source
 
 SHAPE = {"context": 48, "no_calibration": True, "gpus": "software"}
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "no_gradients")
 
 
 def test_the_costliest_layer_is_widened_until_the_file_is_close(command):

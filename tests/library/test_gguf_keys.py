@@ -15,12 +15,7 @@ TOKENS = torch.randint(259, (1, 24), generator=torch.Generator().manual_seed(0))
 TYPE, FACTOR = "{arch}.rope.scaling.type", "{arch}.rope.scaling.factor"
 TRAINED = "{arch}.rope.scaling.original_context_length"
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "no_gradients")
 
 
 def reloaded(model, keys=None, stored="F32"):

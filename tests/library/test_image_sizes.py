@@ -17,12 +17,7 @@ from vkq._models.data.samples import PHOTOS
 
 PHOTO = Image.open(PHOTOS[0])
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "no_gradients")
 
 
 def exported(model, processor, **options):

@@ -13,10 +13,7 @@ from support.programs import Function, export
 from support.reference import assert_same, channels_last, relative_error
 from tools.readers import SCHEMAS, reader_for, reader_path
 
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def loaded(model, *args, name="own.pte", **settings):

@@ -10,10 +10,7 @@ import vkq
 from support.programs import Function
 from support.reference import assert_close
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def loaded(*args, **keywords):

@@ -17,12 +17,7 @@ from vkq._models.checkpoints.loading import load_checkpoint
 SIZES = SMALL | {"num_hidden_layers": 1, "vocab_size": 14, "initializer_range": 0.3}
 TOKENS = torch.tensor([[2, 5, 6, 7, 3]])
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("in_a_new_folder", "no_gradients")
 
 
 def saved_llama():

@@ -16,10 +16,7 @@ TEXTS = ["how many people live in berlin", "berlin", "How Many"]
 SIZES = SMALL | {"num_hidden_layers": 1, "initializer_range": 0.3}
 WIDTH = SMALL["hidden_size"]
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def saved(*head, model=None, tokenizer=None, **settings):

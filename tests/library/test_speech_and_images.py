@@ -19,10 +19,7 @@ from vkq._models.data.samples import PHOTOS
 
 EXACT = "--scheme float --gpus software --kv-cache fp32 --context 32"
 
-
-@pytest.fixture(autouse=True)
-def _in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def saved(family, **changes):

@@ -14,11 +14,7 @@ from vkq import recipes
 TOKENS = torch.randint(96, (1, 24), generator=torch.Generator().manual_seed(0))
 SENSITIVE = {"num_hidden_layers": 1, "initializer_range": 0.2}
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def assert_right_in_pieces(model, run):

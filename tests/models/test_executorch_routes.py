@@ -14,11 +14,7 @@ from support.reference import codes, relative_error, scales
 from tools.cpu_nodes import left_on_the_cpu
 from vkq.recipes import VkqRecipeType
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 @pytest.mark.parametrize(

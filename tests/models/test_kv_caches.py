@@ -8,11 +8,7 @@ from support.reference import relative_error
 from support.transformers import decoder, in_pieces
 from vkq import recipes
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def state_sizes(edge):

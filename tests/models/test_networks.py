@@ -19,11 +19,7 @@ from support.programs import assert_each_node_agrees, export, kernels, load, low
 from support.reference import channels_last, relative_error
 from vkq.recipes import quantize_static
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def trained_looking(model, x):

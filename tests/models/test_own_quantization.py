@@ -16,11 +16,7 @@ from support.programs import kernels, load, lower_folded, weight_bytes
 from support.reference import relative_error
 from vkq import recipes
 
-
-@pytest.fixture(autouse=True)
-def _without_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def small_cnn():

@@ -20,11 +20,7 @@ from vkq import recipes
 
 ONE_LAYER = {"num_hidden_layers": 1}
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def test_without_the_search_the_numbers_are_torchaos():

@@ -12,11 +12,7 @@ from vkq import recipes
 
 TOKENS = torch.randint(96, (1, 12), generator=torch.Generator().manual_seed(0))
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 @pytest.mark.parametrize("route", [lower_folded, lower])

@@ -25,11 +25,7 @@ from support.reference import relative_error
 from support.transformers import SMALL, assert_agrees, decoder, export_decoder, in_pieces, quantized
 from vkq import VkqPartitioner
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def kernels_for_one_token(pte, folder):

@@ -12,11 +12,7 @@ from support.reference import relative_error
 from support.transformers import byte_tokenizer, decoder, text_decoder
 from vkq import recipes
 
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def normal_layer(k=128, n=64, size=0.05):

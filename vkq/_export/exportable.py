@@ -11,7 +11,7 @@ from torch.nn.utils.parametrize import register_parametrization
 from vkq._experts import holds_bare_experts, with_expert_layers
 from vkq._export.block_floats import has_block_floats, with_plain_block_floats
 from vkq._export.fake_quantizers import frozen, is_fake_quantizer
-from vkq._export.recurrent import has_a_recurrent_kernel, with_any_length
+from vkq._export.recurrent import with_any_length
 from vkq._module_copy import with_own_tables
 from vkq._ops.codebook import dequantize_scaled_codebook
 from vkq._packing import join_rows
@@ -40,7 +40,7 @@ def _convert(module: Module, done: dict[Module, Module]) -> Module:
         done[module] = frozen(module)
     elif has_block_floats(module):
         done[module] = with_plain_block_floats(module)
-    elif has_a_recurrent_kernel(module):
+    elif isinstance(module, torch.nn.RNNBase):
         done[module] = with_any_length(module)
     else:
         done[module] = _parts(module, done)

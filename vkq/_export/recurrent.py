@@ -2,21 +2,16 @@
 
 from typing import Any
 
-from torch.nn import Module, RNNBase
+from torch.nn import Module
 
 from vkq._module_copy import with_own_tables
 from vkq._ops.recurrent_layers import OwnRecurrentOperator
-from vkq.backend.operations.recurrent_layer import MAX_UNITS
 
 _CACHED_WEIGHTS = ("_flat_weights", "_flat_weight_refs")
 
 
-def has_a_recurrent_kernel(module: Module) -> bool:
-    return isinstance(module, RNNBase) and not module.proj_size and module.hidden_size <= MAX_UNITS
-
-
 def with_any_length(module: Module) -> Module:
-    """Returns a copy whose own `forward` ends in vkq's operator, in place of PyTorch's."""
+    """Returns a copy whose own `forward` ends in vkq's operator, where that has a kernel."""
 
     def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
         # It keeps its weights in a list, and export objects to a trace's tensors there.

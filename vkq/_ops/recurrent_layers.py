@@ -31,31 +31,19 @@ def recurrent_layers(
 
 
 def _by_pytorch(
-    cell: str,
-    x: Tensor,
-    states: list[Tensor],
-    parameters: list[Tensor],
-    has_biases: bool,
-    layer_count: int,
-    is_bidirectional: bool,
-    batch_first: bool,
+    cell: str, x: Tensor, states: list[Tensor], parameters: list[Tensor], *settings: int
 ) -> list[Tensor]:
-    state = states if cell == "lstm" else states[0]
-    settings = has_biases, layer_count, 0.0, False, is_bidirectional, batch_first
-    return [each.contiguous() for each in getattr(torch, cell)(x, state, parameters, *settings)]
+    has_biases, layer_count, *layout = settings
+    state, dropout, is_training = states if cell == "lstm" else states[0], 0.0, False
+    results = getattr(torch, cell)(
+        x, state, parameters, has_biases, layer_count, dropout, is_training, *layout
+    )
+    return [each.contiguous() for each in results]
 
 
 @recurrent_layers.register_fake
-def _results_like(
-    cell: str,
-    x: Tensor,
-    states: list[Tensor],
-    parameters: list[Tensor],
-    has_biases: bool,
-    layer_count: int,
-    is_bidirectional: bool,
-    batch_first: bool,
-) -> list[Tensor]:
+def _results_like(_cell: str, x: Tensor, states: list[Tensor], *rest: Any) -> list[Tensor]:
+    *_, is_bidirectional, _batch_first = rest
     width = states[0].shape[2] * (1 + is_bidirectional)
     return [x.new_empty(*x.shape[:2], width), *(each.new_empty(each.shape) for each in states)]
 

@@ -7,6 +7,7 @@ import torch
 from vkq.backend.frontend.lowerings.arithmetic import clamp, compare, where
 from vkq.backend.frontend.lowerings.casts import cast
 from vkq.backend.frontend.lowerings.formulas import apply_float
+from vkq.backend.frontend.lowerings.quantized_decomposed import channels
 from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.refusal import Unsupported
@@ -21,9 +22,7 @@ _CODE_DTYPES = (torch.int8, torch.uint8, torch.int16, torch.int32)
 def _round_trip(
     graph: Graph, x: Value, scale: Value, zero: Value, axis: int | None, low: int, high: int
 ) -> Value:
-    if axis is not None and not -x.rank <= axis < x.rank:
-        raise Unsupported(f"a tensor of rank {x.rank} has no axis {axis}")
-    blocks = Blocks.across(x.shape, [] if axis is None else [axis % x.rank])
+    blocks = Blocks.across(x.shape) if axis is None else channels(x, axis)
     fitting = (d for d in _CODE_DTYPES if dtype_bounds(d)[0] <= low <= high <= dtype_bounds(d)[1])
     dtype = next(fitting, torch.int32)
     # Only a channel's zero point may lie between two codes.

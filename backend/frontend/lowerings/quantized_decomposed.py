@@ -56,7 +56,8 @@ def dequantize_per_tensor(
     return dequantize(graph, codes, scale, zero_point, blocks, out_dtype or torch.float32)
 
 
-def _channels(x: Value, axis: int) -> Blocks:
+def channels(x: Value, axis: int) -> Blocks:
+    """Returns a block for each index of the axis."""
     if not -x.rank <= axis < x.rank:
         raise Unsupported(f"a tensor of rank {x.rank} has no axis {axis}")
     return Blocks.across(x.shape, [axis % x.rank])
@@ -73,9 +74,7 @@ def quantize_per_channel(
     quant_max: int,
     dtype: torch.dtype,
 ) -> Value:
-    return quantize(
-        graph, x, scales, zero_points, _channels(x, axis), (quant_min, quant_max), dtype
-    )
+    return quantize(graph, x, scales, zero_points, channels(x, axis), (quant_min, quant_max), dtype)
 
 
 @lowers(_QD + "dequantize_per_channel")
@@ -90,7 +89,7 @@ def dequantize_per_channel(
     _dtype: torch.dtype,
     out_dtype: torch.dtype | None,
 ) -> Value:
-    blocks, dtype = _channels(codes, axis), out_dtype or torch.float32
+    blocks, dtype = channels(codes, axis), out_dtype or torch.float32
     return dequantize(graph, codes, scales, zero_points or 0, blocks, dtype, subtract_integers=True)
 
 
