@@ -17,7 +17,7 @@ from vkq.partitioner.wide_numbers import spell_out_wide_numbers
 
 
 def editable_copy(program: ExportedProgram) -> ExportedProgram:
-    """It shares the tensors, and shows the operators that their subclasses call."""
+    """It shares the tensors, and shows the operators that their subclasses and autocast call."""
     if program.graph_signature.backward_signature is None:  # or else it is meant to train
         refuse_training_mode(program.graph_module)
     program = program._update(_copy(program.graph_module), program.graph_signature)
@@ -34,9 +34,17 @@ def editable_copy(program: ExportedProgram) -> ExportedProgram:
     spell_out_wide_numbers(program)
     tensors = [*program.state_dict.values(), *program.constants.values()]
     _refuse_block_floats(program)
-    if any(map(is_traceable_wrapper_subclass, tensors)):
+    if any(map(is_traceable_wrapper_subclass, tensors)) or _has_autocast(program):
         program = program.run_decompositions({})
     return program
+
+
+def _has_autocast(program: ExportedProgram) -> bool:
+    """Its casts appear only in a second trace, and only before PyTorch's own operators."""
+    modules = (each for each in program.graph_module.modules() if isinstance(each, GraphModule))
+    nodes = (node for module in modules for node in module.graph.nodes)
+    regions = (node for node in nodes if node.target is torch.ops.higher_order.wrap_with_autocast)
+    return any(is_enabled for _device, _dtype, is_enabled, *_ in (each.args for each in regions))
 
 
 def _refuse_block_floats(program: ExportedProgram) -> None:

@@ -11,9 +11,7 @@ from vkq.backend.ir.reals import Real
 from vkq.backend.ir.sizes import Expression
 from vkq.backend.ir.values import Value, constant
 from vkq.backend.ir.views import unbroadcast
-
-# A result may be this much larger than what it comes from.
-_ALLOWANCE = 64 << 10
+from vkq.backend.operations.layouts import FOLDING_ALLOWANCE
 
 
 def folded(target: Any, arguments: Any, result: Value) -> Value:
@@ -31,7 +29,7 @@ def folded(target: Any, arguments: Any, result: Value) -> Value:
     name = operator_name(target)
     coded = "fake_quantize" in name or any(_holds_codes(value, name) for value in values)
     given = sum(unbroadcast(value).count * value.format.bits // 8 for value in values)
-    grows = result.count * result.dtype.itemsize > given + _ALLOWANCE  # type: ignore[operator]
+    grows = result.count * result.dtype.itemsize > given + FOLDING_ALLOWANCE  # type: ignore[operator]
     if grows or (coded and result.dtype.is_floating_point):
         return result
     args, kwargs = map_aggregate(arguments, _as_eager)

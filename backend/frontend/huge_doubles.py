@@ -1,13 +1,23 @@
 """Follows the fp64 values that may be huge from node to node. See lowerings/doubles.py."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from vkq.backend.frontend.lowerings.doubles import huge_as_infinite, overflow_as_huge, refusing_huge
+from vkq.backend.frontend.lowerings.arithmetic import binary
+from vkq.backend.frontend.lowerings.doubles import (
+    huge_as_infinite,
+    overflow_as_huge,
+    refusing_huge,
+    refusing_overflow,
+    special_values,
+)
+from vkq.backend.frontend.lowerings.formulas import Operand
+from vkq.backend.frontend.lowerings.reductions import total
 from vkq.backend.frontend.registry import name_of
 from vkq.backend.ir.formats import FLOAT32_MAX
 from vkq.backend.ir.graph import Graph
@@ -26,6 +36,11 @@ _PASSING_ON = {
 # These may overflow fp32 long before they would overflow fp64.
 _GROWING = {"pow", "exp", "exp2", "expm1", "sinh", "cosh"}
 _GROWING_OVER_AN_AXIS = {"prod", "cumprod", "linalg_vector_norm", "var"}
+# These overflow on the way, so that not even the sign of their result is known.
+_SUMS = {
+    *("sum", "mean", "cumsum", "mm", "bmm", "addmm", "linear", "convolution"),
+    *("avg_pool2d", "_adaptive_avg_pool2d"),
+}
 # These give the same for any huge value.
 _INDIFFERENT = {
     *("_softmax", "_safe_softmax", "scaled_dot_product_attention", "exp", "sigmoid", "tanh"),
@@ -75,12 +90,25 @@ class HugeDoubles:
     def result_of(self, node: Node, operands: dict[Node, Any], result: Any) -> Any:
         """Returns the node's result, which is huge where it has overflowed."""
         operator = _pytorch_operator(node)
-        grows = operator in _GROWING | _GROWING_OVER_AN_AXIS
-        if not grows or not _is_double(node) or not isinstance(result, Value):
+        if not _is_double(node) or not isinstance(result, Value):
+            return result
+        if operator in _SUMS:
+            return refusing_overflow(self._graph, result, self._has_infinity(operands.values()))
+        if operator not in _GROWING | _GROWING_OVER_AN_AXIS:
             return result
         self._suspects.add(node)
         first = operands.get(node.args[0]) if isinstance(node.args[0], Node) else None
         return overflow_as_huge(self._graph, result, first if operator in _GROWING else None)
+
+    def _has_infinity(self, operands: Iterable[Any]) -> Operand:
+        """Returns a scalar that is not 0 if an element of an operand is infinite or NaN."""
+        graph = self._graph
+        graph.traced_shape = None  # these results are not the node's
+        found: Operand = 0.0
+        for each in (each for each in operands if isinstance(each, Value)):
+            count = total(graph, special_values(graph, each), None, False, None)
+            found = binary("add", graph, count, found)
+        return found
 
     def with_true_size(self, node: Node, result: Any) -> Any:
         """Returns the node's result for a reader that needs its true size."""

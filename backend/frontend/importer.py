@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,13 +20,14 @@ from vkq.backend.frontend.computed_weights.factoring import factored_weight
 from vkq.backend.frontend.expansion import expand
 from vkq.backend.frontend.folding import folded
 from vkq.backend.frontend.huge_doubles import HugeDoubles
-from vkq.backend.frontend.lowerings.casts import cast
+from vkq.backend.frontend.lowerings.casts import cast, rounded
 from vkq.backend.frontend.partition import Buffer, Partition
 from vkq.backend.frontend.registry import (
     all_decompositions,
     all_lowerings,
     call_of,
     is_assertion,
+    is_stepwise,
     name_of,
 )
 from vkq.backend.frontend.symbols import Symbols
@@ -142,6 +144,9 @@ class Importer:
         if node.target is operator.getitem:
             source, index = node.args
             return results[source][index]  # type: ignore[index]
+        if is_stepwise(node):
+            operands = {each: results[each] for each in node.all_input_nodes}
+            results = tree_map_only(Value, partial(rounded, self.graph), operands)
         traced = node.meta.get("val")
         if holds_complex([traced, *(each.meta.get("val") for each in node.all_input_nodes)]):
             refusal = Unsupported("vkq has no lowering for it on complex numbers")

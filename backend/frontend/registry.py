@@ -22,6 +22,8 @@ _decompositions: dict[str, Decomposition] = {}
 _complex_decompositions: dict[str, Decomposition] = {}
 _kept_whole: set[str] = set()
 
+_STEPWISE = {"floor", "ceil", "trunc", "round", "isin", "bucketize", "searchsorted"}
+
 # Stand-ins for the operators that are kept whole live here. See partitioner/stand_ins.py.
 STAND_IN_NAMESPACE = "vkq_whole"
 
@@ -75,6 +77,12 @@ def all_lowerings() -> Mapping[str, Lowering]:
 def all_decompositions(*, of_complex: bool = False) -> Mapping[str, Decomposition]:
     _import_all()
     return _complex_decompositions if of_complex else _decompositions
+
+
+def is_stepwise(node: Node) -> bool:
+    """Whether it compares or rounds, so that it needs a half-precision operand as eager has it."""
+    namespace, _, operator = name_of(node).partition(".")
+    return namespace == "aten" and operator.partition(".")[0] in _STEPWISE
 
 
 def is_known(operator: str) -> bool:

@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
+
 from vkq.backend.codegen.binding import is_part_of_large
 from vkq.backend.ir.formats import FLOAT32, INT32, Format
 from vkq.backend.ir.operation import Builder
 from vkq.backend.ir.sizes import Shape, Size, is_multiple, round_up, upper_bound
 from vkq.backend.ir.terms import COORDINATES, Literal, Term, call, coordinate, map_loads
 from vkq.backend.ir.values import Value, constant, empty, empty_rows, writable_format
-from vkq.backend.ir.views import has_aligned_rows, reshaped
+from vkq.backend.ir.views import has_aligned_rows, reshaped, unbroadcast
 from vkq.backend.operations.pointwise import Pointwise
+
+# A constant that export computes may be this many bytes larger than what it comes from.
+FOLDING_ALLOWANCE = 64 << 10
 
 
 def materialize(builder: Builder, value: Value, order: Sequence[int] | None = None) -> Value:
@@ -23,10 +28,17 @@ def in_order(builder: Builder, value: Value, order: Sequence[int] | None = None)
     order = range(value.rank) if order is None else order
     if value.has_order(order) and value.storage is not COORDINATES:
         return value
-    if (known := value.known()) is not None:
+    known = value.known()
+    if known is not None and not _is_broadcast_widely(value, known):
         return replace(constant(known, order), dtype=value.dtype)
     result = empty(value.shape, value.dtype, order, writable_format(value))
     return builder.compute(Pointwise(value), result)
+
+
+def _is_broadcast_widely(value: Value, known: torch.Tensor) -> bool:
+    """Whether a dense copy would take much more of the file than the constant itself."""
+    repeats = known.numel() - upper_bound(unbroadcast(value).count)
+    return repeats * known.itemsize > FOLDING_ALLOWANCE
 
 
 def reshape(builder: Builder, value: Value, shape: Sequence[Size]) -> Value:

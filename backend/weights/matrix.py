@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import gcd, isfinite, nan
+from typing import Any
 
 import torch
 
@@ -94,6 +95,10 @@ class Matrix:
     gains: torch.Tensor | None = None  # [N]. If it has these factors too, its scales are float8.
     rounding: Format | None = None  # a kernel rounds each weight to this, after its scale
 
+    def __post_init__(self) -> None:
+        for table in (self.scales, self.zeros):  # a kernel reads both at one place
+            assert table is None or table.shape == (len(self.codes), self.groups)
+
     @staticmethod
     def of(weight: Weight) -> Matrix | None:
         """From [N, taps, K]. None if no kernel can decode it."""
@@ -108,7 +113,7 @@ class Matrix:
         if codebook is not None:
             stored = Format(Kind.UNSIGNED, (codebook.shape[-1] - 1).bit_length())
         elif stored.is_integer and not codes.is_meta:
-            codes, zeros, stored = _centred(codes, zeros)
+            codes, zeros, stored = _centred(codes, zeros, weight.groups)
         while weight.groups > 1 and codes.shape[-1] // weight.groups % codes_per_packet(
             stored.bits
         ):
@@ -169,13 +174,12 @@ class Matrix:
         def joined(name: str) -> torch.Tensor:
             return torch.cat([getattr(part, name) for part in parts])
 
-        tables = {
+        tables: dict[str, Any] = {
             n: joined(n) for n in ("scales", "zeros", "gains") if getattr(parts[0], n) is not None
         }
         own = [part.superblocks for part in parts if part.superblocks]
         superblocks = Superblocks.join(own) if own else None
-        whole = replace(parts[0], codes=joined("codes"), superblocks=superblocks)
-        return replace(whole, **tables)  # type: ignore[arg-type]
+        return replace(parts[0], codes=joined("codes"), superblocks=superblocks, **tables)
 
     def with_joined_taps(self, taps: int, pixel: int, k: int) -> Matrix:
         """Makes one tap of so many. Each is first padded to `pixel` codes, and the whole to k."""
@@ -337,11 +341,11 @@ def panels(table: torch.Tensor) -> torch.Tensor:
 
 
 def _centred(
-    codes: torch.Tensor, zeros: torch.Tensor | None
+    codes: torch.Tensor, zeros: torch.Tensor | None, groups: int
 ) -> tuple[torch.Tensor, torch.Tensor | None, Format]:
     """Signed codes in as few bits as they need. Zero points that are all equal go into them."""
     low, high = integer_range(codes)
-    zeros = codes.new_zeros(len(codes), 1) if zeros is None else zeros
+    zeros = codes.new_zeros(len(codes), groups) if zeros is None else zeros
     whole = bool((zeros.double() == zeros.double().round()).all())
     least, greatest = integer_range(zeros.long())
     if codes.shape[2] % 32:  # K may be padded with zero points, as codes

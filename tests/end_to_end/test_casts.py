@@ -184,3 +184,32 @@ def test_a_half_precision_result_is_rounded_where_it_changes_dtype(dtype, route)
     args = (torch.randn(256) * 30).to(dtype), (torch.randn(256) * 30).to(dtype), torch.randn(256)
     assert_same(load(route(model, args))(*args), model(*args))
     assert_each_node_agrees(export(model, args), *args)
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_a_half_precision_result_is_rounded_before_a_step(dtype):
+    def model(a, b, in_order):
+        product = a * b
+        places = torch.bucketize(product, in_order), torch.searchsorted(in_order, product)
+        return *places, torch.isin(product, in_order), product.floor(), product.round()
+
+    a, b = (torch.randn(2, 64) * 10).to(dtype)
+    args = a, b, (a * b).sort().values
+    assert_same(load(lower_folded(model, args))(*args), model(*args))
+    assert_each_node_agrees(export(model, args), *args)
+
+
+@pytest.mark.parametrize("route", [lower, lower_folded])
+def test_autocast_rounds_operands_and_results(route):
+    def model(x, weight):
+        with torch.autocast("cpu", torch.bfloat16):
+            y = F.linear(x, weight)
+            attended = F.scaled_dot_product_attention(x[None], x[None], x[None])
+        return y, y.float() + 1, attended
+
+    x, weight = torch.randn(6, 64), torch.randn(32, 64)
+    actual, expected = load(route(Function(model, weight=weight), [x]))(x), model(x, weight)
+    assert [each.dtype for each in actual] == [each.dtype for each in expected]
+    # Without the casts, nearly every element would differ. A sum next to a tie still may.
+    assert (actual[1] != expected[1]).float().mean() < 0.02
+    assert relative_error(actual[2], expected[2]) < 1e-2

@@ -194,6 +194,27 @@ def test_torchaos_quantization_aware_training_before_it_is_converted():
     assert_packed(model.eval(), model, 64 * 256 * 5 // 8, 256)
 
 
+def test_a_weight_with_an_offset_for_each_group():
+    def forward(x, codes, scales, offsets):
+        weight = codes * scales.repeat_interleave(32, 1) + offsets.repeat_interleave(32, 1)
+        return nn.functional.linear(x, weight)
+
+    codes = torch.randint(16, (64, 256), dtype=torch.uint8)
+    model = Computed(forward, codes=codes, scales=torch.rand(64, 8) + 0.1, offsets=randn(64, 8))
+    assert assert_packed(model, model, 64 * 256 * 6 // 8, 256) == ["matmul"]
+
+
+def test_repeated_scales_are_stored_once():
+    def forward(rows, codes, scales):
+        return nn.functional.embedding(rows, codes * scales.repeat_interleave(32, 1))
+
+    codes, scales = torch.randint(16, (256, 256), dtype=torch.uint8), torch.rand(256, 8)
+    model, rows = Computed(forward, codes=codes, scales=scales), torch.tensor([3, 255])
+    edge = lower_folded(model, [rows])
+    assert weight_bytes(edge) < 1.1 * (codes.nbytes + scales.nbytes)
+    assert load(edge)(rows)[0].equal(model(rows))
+
+
 def private_scaled_mm(x, y, x_scales, y_scales, bias):
     return torch._scaled_mm(x, y, x_scales, y_scales, bias, out_dtype=torch.float32)
 

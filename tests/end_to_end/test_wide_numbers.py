@@ -67,6 +67,10 @@ def test_a_row_that_is_wholly_masked_with_the_least_double():
         lambda x: (x + 100).exp().log(),
         lambda x: (x * 1e25).norm(),
         lambda x: (x * 1e25).prod().log(),
+        lambda x: (x * 1.5e38).sum() / 1e10,
+        lambda x: (x * 1.5e38).mean(),
+        lambda x: (x * 1.5e38).cumsum(0).log(),
+        lambda x: ((x * 1e20)[:, None] @ (x * 1e20)[None]).log(),
     ],
 )
 def test_a_double_beyond_fp32_fails_the_call_where_its_size_matters(model):
@@ -80,6 +84,14 @@ def test_a_double_that_is_truly_infinite_stays_so():
         return x.exp(), x**2, x**-1.5, 1 / (1 + (x * 20).exp()), x.clamp(max=5) / (x * 20).exp()
 
     x = torch.tensor([torch.inf, 0.0, 2.0, 10.0]).double()
+    assert_close(load(lower_folded(model, [x]))(x), model(x))
+
+
+def test_a_sum_of_doubles_may_be_truly_infinite():
+    def model(x):
+        return x.sum(1), x.cumsum(1), x[1:].mean(), x @ x[1:].T
+
+    x = torch.tensor([[-torch.inf, 1.0], [2.0, 3.0]]).double()
     assert_close(load(lower_folded(model, [x]))(x), model(x))
 
 

@@ -90,6 +90,25 @@ def test_scales_in_superblocks_stay_packed(every_path):
     assert sum(each.capacity for each in stored) <= weights + untied + column_terms
 
 
+def test_codes_that_are_off_centre_and_have_no_zero_point(every_path):
+    batch = Batch()
+    for rows, dtype, low, high in [
+        (1, torch.int8, 0, 15),
+        (27, torch.int8, -7, 8),
+        (3, torch.int8, 0, 1),
+        (70, torch.uint8, 0, 255),
+    ]:
+        q, scale = Const(codes([36, 128], dtype, low, high)), Const(scales(36, 4))
+        x, matrix = (
+            torch.randn(rows, 128),
+            both(batch, ao.dequantize_affine, q, [1, 32], scale, None, dtype),
+        )
+        linear(batch, x, matrix)
+        linear(batch, dynamic(batch, x), matrix)
+        batch.expect(*both(batch, aten.embedding, matrix, torch.tensor([35, 0, 5])), "tied rows")
+    batch.check(assert_close)
+
+
 def test_weights_are_rounded_after_their_scales(every_path):
     batch = Batch()
     for rows, depth, columns, bits, group, dtype in [

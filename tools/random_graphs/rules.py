@@ -90,7 +90,8 @@ def _norm(draft: Draft) -> None:
 def _weight(draft: Draft, *shape: int) -> str:
     bound = draft.random.choice([2, 8, 128])
     groups = 2 if len(shape) == 2 and shape[1] % 8 == 0 and draft.random.random() < 0.5 else 1
-    codes = draft.integers(shape, -bound, bound, torch.int8)
+    lowest = draft.random.choice([-bound, -bound, 0, 1 - bound // 2])  # some are off centre
+    codes = draft.integers(shape, lowest, bound, torch.int8)
     scales = draft.floats(shape[0], groups, *[1] * (len(shape) - 2))
     quantized = f"decoded({codes}, {scales}.abs() / {bound})"
     return draft.random.choice([quantized, quantized, draft.floats(*shape)])

@@ -20,7 +20,7 @@ from vkq._verify.comparison import Expectation, difference, margin, relative_err
 from vkq._verify.probes import Reading, read_device
 from vkq._verify.report import Mismatch, WentWrong
 from vkq.backend.frontend.partition import Partition, partition_of
-from vkq.backend.frontend.registry import is_assertion, name_of
+from vkq.backend.frontend.registry import is_assertion, is_stepwise, name_of
 from vkq.backend.ir.formats import HALF_DTYPES, within_float32
 from vkq.backend.target.settings import Precision, Settings
 
@@ -213,10 +213,10 @@ def _rounds(node: Node) -> bool:
 def _converts_half(node: Node, source: Node) -> bool:
     """Whether the node casts, promotes or compares a half-precision operand, and so rounds it."""
     given, result = (getattr(each.meta.get("val"), "dtype", None) for each in (source, node))
-    if given not in HALF_DTYPES or result in (given, None):
+    if given not in HALF_DTYPES:
         return False
-    is_promotion = name_of(node).startswith("aten.") and result in (*_WIDE_FLOATS, torch.bool)
-    return is_promotion or name_of(node) in _CASTS
+    may_promote = name_of(node).startswith("aten.") and result in (*_WIDE_FLOATS, torch.bool)
+    return is_stepwise(node) or (result != given and (may_promote or name_of(node) in _CASTS))
 
 
 def _stable_sort(x: torch.Tensor, dim: int = -1, descending: bool = False, **_: Any) -> Any:

@@ -22,6 +22,7 @@ _MOVES = (
     *("aten.select_copy", "aten.alias_copy", "aten.detach_copy", "aten.t_copy"),
     *("aten.cat", "aten.clone", "aten.index_select", "dim_order_ops._clone_dim_order"),
 )
+_WITH_A_TABLE = ("aten.mul.", "aten.div.", "aten.sub.", "aten.add.")
 _CASTS = ("aten._to_copy", "dim_order_ops._to_dim_order_copy")
 
 
@@ -71,7 +72,7 @@ class _Factoring:
             return self._as(values, *self.of(rounded).parts)
         if name in _CASTS and values.is_floating_point() and values.itemsize > 1:
             return self._as(values, *self.of(node.all_input_nodes[0]).parts)
-        if name.startswith(("aten.mul.", "aten.div.", "aten.sub.")) and not node.kwargs:
+        if name.startswith(_WITH_A_TABLE) and not node.kwargs:
             return self._with_table(node) or Factored.plain(values)
         return Factored.plain(values)
 
@@ -88,16 +89,21 @@ class _Factoring:
         return Factored(self._values[node], *parts)
 
     def _with_table(self, node: Node) -> Factored | None:
-        """For an operation of levels with a table of scales or of zero points."""
+        """For an operation of levels with a table of scales, zero points or offsets."""
         name, (first, second) = name_of(node).split(".")[1], node.args[:2]
-        if name == "mul" and _changes(self._operand(first)) < _changes(self._operand(second)):
+        commutes = name in ("mul", "add")
+        if commutes and _changes(self._operand(first)) < _changes(self._operand(second)):
             first, second = second, first
         table = self._operand(second).float()
         if not isinstance(first, Node) or _changes(table) >= _changes(self._operand(first)):
             return None
         levels, zeros, scales = self.of(first).parts
+        if name == "add" and bool((scales == 1).all()):
+            return None  # before any scale, the sums are levels themselves
         if name == "sub":
             zeros = zeros + table / scales
+        elif name == "add":
+            zeros = zeros - table / scales
         else:
             scales = scales * table if name == "mul" else scales / table
         return self._as(self._values[node], levels, zeros, scales)

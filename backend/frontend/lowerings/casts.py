@@ -41,10 +41,14 @@ def keeps_every_value(source: torch.dtype, target: torch.dtype) -> bool:
     return target.itemsize >= 4 or lowest <= low <= high <= highest
 
 
+def rounded(graph: Graph, x: Value) -> Value:
+    """Returns a half-precision result as eager holds it, and any other value as it is."""
+    return materialize(graph, x, memory_order(x)) if x.is_unrounded else x
+
+
 def cast(graph: Graph, x: Value, dtype: torch.dtype) -> Value:
     """Converts x. Widening takes no task, since kernels read any format."""
-    if x.is_unrounded and x.dtype != dtype:
-        x = materialize(graph, x, memory_order(x))  # eager converts the rounded value
+    x = x if x.dtype == dtype else rounded(graph, x)
     if x.dtype == dtype or keeps_every_value(x.dtype, dtype):
         return replace(x, dtype=dtype)
     result = empty(x.shape, dtype, memory_order(x))

@@ -8,7 +8,7 @@ import math
 
 import torch
 
-from vkq.backend.frontend.lowerings.formulas import apply
+from vkq.backend.frontend.lowerings.formulas import Operand, apply
 from vkq.backend.ir.formats import FLOAT32_MAX
 from vkq.backend.ir.graph import Graph
 from vkq.backend.ir.terms import Term, call, checked
@@ -44,6 +44,25 @@ def refusing_huge(graph: Graph, x: Value) -> Value:
         return checked(term, call("xor", _is_huge(term), 1), message)
 
     return apply(graph, build, x, compute=torch.float64, result=torch.float64)
+
+
+def special_values(graph: Graph, x: Value) -> Value:
+    """Returns 1 for each infinity or NaN, and 0 for any other value."""
+
+    def build(term: Term) -> Term:
+        return call("to_float", _is_special(term))
+
+    return apply(graph, build, x, compute=torch.float32, result=torch.float32)
+
+
+def refusing_overflow(graph: Graph, x: Value, special_operands: Operand) -> Value:
+    """Returns the same sums, and fails the call if one is not finite while all its operands are."""
+
+    def build(term: Term, count: Term) -> Term:
+        is_true = call("or", call("xor", _is_special(term), 1), call("lt", 0.0, count))
+        return checked(term, is_true, f"{graph.origin.name}: {_MESSAGE}")
+
+    return apply(graph, build, x, special_operands, compute=torch.float64, result=torch.float64)
 
 
 def overflow_as_huge(graph: Graph, x: Value, source: Value | None) -> Value:
