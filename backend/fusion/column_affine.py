@@ -44,7 +44,9 @@ def _followed_by(affine: ColumnAffine, term: Term) -> ColumnAffine | None:
         return None
     if term.function == "add":
         return ColumnAffine(affine.factors, affine.biases + by_column)
-    return ColumnAffine(affine.factors * by_column, affine.biases * by_column)
+    factors = affine.factors * by_column
+    fits = factors.float().isfinite().all()
+    return ColumnAffine(factors, affine.biases * by_column) if fits else None
 
 
 def _finite_row(term: Term) -> torch.Tensor | None:

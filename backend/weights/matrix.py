@@ -25,6 +25,7 @@ from vkq.backend.weights.superblocks import SUPERBLOCK, Superblocks
 
 PANEL = 32
 _SLAB = 64 * PANEL  # columns to work on at a time, which bounds the memory that export needs
+_LARGEST_ZERO = 1 << 24  # past it, sums before their scales might overflow
 
 
 def codes_per_packet(bits: int) -> int:
@@ -297,6 +298,9 @@ def _can_be_packed(weight: Weight) -> bool:
     if codes.numel() == 0 or any(table.shape[2] not in (1, groups) for table in weight.qparams):
         return False
     if groups > 1 and codes.shape[2] // groups % 4:  # a group is whole quads
+        return False
+    zeros = weight.zeros
+    if zeros is not None and not zeros.is_meta and not zeros.double().abs().max() <= _LARGEST_ZERO:
         return False
     if codes.is_floating_point() or codes.dtype.itemsize == 1 or weight.codebook is not None:
         return True

@@ -204,6 +204,18 @@ def test_a_weight_with_an_offset_for_each_group():
     assert assert_packed(model, model, 64 * 256 * 6 // 8, 256) == ["matmul"]
 
 
+@pytest.mark.parametrize("scale", [1e-12, torch.finfo(torch.float32).tiny])
+def test_a_constant_group_whose_scale_is_next_to_nothing(scale):
+    def forward(x, codes, scales, offsets):
+        return nn.functional.linear(x, (codes * scales + offsets).flatten(1))
+
+    codes, scales = torch.randint(16, (16, 4, 32), dtype=torch.uint8), torch.rand(16, 4, 1)
+    scales[3, 1] = scale
+    model = Computed(forward, codes=codes, scales=scales, offsets=torch.rand(16, 4, 1) + 1)
+    x = torch.rand(3, 128)
+    assert relative_error(load(lower_folded(model, [x]))(x)[0], model(x)) < 1e-5
+
+
 def test_repeated_scales_are_stored_once():
     def forward(rows, codes, scales):
         return nn.functional.embedding(rows, codes * scales.repeat_interleave(32, 1))

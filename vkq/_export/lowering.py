@@ -15,6 +15,7 @@ from torch.export import ExportedProgram
 from vkq._export.candidates import folded_candidates
 from vkq._export.exportable import make_exportable
 from vkq._format import CANDIDATES
+from vkq._quantize.tracing import traced
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.whole_program import FoldedPartitioner, fold, sole_partition
 
@@ -46,7 +47,8 @@ def export(
         ExecuTorch's program, with the .pte as `buffer`, and with `save(path)`.
 
     Raises:
-        ValueError: The module is in training mode, or ExecuTorch cannot hold it.
+        ValueError: The module is in training mode, keeps a state outside its buffers, or
+            ExecuTorch cannot hold it.
         RuntimeError: A node is left to a CPU kernel that is missing or wrong.
 
     Example:
@@ -72,9 +74,7 @@ def _traced(model: Model, args: Any, dynamic_shapes: Any) -> ExportedProgram:
     if isinstance(args, torch.Tensor | Mapping):
         raise TypeError("args must be a tuple of the model's arguments, such as (x,)")
     if not isinstance(model, ExportedProgram):
-        return torch.export.export(
-            make_exportable(model), tuple(args), dynamic_shapes=dynamic_shapes
-        )
+        return traced(make_exportable(model), tuple(args), {}, dynamic_shapes)
     if dynamic_shapes is not None:
         raise ValueError("an ExportedProgram has its shapes already: pass no dynamic_shapes")
     return model

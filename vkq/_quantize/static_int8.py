@@ -23,6 +23,7 @@ from vkq._quantize.model import quantize
 from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.roundings import INT8, PRODUCTS, WEIGHTS_ONLY, drop_roundings
 from vkq._quantize.scheme_choice import FLOAT, SchemeChoice
+from vkq._quantize.tracing import traced
 from vkq.partitioner.training_mode import refuse_training_mode
 
 STATIC_SCHEMES = [INT8, *SCHEMES, FLOAT]
@@ -83,9 +84,7 @@ def calibrated(
     if dynamic_shapes is None:
         dynamic_shapes = shapes_that_vary(model, example, examples)
     with OwnRecurrentOperator():  # or the trace would fix the sequences' length
-        program = torch.export.export(
-            model, example.args, example.kwargs, dynamic_shapes=dynamic_shapes
-        )
+        program = traced(model, example.args, example.kwargs, dynamic_shapes)
     graph = program.module()
     refuse_training_mode(graph)
     _keep_norms_from_computed_weights(graph)
@@ -157,5 +156,5 @@ class _FloatsOnly(XNNPACKQuantizer):
 
 
 def _gives_integers(node: Node) -> bool:
-    traced = node.meta.get("val")
-    return isinstance(traced, Tensor) and not traced.is_floating_point()
+    result = node.meta.get("val")
+    return isinstance(result, Tensor) and not result.is_floating_point()

@@ -1,0 +1,122 @@
+"""A state that the trace would lose is refused. An attribute that is no state is let be."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+import vkq
+from support.programs import Function, load
+from support.reference import assert_close
+from vkq import recipes
+
+
+class Keeper(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.linear = step, nn.Linear(4, 4)
+        self.total, self.last, self.count, self.history = torch.zeros(1, 4), None, 0, []
+        self.held = SimpleNamespace(line=[torch.zeros(1, 4) for _ in range(4)], log={"a": []})
+        self.sparse = torch.eye(2).to_sparse()
+        self.register_buffer("buffer", torch.zeros(1, 4))
+        self.register_buffer("integers", torch.zeros(1, 4, dtype=torch.long))
+
+    def forward(self, x):
+        return self.linear(self.step(self, x))
+
+
+def in_an_attribute(self, x):
+    self.total = self.total + x
+    return self.total
+
+
+def from_none(self, x):
+    previous, self.last = self.last, x
+    return x if previous is None else previous
+
+
+def in_a_counter(self, x):
+    self.count += 1
+    return x * self.count
+
+
+def in_a_list(self, x):
+    self.history.append(x)
+    return sum(self.history)
+
+
+def in_an_objects_delay_line(self, x):
+    self.held.line.append(x)
+    return self.held.line.pop(0) + x
+
+
+def of_tokens(self, x):
+    previous, self.last = self.last, x
+    return (x if previous is None else previous).float()
+
+
+def in_a_buffer_of_another_dtype(self, x):
+    self.integers = self.integers + x
+    return self.integers
+
+
+def by_data(self, x):
+    self.buffer.data = self.buffer + x
+    return self.buffer
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (in_an_attribute, "changes 0.total, and its later calls"),
+        (from_none, "changes 0.last,"),
+        (in_a_counter, "changes 0.count,"),
+        (in_a_list, "changes 0.history,"),
+        (in_an_objects_delay_line, "changes 0.held,"),
+        (of_tokens, "changes 0.last,"),
+        (in_a_buffer_of_another_dtype, "changes 0.integers,"),
+        (by_data, r"assigns to a tensor's `\.data`"),
+    ],
+)
+def test_a_state_that_the_trace_loses_is_refused(step, cause):
+    keeper, x = Keeper(step), torch.zeros(1, 4, dtype=torch.long if step is of_tokens else None)
+    model = nn.Sequential(keeper).eval()
+    with pytest.raises(ValueError, match=cause):
+        vkq.export(model, (x,))
+    with pytest.raises(ValueError, match=cause):
+        recipes.quantize_static(model, [x])
+    assert (keeper.last, keeper.count, keeper.history) == (None, 0, [])
+    tensors = keeper.total, keeper.buffer, keeper.integers, *keeper.held.line
+    assert not any(each.any() for each in tensors)
+
+
+def with_a_cache(self, x):
+    if self.last is None:
+        self.last = torch.arange(4.0)
+    return x + self.last
+
+
+def with_a_note_beside_a_buffer(self, x):
+    self.last, self.count = x.sigmoid(), self.count + 1
+    self.held.log["a"].append(x)
+    return self.buffer.add_(x) * 2
+
+
+@pytest.mark.parametrize("step", [with_a_cache, with_a_note_beside_a_buffer])
+def test_an_attribute_that_no_answer_depends_on_is_no_state(step):
+    model = Keeper(step).eval()
+    nn.utils.spectral_norm(model.linear)  # its hook sets the weight on each call
+    run = load(vkq.export(model.eval(), (torch.ones(1, 4),)).buffer)
+    assert not model.buffer.any()
+    assert model.held.log == {"a": []}
+    for x in torch.randn(3, 1, 4):
+        assert_close(run(x), model(x).detach())
+
+
+def test_one_example_tensor_for_two_arguments():
+    x, y = torch.randn(2, 3, 4)
+    model = Function(lambda a, b: a - 2 * b)
+    assert_close(load(vkq.export(model, (x, x)).buffer)(x, y), x - 2 * y)
+    sum_of_both = recipes.quantize_static(Function(lambda a, b: a + b), [(x, x)])
+    assert sum_of_both(x, torch.zeros(3, 4)).allclose(x, atol=0.1)
