@@ -34,7 +34,7 @@ def _exported(program: Program) -> ExportedProgram:
     shapes = ((rows,) * len(inputs),) if program.is_dynamic else None
     try:
         return torch.export.export(ProgramModule(program), inputs, dynamic_shapes=shapes)
-    except torch._dynamo.exc.UserError:
+    except (torch._dynamo.exc.UserError, AssertionError):  # the second for a bound such as 13/2
         # A line holds the size to some of its values. Only the first call is sure to suit then.
         program.calls = program.calls[:1]
         return torch.export.export(ProgramModule(program), inputs)
