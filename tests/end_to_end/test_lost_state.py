@@ -12,12 +12,22 @@ from support.reference import assert_close
 from vkq import recipes
 
 
+class Smoother:
+    mean = 0
+
+    def __call__(self, x):
+        self.mean = (self.mean + x) / 2
+        return self.mean
+
+
 class Keeper(nn.Module):
     def __init__(self, step):
         super().__init__()
         self.step, self.linear = step, nn.Linear(4, 4)
         self.total, self.last, self.count, self.history = torch.zeros(1, 4), None, 0, []
-        self.held = SimpleNamespace(line=[torch.zeros(1, 4) for _ in range(4)], log={"a": []})
+        self.held = SimpleNamespace(line=[torch.zeros(1, 4) for _ in range(50)], log={"a": []})
+        self.seen, self.pair, self.smoother = set(), ([], 1), Smoother()
+        self.chain = [None] * 50
         self.sparse = torch.eye(2).to_sparse()
         self.register_buffer("buffer", torch.zeros(1, 4))
         self.register_buffer("integers", torch.zeros(1, 4, dtype=torch.long))
@@ -61,6 +71,57 @@ def in_a_buffer_of_another_dtype(self, x):
     return self.integers
 
 
+def after_many_calls(self, x):
+    self.count += 1
+    return x * (2.0 if self.count > 1000 else 1.0)
+
+
+def past_a_far_threshold(self, x):
+    self.total = self.total + x
+    return torch.where(self.total > 1000, x, -x)
+
+
+def written_into_a_tensor(self, x):
+    self.total, doubled = self.total + x, x * 2
+    doubled[:] = self.total > 1000
+    return doubled
+
+
+def added_to_a_buffer(self, x):
+    self.total = self.total + x
+    self.buffer += self.total > 1000
+    return x * 2
+
+
+def in_a_length(self, x):
+    self.pair[0].append(x)
+    return x * (len(self.pair[0]) < 1000)
+
+
+def in_a_set(self, x):
+    self.seen.add(len(self.seen))
+    return x * (1000 in self.seen)
+
+
+def in_a_chain_of_nones(self, x):
+    self.chain[:] = [x, *self.chain[:-1]]
+    return x * 2 if self.chain[-1] is None else self.chain[-1]
+
+
+def in_a_callable_object(self, x):
+    return self.smoother(x)
+
+
+def in_the_first_call(self, x):
+    self.last = x if self.last is None else self.last
+    return x - self.last
+
+
+def late_in_a_buffer_of_another_dtype(self, x):
+    self.integers = self.integers + x
+    return x * (self.integers < 1000)
+
+
 def by_data(self, x):
     self.buffer.data = self.buffer + x
     return self.buffer
@@ -76,6 +137,16 @@ def by_data(self, x):
         (in_an_objects_delay_line, "changes 0.held,"),
         (of_tokens, "changes 0.last,"),
         (in_a_buffer_of_another_dtype, "changes 0.integers,"),
+        (after_many_calls, "changes 0.count,"),
+        (past_a_far_threshold, "changes 0.total,"),
+        (written_into_a_tensor, "changes 0.total,"),
+        (added_to_a_buffer, "changes 0.total,"),
+        (in_a_length, "changes 0.pair,"),
+        (in_a_set, "changes 0.seen,"),
+        (in_a_chain_of_nones, "changes 0.chain,"),
+        (in_a_callable_object, "changes 0.smoother,"),
+        (in_the_first_call, "changes 0.last,"),
+        (late_in_a_buffer_of_another_dtype, "changes 0.integers,"),
         (by_data, r"assigns to a tensor's `\.data`"),
     ],
 )
@@ -87,6 +158,7 @@ def test_a_state_that_the_trace_loses_is_refused(step, cause):
     with pytest.raises(ValueError, match=cause):
         recipes.quantize_static(model, [x])
     assert (keeper.last, keeper.count, keeper.history) == (None, 0, [])
+    assert (keeper.seen, keeper.pair, vars(keeper.smoother)) == (set(), ([], 1), {})
     tensors = keeper.total, keeper.buffer, keeper.integers, *keeper.held.line
     assert not any(each.any() for each in tensors)
 
@@ -103,7 +175,26 @@ def with_a_note_beside_a_buffer(self, x):
     return self.buffer.add_(x) * 2
 
 
-@pytest.mark.parametrize("step", [with_a_cache, with_a_note_beside_a_buffer])
+def with_statistics(self, x):
+    self.total = torch.maximum(0.9 * self.total.detach(), x.abs())
+    self.history += [x.mean()]
+    return x * 2
+
+
+def with_a_constant_that_is_viewed_anew(self, x):
+    self.total = self.total.to(x).view(1, -1)
+    return x + self.total
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        with_a_cache,
+        with_a_note_beside_a_buffer,
+        with_statistics,
+        with_a_constant_that_is_viewed_anew,
+    ],
+)
 def test_an_attribute_that_no_answer_depends_on_is_no_state(step):
     model = Keeper(step).eval()
     nn.utils.spectral_norm(model.linear)  # its hook sets the weight on each call

@@ -50,12 +50,12 @@ def _are_equal(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 @contextmanager
-def preserved_state(model: Module) -> Iterator[None]:
+def preserved_state(model: Module) -> Iterator[SavedAttributes]:
     """At its end, the model's modules have the buffers and attributes that they had before."""
     values, attributes = SavedValues(model), SavedAttributes(model)
     buffers = {module: dict(module._buffers) for module in model.modules()}
     try:
-        yield
+        yield attributes
     finally:
         values.restore()
         attributes.restore()

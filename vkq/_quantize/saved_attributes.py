@@ -1,67 +1,89 @@
 """Notes what a model's attributes hold, to find what a call has changed, and to undo that."""
 
-import copy
+import inspect
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import Module
 
 _DEPTH = 3  # of containers and objects within an attribute
 _BOOKKEEPING = set(vars(Module())) - {"training"}  # parameters, buffers, submodules and hooks
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Change:
+    """`container[key]` holds something else now, or a container whose keys have changed."""
+
+    attribute: str  # the dotted name through which it is reached
+    container: Any
+    key: Any
+    keeps_type: bool
 
 
 class SavedAttributes:
-    """Knows values by their identity, so a write into a tensor is no change."""
+    """A write into a tensor is no change, since the attribute still has the same memory."""
 
     def __init__(self, model: Module) -> None:
         self._modules = [
-            (path, module, attributes_of(module)) for path, module in model.named_modules()
-        ]
-        self._containers = [
-            _SavedContainer(_dotted(path, name), container, copy.copy(container))
-            for path, _, attributes in self._modules
-            for name, value in attributes.items()
-            for container in _containers_in(value, _DEPTH)
+            (path, module, {n: _Saved(value, _DEPTH) for n, value in attributes_of(module).items()})
+            for path, module in model.named_modules()
         ]
 
-    def changed(self) -> list[str]:
-        """Returns the dotted names of the attributes that hold something else now."""
-        names = [each.attribute for each in self._containers if each.has_changed()]
+    def changes(self) -> Iterator[Change]:
         for path, module, saved in self._modules:
-            now = attributes_of(module)
-            names += [_dotted(path, n) for n in now if n not in saved or now[n] is not saved[n]]
-        return list(dict.fromkeys(names))
+            for name in saved | attributes_of(module):
+                before = saved.get(name, _Saved(_ABSENT, 0))
+                yield from before.changes(f"{path}.{name}" if path else name, vars(module), name)
 
     def restore(self) -> None:
         for _, module, saved in self._modules:
             for added in attributes_of(module).keys() - saved.keys():
                 del vars(module)[added]
-            vars(module).update(saved)
-        for each in self._containers:
-            each.restore()
+            vars(module).update({name: each.restored() for name, each in saved.items()})
 
 
-@dataclass(frozen=True)
-class _SavedContainer:
-    attribute: str  # through which it is reached
-    container: Any
-    contents: Any
+class _Saved:
+    """A value, with the items that it holds at present."""
 
-    def has_changed(self) -> bool:
-        return list(map(id, _items(self.container))) != list(map(id, _items(self.contents)))
+    def __init__(self, value: Any, depth: int) -> None:
+        self._value = value
+        self._container = _container_of(value) if depth else ()
+        self._items = {key: _Saved(x, depth - 1) for key, x in _items_of(self._container).items()}
 
-    def restore(self) -> None:
-        if not self.has_changed():
-            return
-        self.container.clear()
-        if isinstance(self.container, dict):
-            self.container.update(self.contents)
-        else:
-            self.container.extend(self.contents)
+    def changes(self, attribute: str, parent: Any, key: Any) -> list[Change]:
+        """Compares this value with the one that is now at `parent[key]`."""
+        now = parent.get(key, _ABSENT) if isinstance(parent, dict) else parent[key]
+        if not _is_same(now, self._value):
+            return [Change(attribute, parent, key, type(now) is type(self._value))]
+        if _items_of(self._container).keys() != self._items.keys():
+            return [Change(attribute, parent, key, keeps_type=True)]
+        if isinstance(self._container, set):  # its items are its keys
+            return []
+        inner = [
+            change
+            for inner_key, item in self._items.items()
+            for change in item.changes(attribute, self._container, inner_key)
+        ]
+        if inner and isinstance(self._container, tuple):  # its items cannot be replaced
+            return [Change(attribute, parent, key, all(each.keeps_type for each in inner))]
+        return inner
+
+    def restored(self) -> Any:
+        """Puts the value's items back, and returns it."""
+        saved = {key: item.restored() for key, item in self._items.items()}
+        now = _items_of(self._container)
+        if list(now) != list(saved) or any(now[key] is not saved[key] for key in saved):
+            self._container.clear()
+            if isinstance(self._container, dict | set):
+                self._container.update(saved)
+            else:
+                self._container.extend(saved.values())
+        return self._value
 
 
 def attributes_of(module: Module) -> dict[str, Any]:
@@ -69,22 +91,26 @@ def attributes_of(module: Module) -> dict[str, Any]:
     return {name: value for name, value in vars(module).items() if name not in _BOOKKEEPING}
 
 
-def _containers_in(value: Any, depth: int) -> Iterator[Any]:
-    """Yields each list, deque and dictionary. A plain object has its attributes in one."""
-    is_opaque = callable(value) or isinstance(value, Tensor | ModuleType)
-    if depth == 0 or is_opaque:
-        return
-    is_container = isinstance(value, list | deque | dict | tuple)
-    container = value if is_container else getattr(value, "__dict__", ())
-    if isinstance(container, list | deque | dict):
-        yield container
-    for item in _items(container):
-        yield from _containers_in(item, depth - 1)
+def _container_of(value: Any) -> Any:
+    """Returns the value itself, a plain object's dictionary, or () if it is not looked into."""
+    if isinstance(value, list | deque | dict | set | tuple):
+        return value
+    is_code = inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value)
+    return () if is_code or isinstance(value, Tensor | Module) else getattr(value, "__dict__", ())
 
 
-def _items(container: Any) -> list[Any]:
-    return list(container.values() if isinstance(container, dict) else container)
+def _items_of(container: Any) -> dict[Any, Any]:
+    if isinstance(container, set):
+        return {each: each for each in container}
+    return dict(container if isinstance(container, dict) else enumerate(container))
 
 
-def _dotted(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+def _is_same(a: Any, b: Any) -> bool:
+    """Whether they are one object, equal numbers or names, or equal views of one tensor."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if type(a) is Tensor:
+        return not a.is_sparse and a.dtype == b.dtype and a.is_set_to(b)
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return isinstance(a, int | float | str | torch.device) and a == b
