@@ -10,11 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 from vkq.backend.frontend.lowerings.arithmetic import binary
 from vkq.backend.frontend.lowerings.doubles import (
+    finite_magnitudes,
     huge_as_infinite,
     overflow_as_huge,
     refusing_huge,
     refusing_overflow,
-    special_values,
 )
 from vkq.backend.frontend.lowerings.formulas import Operand
 from vkq.backend.frontend.lowerings.reductions import total
@@ -93,22 +93,24 @@ class HugeDoubles:
         if not _is_double(node) or not isinstance(result, Value):
             return result
         if operator in _SUMS:
-            return refusing_overflow(self._graph, result, self._has_infinity(operands.values()))
+            bound = self._bound_of_sums(node, operands.values())
+            return refusing_overflow(self._graph, result, bound)
         if operator not in _GROWING | _GROWING_OVER_AN_AXIS:
             return result
         self._suspects.add(node)
         first = operands.get(node.args[0]) if isinstance(node.args[0], Node) else None
         return overflow_as_huge(self._graph, result, first if operator in _GROWING else None)
 
-    def _has_infinity(self, operands: Iterable[Any]) -> Operand:
-        """Returns a scalar that is not 0 if an element of an operand is infinite or NaN."""
+    def _bound_of_sums(self, node: Node, operands: Iterable[Any]) -> Operand:
+        """Returns a scalar that no sum of products of the node's finite operands can exceed."""
         graph = self._graph
         graph.traced_shape = None  # these results are not the node's
-        found: Operand = 0.0
+        factors = [each for each in node.kwargs.values() if isinstance(each, int | float)]
+        bound: Operand = math.prod(1.0 + abs(each) for each in factors)
         for each in (each for each in operands if isinstance(each, Value)):
-            count = total(graph, special_values(graph, each), None, False, None)
-            found = binary("add", graph, count, found)
-        return found
+            size = total(graph, finite_magnitudes(graph, each), None, False, None)
+            bound = binary("mul", graph, binary("add", graph, size, 1.0), bound)
+        return bound
 
     def with_true_size(self, node: Node, result: Any) -> Any:
         """Returns the node's result for a reader that needs its true size."""

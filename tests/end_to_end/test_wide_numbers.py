@@ -95,6 +95,13 @@ def test_a_sum_of_doubles_may_be_truly_infinite():
     assert_close(load(lower_folded(model, [x]))(x), model(x))
 
 
+def test_a_true_infinity_hides_no_overflow_of_another_sum():
+    x = torch.tensor([[torch.inf, 1.0], [3e38, 3e38]])
+    run = load(lower(lambda x: (x.double().sum(1) / 4).float(), [x]))
+    with pytest.raises(RuntimeError, match="beyond the range of fp32"):
+        run(x)
+
+
 def test_an_input_beyond_fp32():
     def model(x, y):
         return x.float(), (x / 8).sigmoid(), x > 0, y.sqrt()

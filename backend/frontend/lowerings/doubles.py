@@ -46,23 +46,26 @@ def refusing_huge(graph: Graph, x: Value) -> Value:
     return apply(graph, build, x, compute=torch.float64, result=torch.float64)
 
 
-def special_values(graph: Graph, x: Value) -> Value:
-    """Returns 1 for each infinity or NaN, and 0 for any other value."""
+def finite_magnitudes(graph: Graph, x: Value) -> Value:
+    """Returns |x|, with 0 for each infinity or NaN."""
 
     def build(term: Term) -> Term:
-        return call("to_float", _is_special(term))
+        return call("where", _is_special(term), 0.0, call("abs", term))
 
     return apply(graph, build, x, compute=torch.float32, result=torch.float32)
 
 
-def refusing_overflow(graph: Graph, x: Value, special_operands: Operand) -> Value:
-    """Returns the same sums, and fails the call if one is not finite while all its operands are."""
+def refusing_overflow(graph: Graph, x: Value, bound: Operand) -> Value:
+    """Returns the same sums, and fails the call if one is not finite and may have overflowed.
 
-    def build(term: Term, count: Term) -> Term:
-        is_true = call("or", call("xor", _is_special(term), 1), call("lt", 0.0, count))
+    Where the `bound` of their finite terms fits in fp32, only a true infinity or NaN can do that.
+    """
+
+    def build(term: Term, largest: Term) -> Term:
+        is_true = call("or", call("xor", _is_special(term), 1), call("lt", largest, FLOAT32_MAX))
         return checked(term, is_true, f"{graph.origin.name}: {_MESSAGE}")
 
-    return apply(graph, build, x, special_operands, compute=torch.float64, result=torch.float64)
+    return apply(graph, build, x, bound, compute=torch.float64, result=torch.float64)
 
 
 def overflow_as_huge(graph: Graph, x: Value, source: Value | None) -> Value:
