@@ -108,6 +108,7 @@ class Plan:
     aliases: Aliases
     steps: list[Step] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # the errors that kernels can report
+    fatal_faults: list[int] = field(default_factory=list)  # after which no state can be trusted
 
     @staticmethod
     def around(graph: Graph) -> Plan:
@@ -120,9 +121,11 @@ class Plan:
         memory, _ = self.aliases.owner(value.storage)
         return any(state.value.storage is memory for state in self.states)
 
-    def add_fault(self, message: str) -> int:
+    def add_fault(self, message: str, is_fatal: bool = False) -> int:
         """Returns the number with which a kernel reports this error."""
         self.faults.append(message)
+        if is_fatal:
+            self.fatal_faults.append(len(self.faults))
         return len(self.faults)
 
     def add_step(self, origin: Origin, choices: Sequence[Choice], only_if: Size = 1) -> None:

@@ -17,6 +17,7 @@ from vkq.backend.ir.values import Value, empty
 from vkq.backend.ir.views import expand, split, unbroadcast, unsqueeze
 from vkq.backend.operations.assembly import Index, checked_index
 from vkq.backend.operations.attention import (
+    CACHE_OVERFLOW,
     Append,
     AppendPositions,
     Attention,
@@ -37,6 +38,7 @@ class AttentionProblem:
     parts: list[dict[str, Value]]
     token: TokenAttention | None = None
     appending: Arguments | None = None  # for append.glsl
+    overflow_fault: int = 0  # for a new key or value that its cache cannot hold
 
 
 @prepares(Attention)
@@ -49,15 +51,17 @@ def _prepare(emitter: Emitter, attention: Attention, result: Value) -> Iterator[
 def _prepare_token(
     emitter: Emitter, token: TokenAttention, *results: Value
 ) -> Iterator[AttentionProblem]:
-    attention, appending = token.attention, None
+    attention, appending, overflow_fault = token.attention, None, 0
     if append := token.append:
         # A kernel has only eight bindings.
         query, key, value = emitter.in_one_storage([attention.query, append.key, append.value])
         attention = replace(attention, query=query)
         append = replace(append, key=key, value=value)
         appending = _append_arguments(emitter, append, places=attention.key.shape[2])
+        if append.checks_range:
+            overflow_fault = emitter.plan.add_fault(CACHE_OVERFLOW, is_fatal=True)
     views = _views(emitter, attention, unused_view(attention.query.shape))
-    yield AttentionProblem(attention, results, [views], token, appending)
+    yield AttentionProblem(attention, results, [views], token, appending, overflow_fault)
 
 
 def _views(emitter: Emitter, attention: Attention, result: Value) -> dict[str, Value]:

@@ -21,7 +21,7 @@ from vkq.backend.ir.views import (
     select,
 )
 from vkq.backend.operations.assembly import Index, Scatter
-from vkq.backend.operations.attention import MAX_VALUE_WIDTH, Append, Attention
+from vkq.backend.operations.attention import MAX_VALUE_WIDTH, Append, Attention, before_half_check
 from vkq.backend.operations.normalize import Norm, Normalize
 from vkq.backend.operations.packed_rows import CODES, PackRows, with_tails
 from vkq.backend.operations.pointwise import Pointwise
@@ -45,6 +45,7 @@ class _Heads:
     source: Value
     tasks: tuple[Task, ...] = ()
     rotation: tuple[Value, ...] = ()  # the first token's cosines and sines, as [batch, width]
+    checks_range: bool = False
 
 
 def match_appending(flow: Dataflow, task: Task, attention: Attention) -> Appending | None:
@@ -59,6 +60,8 @@ def match_appending(flow: Dataflow, task: Task, attention: Attention) -> Appendi
         return None
     if not all(map(same_places, query.rotation, key.rotation)):
         return None
+    if key.checks_range != value.checks_range:
+        return None
 
     norm_weights, norm_eps = None, 0.0
     query_norm, key_norm = _match_norm(flow, query), _match_norm(flow, key)
@@ -68,7 +71,9 @@ def match_appending(flow: Dataflow, task: Task, attention: Attention) -> Appendi
     if not all(_kernel_can_read(flow, each.source, query.source) for each in (query, key, value)):
         return None
     new_key, new_value = (narrow(each.source, 2, 0, 1) for each in (key, value))
-    append = Append(new_key, new_value, position, key.rotation, norm_weights, norm_eps)
+    append = Append(
+        new_key, new_value, position, key.rotation, norm_weights, norm_eps, value.checks_range
+    )
     return Appending(query.source, append, [*query.tasks, *key.tasks, *value.tasks])
 
 
@@ -85,10 +90,12 @@ def _match_cache_write(
     index = scatter.index
     # The places, the index if there is one, what is written, and its angles if it is rotated.
     views: list[Value | None] = [scatter.places, *([index.positions] if index else [])]
-    if rotation := match_rotation(scatter.term):
+    unchecked = before_half_check(scatter.term)
+    written = unchecked or scatter.term
+    if rotation := match_rotation(written):
         views = [*(without_halves(each) for each in views if each), *rotation]
     else:
-        views.append(scatter.term if isinstance(scatter.term, Value) else None)
+        views.append(written if isinstance(written, Value) else None)
     known = [each for each in views if each and each.rank == cache.rank]
     if order is None or len(known) < len(views):
         return None
@@ -98,7 +105,9 @@ def _match_cache_write(
     heads, position = _heads(known, task), _position_of(places, cache, index)
     if heads and cache.format == CODES:
         heads = _before_packing(flow, heads)
-    return None if heads is None or position is None else (heads, position)
+    if heads is None or position is None:
+        return None
+    return replace(heads, checks_range=unchecked is not None), position
 
 
 def _before_packing(flow: Dataflow, packed: _Heads) -> _Heads | None:

@@ -7,15 +7,13 @@ import torch
 from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import HALF, Format, format_of
 from vkq.backend.ir.operation import Task
-from vkq.backend.ir.terms import Call, Term, literal
+from vkq.backend.ir.terms import Term
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import dimension_order, permute, see_through
 from vkq.backend.operations.assembly import Scatter
-from vkq.backend.operations.attention import Attention
+from vkq.backend.operations.attention import Attention, before_half_check, within_half
 from vkq.backend.operations.packed_rows import UnpackRows, without_tails
 from vkq.backend.operations.pointwise import Pointwise
-
-_HALF_RANGE = literal(torch.finfo(torch.half).min), literal(torch.finfo(torch.half).max)
 
 
 def read_narrow_caches(flow: Dataflow) -> None:
@@ -24,10 +22,10 @@ def read_narrow_caches(flow: Dataflow) -> None:
         keys = UnpackRows(cache)
         y    = Attention(q, keys, ...)      ->      y = Attention(q, cache, ...)
 
-        cache[p] = half(clamp(k, -65504, 65504))    ->      cache[p] = k, stored as HALF
+        cache[p] = half(within_half(k))     ->      cache[p] = within_half(k), stored as HALF
 
     Runs after share_key_heads, which finds the caches behind their copies, and before elementwise
-    fusion, which would merge the clamp with what computes k.
+    fusion, which would merge the check with what computes k.
     """
     for task, attention in flow.each(Attention):
         key, value = _codes_behind(flow, attention.key), _codes_behind(flow, attention.value)
@@ -36,10 +34,10 @@ def read_narrow_caches(flow: Dataflow) -> None:
             flow.replace(task, replace(attention, **changes))  # type: ignore[arg-type]
     for task, scatter in flow.each(Scatter):
         is_half_cache = is_kv_cache(flow, task, scatter, format_of(torch.half))
-        if is_half_cache and (source := _before_saturation(flow, scatter.term)):
+        if is_half_cache and (source := _before_narrowing(flow, scatter.term)):
             scatter.base.storage.change_format(HALF)
             task.result.storage.change_format(HALF)
-            flow.replace(task, replace(scatter, term=source))
+            flow.replace(task, replace(scatter, term=within_half(source)))
 
 
 def is_kv_cache(flow: Dataflow, task: Task, scatter: Scatter, stored: Format) -> bool:
@@ -75,16 +73,16 @@ def _codes_behind(flow: Dataflow, heads: Value) -> Value | None:
     return without_tails(permute(rows, order)) if rows.dim_order and rows.strides[3] == 1 else None
 
 
-def _before_saturation(flow: Dataflow, written: Term) -> Value | None:
-    """x, if the term is a view of `half(clamp(x))`."""
+def _before_narrowing(flow: Dataflow, written: Term) -> Value | None:
+    """x, if the term is a view of `half(within_half(x))`."""
     match _one_step_back(flow, written):
-        case (rounded, Value() as clamped):
-            seen = _through(written, rounded, clamped)
+        case (rounded, Value() as checked):
+            seen = _through(written, rounded, checked)
         case _:
             return None
     match _one_step_back(flow, seen):
-        case (result, Call("minimum", (Call("maximum", (Value() as x, low)), high))):
-            return _through(seen, result, x) if (low, high) == _HALF_RANGE else None
+        case (result, formula) if isinstance(x := before_half_check(formula), Value):
+            return _through(seen, result, x)
     return None
 
 

@@ -26,6 +26,7 @@ class FaultNumber(Literal):
     """Stands for the number that the plan will give this message."""
 
     message: str = ""
+    is_fatal: bool = False  # whether it may leave a state half written
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,11 @@ def literal(number: float) -> Literal:
     return Literal(int(number))
 
 
-def checked(result: Term, holds: Term, message: str, *values: Term) -> Term:
+def checked(result: Term, holds: Term, message: str, *values: Term, is_fatal: bool = False) -> Term:
     """Returns `result`, and fails the call where `holds` is 0. Two values at most fill the "{}"."""
     first, second = [*values, Literal(0), Literal(0)][:2]
-    return call("check", result, holds, FaultNumber(0, message=message), first, second)
+    fault = FaultNumber(0, message=message, is_fatal=is_fatal)
+    return call("check", result, holds, fault, first, second)
 
 
 def coordinate(shape: Sequence[Size], dimension: int, first: Size = 0, step: Size = 1) -> Value:

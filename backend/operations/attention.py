@@ -5,12 +5,27 @@ from dataclasses import dataclass
 
 from vkq.backend.ir.operation import Operation
 from vkq.backend.ir.sizes import Shape, Size
+from vkq.backend.ir.terms import Term, arguments_of, call, checked
 from vkq.backend.ir.values import Value
 from vkq.backend.operations.assembly import Index
 from vkq.backend.operations.normalize import RowQuantization
 from vkq.backend.operations.pointwise import Pointwise
 
 MAX_VALUE_WIDTH = 256  # a thread of the smallest team then keeps 32 quads of sums
+LARGEST_HALF = 65_504.0
+CACHE_OVERFLOW = "a key or a value lies beyond the range of its fp16 cache: export with an fp32 one"
+
+
+def within_half(term: Term) -> Term:
+    """Returns the same values, and fails the call if one does not fit in an fp16 cache."""
+    overflows = call("lt", LARGEST_HALF, call("abs", term))
+    return checked(term, call("xor", overflows, 1), CACHE_OVERFLOW, is_fatal=True)
+
+
+def before_half_check(term: Term) -> Term | None:
+    """Returns x, if the term is `within_half(x)`."""
+    arguments = arguments_of(term, "check")
+    return arguments[0] if arguments and term == within_half(arguments[0]) else None
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,7 @@ class Append:
     # Of an RMS norm of each head before that: the query's weights, and then the key's.
     norm_weights: Value | None = None
     norm_eps: float = 0.0
+    checks_range: bool = False  # of the key and the value, as `within_half` does
 
 
 @dataclass(frozen=True)

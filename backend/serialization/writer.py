@@ -105,6 +105,7 @@ class _Writer:
             "expressions": self._expressions,
             "arenas": self._memory.arenas,
             "faults": plan.faults,
+            "fatal_faults": plan.fatal_faults,
         }
         return CompiledPlan(document, self._named_data)
 

@@ -779,7 +779,8 @@ struct Plan FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
     VT_STEPS = 18,
     VT_FAULTS = 20,
     VT_STATES = 22,
-    VT_CONTENTS = 24
+    VT_CONTENTS = 24,
+    VT_FATAL_FAULTS = 26
   };
   const ::flatbuffers::Vector<const vkq::schema::Expression *> *expressions() const {
     return GetPointer<const ::flatbuffers::Vector<const vkq::schema::Expression *> *>(VT_EXPRESSIONS);
@@ -814,6 +815,9 @@ struct Plan FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
   const ::flatbuffers::Vector<::flatbuffers::Offset<vkq::schema::Content>> *contents() const {
     return GetPointer<const ::flatbuffers::Vector<::flatbuffers::Offset<vkq::schema::Content>> *>(VT_CONTENTS);
   }
+  const ::flatbuffers::Vector<uint32_t> *fatal_faults() const {
+    return GetPointer<const ::flatbuffers::Vector<uint32_t> *>(VT_FATAL_FAULTS);
+  }
   bool Verify(::flatbuffers::Verifier &verifier) const {
     return VerifyTableStart(verifier) &&
            VerifyOffsetRequired(verifier, VT_EXPRESSIONS) &&
@@ -847,6 +851,8 @@ struct Plan FLATBUFFERS_FINAL_CLASS : private ::flatbuffers::Table {
            VerifyOffset(verifier, VT_CONTENTS) &&
            verifier.VerifyVector(contents()) &&
            verifier.VerifyVectorOfTables(contents()) &&
+           VerifyOffset(verifier, VT_FATAL_FAULTS) &&
+           verifier.VerifyVector(fatal_faults()) &&
            verifier.EndTable();
   }
 };

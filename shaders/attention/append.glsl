@@ -102,6 +102,15 @@ void write_caches(NewRows rows, uvec3 position) {
   if (VALUE_FORMAT == PACKED_ROWS) value_words[value_at + value_width + place] = floatBitsToUint(rows.value.tail[place]);
 }
 
+// Of the new key and value. merge_splits.comp holds it against fp16's range.
+float largest_magnitude(NewRows rows) {
+  if (KEY_FORMAT != HALF) return 0.0;
+  vec4 largest = vec4(0.0);
+  for (uint quad = 0u; quad < KEY_QUADS; ++quad) largest = max(largest, abs(new_key_quad(quad)));
+  for (uint quad = 0u; quad < value_width; ++quad) largest = max(largest, abs(query_floats(rows.value_at + quad)));
+  return max(max(largest.x, largest.y), max(largest.z, largest.w));
+}
+
 vec4 products_with_new_key(NewRows rows) {
   vec4 products = vec4(0.0);
   for (uint quad = 0u; quad < KEY_QUADS; ++quad) {

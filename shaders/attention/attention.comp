@@ -193,12 +193,12 @@ void add_values(inout vec4 sums[4][OWNED], Work work, Keys keys, uint base) {
 }
 
 // A split keeps its sums as they are, with what merge_splits.comp needs after them.
-void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float total) {
+void store(Work work, uint slot, uint quad, vec4 sum, float greatest, float total, float largest_cached) {
   if (!work.stores || quad >= value_width || work.first_slot + slot >= token_count * group_heads.x) return;
   uvec3 query = query_in_slot(work, slot);
   uint at = address(target_view, query) / 4u + work.split * (value_width + 1u);
   target_store(at + quad, encode_floats(SPLITS_KEYS ? sum : sum * (1.0 / max(total, 1e-30)), TARGET_FORMAT));
-  if (SPLITS_KEYS && quad == 0u) target_store(at + value_width, floatBitsToUint(vec4(greatest, total, 0.0, 0.0)));
+  if (SPLITS_KEYS && quad == 0u) target_store(at + value_width, floatBitsToUint(vec4(greatest, total, largest_cached, 0.0)));
 }
 
 void attend(Work work, Queries queries, Keys keys) {
@@ -227,7 +227,7 @@ void attend(Work work, Queries queries, Keys keys) {
   totals = across_team(totals, SUM);
   EACH_SLOT EACH_OWNED {
     vec4 sum = across_key_teams(sums[s][o]);
-    if (key_team() == 0u) store(work, s, owned_quad(o), sum, greatest[s], totals[s]);
+    if (key_team() == 0u) store(work, s, owned_quad(o), sum, greatest[s], totals[s], 0.0);
   }
 }
 
@@ -240,9 +240,10 @@ void attend_to_new_key(Work work, Queries queries) {
   if (is_valid && work.stores && work.first_slot == 0u) write_caches(rows, uvec3(work.batch, work.key_head, position));
   vec4 scores = masked_scores(products_with_new_key(rows), queries, position, true);
   vec4 weights = weights_of(scores, scores);
+  float largest = member() == 0u ? largest_magnitude(rows) : 0.0;
   for (uint quad = member(); quad < value_width; quad += TEAM) {
     vec4 v = with_tail(decode_floats(new_value_fields(rows, quad), VALUE_FORMAT), rows.value.tail, VALUE_FORMAT);
-    EACH_SLOT store(work, s, quad, v * weights[s], scores[s], weights[s]);
+    EACH_SLOT store(work, s, quad, v * weights[s], scores[s], weights[s], largest);
   }
 }
 #endif
@@ -258,7 +259,7 @@ void main() {
   bool has_new_key = false;
 #endif
   if (SPLITS_KEYS && keys.first >= keys.end && !has_new_key) {  // as most are while a cache is nearly empty
-    if (member() == 0u) EACH_SLOT store(work, s, 0u, vec4(0.0), LOWEST, 0.0);
+    if (member() == 0u) EACH_SLOT store(work, s, 0u, vec4(0.0), LOWEST, 0.0, 0.0);
     return;
   }
 #ifdef APPENDS

@@ -38,13 +38,23 @@ def test_attention_reads_a_narrow_cache(family, kind, row_bytes, loss, monkeypat
         )
 
 
-def test_a_value_past_fp16s_range_saturates():
-    model, tokens = decoder(num_hidden_layers=1), torch.randint(96, [1, 4])
-    model.model.layers[0].self_attn.v_proj.weight *= 1e7
-    program = recipes.export_decoder(model, 8, 4, kv_cache="fp16")
-    logits = in_pieces(load(lower_folded(program)), tokens, [3, 1])
-    expected = program.module()(input_ids=tokens, cache_position=torch.arange(4))
-    assert relative_error(logits, expected) < 1e-3
+@pytest.mark.parametrize("projection", ["k_proj", "v_proj"])
+def test_what_an_fp16_cache_cannot_hold_fails_the_call(projection, tuning):
+    model, rare = decoder(), 95
+    # Only the rare token has this channel, which the projection blows up.
+    embeddings, attention = model.model.embed_tokens.weight, model.model.layers[0].self_attn
+    embeddings[:, 0], embeddings[rare, 0] = 0, 1
+    getattr(attention, projection).weight[-3, 0] = -1e5
+    edge = lower_folded(recipes.export_decoder(model, 8, 4, kv_cache="fp16"))
+    assert "attention_append" in kernels(edge)
+    pte, tokens = edge.to_executorch().buffer, torch.randint(rare, [1, 4])
+    for overflowing in ([rare], [3, rare, 5]):
+        run = load(pte)
+        assert relative_error(in_pieces(run, tokens, [3, 1]), model(tokens).logits) < 1e-3
+        with pytest.raises(RuntimeError, match="beyond the range of its fp16 cache"):
+            run(torch.tensor([overflowing]), torch.arange(len(overflowing)) + 1)
+        with pytest.raises(RuntimeError, match="half written"):
+            run(tokens[:, :1], torch.tensor([4]))
 
 
 def test_packed_rows_alone():

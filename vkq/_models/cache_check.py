@@ -29,7 +29,7 @@ _TOLERANCES = {torch.float32: 5e-4, torch.float16: 2e-2, torch.bfloat16: 0.1}
 # torchao's tensor subclasses round their inputs where `Unrounded` cannot see it.
 _ROUNDING_TOLERANCE = 0.1
 # Keys and values are projections of normalized rows, so a few tokens show their order of magnitude.
-# This leaves other tokens 32 times as much before fp16 saturates.
+# This leaves other tokens 32 times as much before a call fails.
 _LARGEST_FOR_FP16 = 2048
 
 

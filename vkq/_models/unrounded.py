@@ -39,8 +39,7 @@ class Unrounded(TorchFunctionMode):
         if operator in (_vkq.pack_rows, _vkq.unpack_rows, _aten._assert_tensor_metadata):
             return args[0]
         narrows = function is _aten.to.dtype and args[1] == torch.half
-        saturates = function is _aten.clamp.default and args[-1] == torch.finfo(torch.half).max
-        if self._keeps_fp32 and (narrows or saturates):
+        if self._keeps_fp32 and (narrows or operator is _vkq.within_half):
             return args[0]
         return function(*args, **kwargs or {})
 

@@ -3,6 +3,7 @@
 from vkq._ops import (
     codebook,
     experts,
+    half_range,
     packed_rows,
     ranges,
     recurrence,
@@ -16,6 +17,7 @@ from vkq._ops import (
 __all__ = [
     "codebook",
     "experts",
+    "half_range",
     "packed_rows",
     "ranges",
     "recurrence",

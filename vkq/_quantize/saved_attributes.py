@@ -52,7 +52,7 @@ class _Saved:
 
     def __init__(self, value: Any, depth: int) -> None:
         self._value = value
-        self._container = _container_of(value) if depth else ()
+        self._container: Any = _container_of(value) if depth else ()
         self._items = {key: _Saved(x, depth - 1) for key, x in _items_of(self._container).items()}
 
     def changes(self, attribute: str, parent: Any, key: Any) -> list[Change]:

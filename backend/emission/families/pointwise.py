@@ -146,7 +146,9 @@ def _evaluation(
     after_fault: AfterFault = AfterFault.GOES_ON,
 ) -> Evaluation:
     messages = [part for part in nodes(term) if isinstance(part, FaultNumber)]
-    numbers: dict[Term, Term] = {m: Literal(emitter.plan.add_fault(m.message)) for m in messages}
+    numbers: dict[Term, Term] = {
+        each: Literal(emitter.plan.add_fault(each.message, each.is_fatal)) for each in messages
+    }
     linked = link("pointwise", substitute(term, numbers), loads(term))
     given = dict(zip(_OPERANDS, loads(term), strict=False))
     given |= {"index": index.positions} if index else {}

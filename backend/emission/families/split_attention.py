@@ -125,7 +125,11 @@ def _merge(problem: AttentionProblem, partials: Value, teams: RowTeams) -> Dispa
         views, arguments = row_results([by_head], None, writes_floats=True)
     row_length = _heads_in_a_row(problem) * splits * length
     views["partials"] = partials.view([views["floats"].shape[0], row_length], [row_length, 1])
-    own: Arguments = {"value_quads": divisor(length // 4 - 1), "splits": splits}
+    own: Arguments = {
+        "value_quads": divisor(length // 4 - 1),
+        "splits": splits,
+        "overflow_fault": problem.overflow_fault,
+    }
     return launch(
         "merge_splits",
         arguments | bound_rows(views, teams) | own,

@@ -1,4 +1,4 @@
-"""vkq's own operators that guard a state. See vkq/_ops/state.py."""
+"""vkq's own operators that guard a state. See state.py and half_range.py in vkq/_ops."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph, State
 from vkq.backend.ir.terms import Term, checked
 from vkq.backend.ir.values import Value, constant, empty
+from vkq.backend.operations import attention
 
 
 @lowers("vkq.check", keep_whole=True)
@@ -18,6 +19,11 @@ def check(graph: Graph, x: Value, holds: Value, message: str, values: Sequence[V
 
     dtypes = [x.dtype, torch.bool, *[torch.int64] * len(values)]
     return apply(graph, build, x, holds, *values, compute=dtypes, result=x.dtype)
+
+
+@lowers("vkq.within_half", keep_whole=True)
+def within_half(graph: Graph, x: Value) -> Value:
+    return apply(graph, attention.within_half, x, compute=x.dtype, result=x.dtype)
 
 
 @lowers("vkq.was_reset")

@@ -306,7 +306,9 @@ void Schedule::after_run() const {
         const uint32_t word = mailbox_->status_word(*launch->status_offset + (4 * i));
         fill_next_blank(message, static_cast<int32_t>(word));
       }
-      fail(Cause::BadArgument, message);
+      const auto* fatal = plan_.fatal_faults();
+      const bool is_fatal = fatal != nullptr && std::count(fatal->begin(), fatal->end(), status) > 0;
+      fail(is_fatal ? Cause::Device : Cause::BadArgument, message);
     }
   }
 }

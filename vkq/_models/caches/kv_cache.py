@@ -7,11 +7,10 @@ from torch import Tensor
 from transformers.cache_utils import StaticLayer
 
 from vkq._format import CACHE_NAMES
+from vkq._ops.half_range import within_half
 from vkq._ops.packed_rows import pack_rows, unpack_rows
 from vkq._ops.state import check
 from vkq.backend.operations.packed_rows import TAIL_BYTES
-
-_LARGEST_HALF = torch.finfo(torch.half).max
 
 
 def empty_cache(shape: tuple[int, ...], kind: str | None, model_dtype: torch.dtype) -> Tensor:
@@ -28,9 +27,9 @@ def is_kv_cache(buffer_name: str) -> bool:
 
 
 def as_cached(new: Tensor, dtype: torch.dtype) -> Tensor:
-    """In fp16 it saturates."""
+    """Converts new keys or values. One that fp16 cannot hold fails the call."""
     narrows = dtype == torch.half and new.dtype != torch.half
-    return (new.float().clamp(-_LARGEST_HALF, _LARGEST_HALF) if narrows else new).to(dtype)
+    return (within_half(new.float()) if narrows else new).to(dtype)
 
 
 @dataclass(frozen=True)
