@@ -1,5 +1,7 @@
 """A state that the trace would lose is refused. An attribute that is no state is let be."""
 
+import itertools
+from collections import deque
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +29,11 @@ class Keeper(nn.Module):
         self.total, self.last, self.count, self.history = torch.zeros(1, 4), None, 0, []
         self.held = SimpleNamespace(line=[torch.zeros(1, 4) for _ in range(50)], log={"a": []})
         self.seen, self.pair, self.smoother = set(), ([], 1), Smoother()
-        self.chain = [None] * 50
+        self.chain, self.line = [None] * 50, deque([torch.zeros(1, 4)] * 50, maxlen=50)
+        self.deep = {"layers": [SimpleNamespace(caches=[{"last": torch.zeros(1, 4)}])]}
+        self.ticks = itertools.count(1)
+        self.register_buffer("growing", torch.zeros(0, 4))
+        self.register_buffer("table", None)
         self.sparse = torch.eye(2).to_sparse()
         self.register_buffer("buffer", torch.zeros(1, 4))
         self.register_buffer("integers", torch.zeros(1, 4, dtype=torch.long))
@@ -122,6 +128,43 @@ def late_in_a_buffer_of_another_dtype(self, x):
     return x * (self.integers < 1000)
 
 
+def in_a_line_of_one_tensor(self, x):
+    oldest = self.line[0]
+    self.line.append(x)
+    return oldest + x
+
+
+def made_late_and_written_in_place(self, x):
+    self.last = torch.zeros_like(x) if self.last is None else self.last
+    self.last += x
+    return x * (self.last < 1000)
+
+
+def behind_a_type_test(self, x):
+    previous, self.last = self.last, x
+    return torch.where(previous > 1000, previous, x) if torch.is_tensor(previous) else x
+
+
+def from_the_first_input_and_late(self, x):
+    self.last = x if self.last is None else self.last
+    return torch.where(self.buffer.add_(1) > 1000, self.last, x)
+
+
+def deep_in_an_attribute(self, x):
+    cache = self.deep["layers"][0].caches[0]
+    previous, cache["last"] = cache["last"], x
+    return previous + x
+
+
+def in_a_growing_buffer(self, x):
+    self.growing = torch.cat([self.growing, x])
+    return self.growing.mean(0, keepdim=True)
+
+
+def in_an_iterator(self, x):
+    return x * next(self.ticks)
+
+
 def by_data(self, x):
     self.buffer.data = self.buffer + x
     return self.buffer
@@ -147,6 +190,13 @@ def by_data(self, x):
         (in_a_callable_object, "changes 0.smoother,"),
         (in_the_first_call, "changes 0.last,"),
         (late_in_a_buffer_of_another_dtype, "changes 0.integers,"),
+        (in_a_line_of_one_tensor, "changes 0.line,"),
+        (made_late_and_written_in_place, "changes 0.last,"),
+        (behind_a_type_test, "changes 0.last,"),
+        (from_the_first_input_and_late, "changes 0.last,"),
+        (deep_in_an_attribute, "changes 0.deep,"),
+        (in_a_growing_buffer, "changes 0.growing,"),
+        (in_an_iterator, "answers one input in two ways"),
         (by_data, r"assigns to a tensor's `\.data`"),
     ],
 )
@@ -175,6 +225,16 @@ def with_a_note_beside_a_buffer(self, x):
     return self.buffer.add_(x) * 2
 
 
+def with_a_cache_in_a_buffer(self, x):
+    self.table = torch.arange(4.0) if self.table is None else self.table
+    return x + self.table
+
+
+def with_the_last_item_of_a_log(self, x):
+    self.history.append(x * 2)
+    return self.history[-1]
+
+
 def with_statistics(self, x):
     self.total = torch.maximum(0.9 * self.total.detach(), x.abs())
     self.history += [x.mean()]
@@ -191,6 +251,8 @@ def with_a_constant_that_is_viewed_anew(self, x):
     [
         with_a_cache,
         with_a_note_beside_a_buffer,
+        with_a_cache_in_a_buffer,
+        with_the_last_item_of_a_log,
         with_statistics,
         with_a_constant_that_is_viewed_anew,
     ],
@@ -200,9 +262,24 @@ def test_an_attribute_that_no_answer_depends_on_is_no_state(step):
     nn.utils.spectral_norm(model.linear)  # its hook sets the weight on each call
     run = load(vkq.export(model.eval(), (torch.ones(1, 4),)).buffer)
     assert not model.buffer.any()
-    assert model.held.log == {"a": []}
+    assert (model.held.log, model.table) == ({"a": []}, None)
     for x in torch.randn(3, 1, 4):
         assert_close(run(x), model(x).detach())
+
+
+def test_the_trial_leaves_the_weights_as_they_were():
+    def halving_once(self, x):
+        if not self.count:
+            self.count = 1
+            self.linear.weight.div_(2)
+        self.last = x if self.last is None else self.last + x
+        return self.last
+
+    model = Keeper(halving_once)
+    weight = model.linear.weight.clone()
+    with pytest.raises(ValueError, match="changes last,"):
+        vkq.export(model, (torch.ones(1, 4),))
+    assert torch.equal(model.linear.weight, weight)
 
 
 def test_one_example_tensor_for_two_arguments():

@@ -19,8 +19,8 @@ from torchao.core.config import AOBaseConfig
 from torchao.quantization.transform_module import register_quantize_module_handler
 
 from vkq._quantize.model import quantize
-from vkq._quantize.preserved_state import SavedValues
 from vkq._quantize.static_int8 import static_quantizer
+from vkq._tracing.preserved_state import SavedValues
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.training_mode import refuse_training_mode
 

@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 from vkq._export.candidates import folded_candidates
 from vkq._export.exportable import make_exportable
 from vkq._format import CANDIDATES
-from vkq._quantize.tracing import traced
+from vkq._tracing.trace import traced
 from vkq.partitioner.partitioner import VkqPartitioner
 from vkq.partitioner.whole_program import FoldedPartitioner, fold, sole_partition
 

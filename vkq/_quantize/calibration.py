@@ -17,8 +17,8 @@ from torch.nn import Linear, Module
 
 from vkq._quantize.batches import Batch, arguments_in, examples_in, is_one_batch
 from vkq._quantize.gptq import InputStatistics
-from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.spill import Spill, Spilled, temporary_spill
+from vkq._tracing.preserved_state import preserved_state
 
 Visit: TypeAlias = Callable[[Linear, InputStatistics | None], None]
 

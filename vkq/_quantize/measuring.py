@@ -17,7 +17,6 @@ from vkq._format.schemes import SCHEMES, check_choice
 from vkq._quantize.batches import Example, examples_in
 from vkq._quantize.conv1d import replace_conv1d
 from vkq._quantize.model import quantize
-from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.report import LayerCost, QuantizationReport
 from vkq._quantize.roundings import INT8
 from vkq._quantize.scheme_choice import FLOAT, GROUPED, SchemeChoice
@@ -27,6 +26,7 @@ from vkq._quantize.static_int8 import STATIC_SCHEMES
 from vkq._quantize.static_widths import StaticWidths
 from vkq._quantize.weight_widths import WeightWidths
 from vkq._quantize.widening import Widths, multiple_of_bound, widen
+from vkq._tracing.preserved_state import preserved_state
 
 Metric: TypeAlias = Callable[[Any, Any], float | Tensor]
 

@@ -20,10 +20,10 @@ from vkq._ops.recurrent_layers import OwnRecurrentOperator
 from vkq._quantize.batches import Example, examples_in, shapes_that_vary
 from vkq._quantize.coverage import quantizable_layers, weight_names
 from vkq._quantize.model import quantize
-from vkq._quantize.preserved_state import preserved_state
 from vkq._quantize.roundings import INT8, PRODUCTS, WEIGHTS_ONLY, drop_roundings
 from vkq._quantize.scheme_choice import FLOAT, SchemeChoice
-from vkq._quantize.tracing import traced
+from vkq._tracing.preserved_state import preserved_state
+from vkq._tracing.trace import traced
 from vkq.partitioner.training_mode import refuse_training_mode
 
 STATIC_SCHEMES = [INT8, *SCHEMES, FLOAT]

@@ -1,11 +1,10 @@
 """Traces a user's module, where torch.export alone would give a wrong program with no error.
 
 It follows writes to buffers, but takes any other attribute for a constant, and keeps a buffer's
-dtype. So a program may be right on its first call and wrong ever after.
+dtype and shape. So a program may be right on its first call and wrong ever after.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -15,8 +14,8 @@ from torch.nn import Module
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from vkq._quantize.lost_state import Call, buffer_dtypes, has_lost_state
-from vkq._quantize.saved_attributes import SavedAttributes
+from vkq._tracing.lost_state import Call, refuse_lost_state
+from vkq._tracing.saved_attributes import SavedAttributes
 
 _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 
@@ -32,15 +31,13 @@ def traced(
     if isinstance(dynamic_shapes, ShapesCollection):  # it knows a tensor by its identity
         dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)
     example = _with_distinct_tensors((args, dict(kwargs)))
-    with _RefusingDataAssignment(), _noting_changes(model) as changed:
-        program = torch.export.export(model, *example, dynamic_shapes=dynamic_shapes)
-    if changed and has_lost_state(model, example):
-        raise ValueError(
-            f"forward changes {', '.join(dict.fromkeys(changed))}, and its later calls depend on "
-            "that. Export keeps a state only in a buffer: register one, of the dtype that it is "
-            "to hold"
-        )
-    return program
+    with _RefusingDataAssignment():
+        refuse_lost_state(model, example)
+        attributes = SavedAttributes(model)
+        try:
+            return torch.export.export(model, *example, dynamic_shapes=dynamic_shapes)
+        finally:
+            attributes.restore()  # a cache or a log would keep the trace's fake tensors
 
 
 def _with_distinct_tensors(example: Call) -> Call:
@@ -66,23 +63,3 @@ class _RefusingDataAssignment(TorchFunctionMode):
                 "Write `tensor.copy_(value)`"
             )
         return function(*args, **(kwargs or {}))
-
-
-@contextmanager
-def _noting_changes(model: Module) -> Iterator[list[str]]:
-    """Gives a list for what the traced call changes, and undoes those changes at its end."""
-    changed: list[str] = []
-    dtypes, in_trace = buffer_dtypes(model), []
-
-    def start(*_: object) -> None:
-        in_trace.append(SavedAttributes(model))  # by now, the trace's own tensors stand there
-
-    def finish(*_: object) -> None:
-        changed.extend(each.attribute for each in in_trace.pop().changes())
-        changed.extend(n for n, now in buffer_dtypes(model).items() if dtypes.get(n, now) != now)
-
-    with ExitStack() as undo:
-        undo.callback(SavedAttributes(model).restore)
-        undo.enter_context(model.register_forward_pre_hook(start, prepend=True))
-        undo.enter_context(model.register_forward_hook(finish))
-        yield changed

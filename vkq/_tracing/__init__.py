@@ -1,0 +1,1 @@
+"""Traces a user's module, and runs it without changing it."""
