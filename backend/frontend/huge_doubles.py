@@ -14,6 +14,7 @@ from vkq.backend.frontend.lowerings.doubles import (
     huge_as_infinite,
     overflow_as_huge,
     refusing_huge,
+    refusing_large,
     refusing_overflow,
 )
 from vkq.backend.frontend.lowerings.formulas import Operand
@@ -39,7 +40,14 @@ _GROWING_OVER_AN_AXIS = {"prod", "cumprod", "linalg_vector_norm", "var"}
 # These overflow on the way, so that not even the sign of their result is known.
 _SUMS = {
     *("sum", "mean", "cumsum", "mm", "bmm", "addmm", "linear", "convolution"),
-    *("avg_pool2d", "_adaptive_avg_pool2d"),
+    *("avg_pool2d", "_adaptive_avg_pool2d", "avg_pool3d", "_adaptive_avg_pool3d"),
+    *("index_add", "scatter_add", "scatter_reduce", "index_reduce", "index_put"),
+    *("_embedding_bag", "_embedding_bag_forward_only", "col2im"),
+}
+# These add up squares, whose overflow need not show in their result.
+_SUMS_OF_SQUARES = {
+    *("native_layer_norm", "native_group_norm", "_native_batch_norm_legit"),
+    *("_cdist_forward", "_pdist_forward"),
 }
 # These give the same for any huge value.
 _INDIFFERENT = {
@@ -80,6 +88,9 @@ class HugeDoubles:
             self._suspects |= (
                 {node} if _is_double(node) and (suspects or has_huge_number) else set()
             )
+        elif operator in _SUMS_OF_SQUARES:
+            doubles = filter(_is_double, operands)
+            operands |= {each: refusing_large(self._graph, operands[each]) for each in doubles}
         elif operator not in _INDIFFERENT:
             if has_huge_number:
                 raise Unsupported("it has a number beyond the range of the device's fp32")
@@ -105,6 +116,7 @@ class HugeDoubles:
         """Returns a scalar that no sum of products of the node's finite operands can exceed."""
         graph = self._graph
         graph.traced_shape = None  # these results are not the node's
+        # Such as addmm's alpha and beta.
         factors = [each for each in node.kwargs.values() if isinstance(each, int | float)]
         bound: Operand = math.prod(1.0 + abs(each) for each in factors)
         for each in (each for each in operands if isinstance(each, Value)):

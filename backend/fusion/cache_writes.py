@@ -90,8 +90,9 @@ def _match_cache_write(
     index = scatter.index
     # The places, the index if there is one, what is written, and its angles if it is rotated.
     views: list[Value | None] = [scatter.places, *([index.positions] if index else [])]
-    unchecked = before_half_check(scatter.term)
-    written = unchecked or scatter.term
+    checked = before_half_check(scatter.term)
+    checks_range = checked is not None
+    written = scatter.term if checked is None else checked
     if rotation := match_rotation(written):
         views = [*(without_halves(each) for each in views if each), *rotation]
     else:
@@ -107,7 +108,7 @@ def _match_cache_write(
         heads = _before_packing(flow, heads)
     if heads is None or position is None:
         return None
-    return replace(heads, checks_range=unchecked is not None), position
+    return replace(heads, checks_range=checks_range), position
 
 
 def _before_packing(flow: Dataflow, packed: _Heads) -> _Heads | None:

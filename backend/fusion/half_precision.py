@@ -8,7 +8,7 @@ from vkq.backend.ir.dataflow import Dataflow
 from vkq.backend.ir.formats import FLOAT32, HALF
 from vkq.backend.ir.operation import Operation, Task
 from vkq.backend.ir.sizes import lower_bound, upper_bound
-from vkq.backend.ir.terms import loads
+from vkq.backend.ir.terms import Call, loads, nodes
 from vkq.backend.ir.values import Storage, Value, empty_rows
 from vkq.backend.ir.views import unbroadcast
 from vkq.backend.operations.assembly import Concatenate, Gather, Scatter
@@ -24,6 +24,7 @@ from vkq.backend.target.settings import Precision
 from vkq.backend.target.tuning import DEFAULT_TUNING
 from vkq.backend.weights.matrix import Matrix
 
+_LOGARITHMS = ("log", "log2", "log10")
 _SHORTEST_LAYER = 8  # a product with less K is no layer: it may give the angles of a rotation
 
 
@@ -74,6 +75,12 @@ def _is_a_sum(operation: Operation) -> bool:
     return isinstance(operation, Reduce)
 
 
+def _takes_a_logarithm(operation: Operation) -> bool:
+    """It tells apart the small numbers that fp16 loses, such as a softmax's."""
+    parts = nodes(operation.term) if isinstance(operation, Elementwise) else []
+    return any(isinstance(each, Call) and each.function in _LOGARITHMS for each in parts)
+
+
 def _data_of(operation: Operation) -> list[Value]:
     """The operands that it takes as data of any format, and not as scales or indices."""
     match operation:
@@ -110,7 +117,7 @@ def _can_narrow(flow: Dataflow, writer: Task, result: Value) -> bool:
         return False
     readers = [each.operation for each in flow.readers(result)]
     # Such as the squares of a variance, or the exponentials of a softmax that is written out.
-    if any(map(_is_a_sum, readers)):
+    if any(map(_is_a_sum, readers)) or any(map(_takes_a_logarithm, readers)):
         return False
     return all(set(_views_of(result, r.operands)) <= set(_data_of(r)) for r in readers)
 

@@ -13,7 +13,10 @@ from vkq.backend.operations.pointwise import Pointwise
 
 MAX_VALUE_WIDTH = 256  # a thread of the smallest team then keeps 32 quads of sums
 LARGEST_HALF = 65_504.0
-CACHE_OVERFLOW = "a key or a value lies beyond the range of its fp16 cache: export with an fp32 one"
+CACHE_OVERFLOW = (
+    "a key or a value lies beyond the range of its fp16 cache. Load the program again to go on, "
+    'or export it with kv_cache="fp32"'
+)
 
 
 def within_half(term: Term) -> Term:

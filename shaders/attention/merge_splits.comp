@@ -41,7 +41,7 @@ vec4 source_quad(uint quad) {
     [[unroll]] for (uint i = 0u; i < 4u; ++i) {
       uint at = head_at + min(first + i, splits - 1u) * split_quads;
       vec3 statistics = partial_quads[at + value_quads.x].xyz;
-      largest_cached = statistics.z;
+      largest_cached = statistics.z;  // the last split's is the one that stays
       // A split that saw no key may have left its sums unwritten.
       bool saw_keys = first + i < splits && statistics.y != 0.0;
       sums[i] = mix(vec4(0.0), partial_quads[at + within], bvec4(saw_keys));

@@ -56,6 +56,17 @@ def test_an_activation_past_the_range_saturates(arithmetic):
     assert relative_error(y[2:], expected[2:]) < 3e-3
 
 
+def test_a_logarithm_reads_fp32(arithmetic):
+    def model(x, weight):
+        shares = nn.functional.linear(x, weight).softmax(1)
+        return shares.log(), -(shares * shares.log()).sum(1)
+
+    x, weight = torch.randn(16, 64), torch.randn(64, 64) * 0.6
+    results = exported(Function(model, weight=weight), x)[0](x)
+    for actual, expected in zip(results, model(x, weight), strict=True):
+        assert relative_error(actual, expected) < 5e-3
+
+
 def test_angles_and_a_written_out_softmax_keep_fp32(arithmetic):
     def model(x, positions, weight, frequencies):
         waves = (positions @ frequencies).cos()

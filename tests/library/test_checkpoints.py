@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import gguf
 import numpy as np
@@ -15,14 +16,16 @@ from compressed_tensors.quantization import QuantizationConfig, apply_quantizati
 from safetensors.torch import load_file, save_file
 from transformers.integrations.bitnet import pack_weights
 
-from support.programs import load
+from support.programs import load, run_export
 from support.reference import relative_error
 from support.transformers import byte_tokenizer, text_decoder
 from tools.families import FAMILIES
 from tools.gguf_writer import as_type, write_gguf
+from vkq._models.checkpoints.gguf_blocks import coded_weight
 from vkq._models.checkpoints.loading import load_checkpoint
 from vkq._models.options import ExportOptions
 from vkq._models.sources import trace_source
+from vkq._quantize.layers import hold_codes
 
 # One layer as AutoGPTQ 0.7.1 and AutoAWQ 0.2.7 pack it, with the weight that they decode it to.
 PACKED = load_file(Path(__file__).with_name("packed_layers.safetensors"))
@@ -75,6 +78,19 @@ def test_a_gguf_file_of_every_type(command, tmp_path):
     assert {"int6 in groups of 16", "int5 in groups of 32", "uint4 into a codebook"} < formats
     assert "float32" not in formats
     assert (tmp_path / "out.tokenizer" / "tokenizer.json").exists()
+
+
+@pytest.mark.parametrize("name", ["Q4_1", "Q5_K"])
+def test_a_block_with_no_scale_keeps_its_small_offset(name):
+    blocks, stored = random_blocks(name, 4, 256)
+    factors = blocks.reshape(-1, gguf.GGML_QUANT_SIZES[stored][1])[:, :4].view(np.float16)
+    factors[:] = [0, 2e-6]
+    values = torch.from_numpy(gguf.dequantize(blocks, stored))
+    tensor = SimpleNamespace(name="table", tensor_type=stored, data=blocks)
+    table, rows = torch.nn.Embedding(4, 256), torch.arange(4)
+    hold_codes(table, coded_weight(tensor, values.clone()))
+    (found,) = run_export(table, rows)
+    assert relative_error(found, values) < 1e-6
 
 
 def test_a_gguf_file_of_two_bits(command, tmp_path):

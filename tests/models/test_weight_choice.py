@@ -56,6 +56,14 @@ def test_scales_take_16_bits_whatever_the_weights_size(size):
     assert not model.weight[0].any()
 
 
+@pytest.mark.parametrize(("scheme", "loss"), [("8w", 0.01), ("4w", 0.1), ("codebook4", 0.1)])
+def test_small_rows_keep_their_precision_beside_large_ones(scheme, loss):
+    layer = normal_layer(size=0.02)
+    layer.weight[:8] /= 1000
+    model = recipes.quantize(copy.deepcopy(layer), scheme)
+    assert relative_error(model.weight[:8], layer.weight[:8]) < loss
+
+
 @pytest.mark.parametrize(("scheme", "held"), [("8da3w", "int3"), ("5w", "int5"), ("8da6w", "int6")])
 def test_other_widths_and_groups(scheme, held):
     model, x = recipes.quantize(normal_layer(192), scheme, group_size=128), torch.randn(5, 192)

@@ -44,12 +44,13 @@ def searched_scales(groups: Tensor, importance: Tensor, stored: WeightFormat) ->
 def in_16_bits(scales: Tensor, model_dtype: torch.dtype) -> Tensor:
     """Rounds a layer's scales to fp16, or to bf16 if they lie outside its range.
 
-    None becomes zero or subnormal, which a GPU may flush. So small a group loses nothing that
-    matters beside the layer's others.
+    None becomes zero or subnormal, which a GPU may flush. A scale may rise by up to two times for
+    that, and no more: a norm that follows would blow up the error of a small row.
     """
     sizes = scales.abs()
-    typical = sizes[sizes > 0].median()
-    fits_half = sizes.max() <= _HALF.max and not typical < 2 * _HALF.tiny
+    used = sizes[sizes > 0]
+    are_too_small = used.median() < 2 * _HALF.tiny or (used < _HALF.tiny / 2).any()
+    fits_half = sizes.max() <= _HALF.max and not are_too_small
     dtype = torch.half if fits_half else torch.bfloat16
     dtype = model_dtype if model_dtype.itemsize == 2 else dtype
     least = max(torch.finfo(dtype).tiny, 2.0**-100)

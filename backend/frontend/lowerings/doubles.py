@@ -16,6 +16,7 @@ from vkq.backend.ir.values import Value
 
 _MESSAGE = "an fp64 value lies beyond the range of fp32, in which the device holds it"
 _STILL_HUGE = 1e36  # so a mask survives its division by a temperature
+_LARGEST_TO_SQUARE = 1e15  # so that 1e8 squares add up in fp32
 _NEGLIGIBLE = 1e-30  # so 1 / (1 + exp(x)) is 0 for a large x
 
 
@@ -42,6 +43,16 @@ def refusing_huge(graph: Graph, x: Value) -> Value:
     def build(term: Term) -> Term:
         message = f"{graph.origin.name}: {_MESSAGE}"
         return checked(term, call("xor", _is_huge(term), 1), message)
+
+    return apply(graph, build, x, compute=torch.float64, result=torch.float64)
+
+
+def refusing_large(graph: Graph, x: Value) -> Value:
+    """Returns the same values, and fails the call if their squares might overflow."""
+
+    def build(term: Term) -> Term:
+        fits = call("or", _is_special(term), call("le", call("abs", term), _LARGEST_TO_SQUARE))
+        return checked(term, fits, f"{graph.origin.name}: the square of {_MESSAGE}")
 
     return apply(graph, build, x, compute=torch.float64, result=torch.float64)
 

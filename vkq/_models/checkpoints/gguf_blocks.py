@@ -105,7 +105,7 @@ def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
         return _in_superblocks(values, bits, halves, torch.from_numpy(scaling.multiples))
 
     scales, *offsets = (each.reshape(len(values), -1) for each in halves.unbind(1))
-    divisors = torch.where(scales == 0, 1.0, scales)  # such a group is all its offset
+    divisors = _nonzero(scales, *offsets)
     levels, group = _levels(values, divisors, *offsets), values.shape[1] // scales.shape[1]
     if tensor.tensor_type.name in _CODEBOOKS:
         codebook = torch.tensor(_CODEBOOKS[tensor.tensor_type.name], dtype=torch.float32)
@@ -119,12 +119,21 @@ def coded_weight(tensor: Any, values: Tensor) -> CodedWeight:
     return CodedWeight(stored, codes, divisors, stored.lowest - offsets[0] / divisors)
 
 
+def _nonzero(scales: Tensor, offsets: Tensor | None = None) -> Tensor:
+    """Gives a scale to each group that has none, and so is all its offset.
+
+    It gets the offset's own size, beside which a zero point keeps all of that offset's digits.
+    """
+    stand_in = 1.0 if offsets is None else torch.where(offsets == 0, 1.0, offsets.abs())
+    return torch.where(scales == 0, stand_in, scales)
+
+
 def _in_superblocks(values: Tensor, bits: int, factors: Tensor, multiples: Tensor) -> CodedWeight:
     """`factors` are [blocks, 1 or 2], and `multiples` [blocks, 1 or 2, groups]."""
     # A zero point is an offset over a scale. A group with no scale gets one, and codes of 0.
     has_no_scale = (factors[:, :1] == 0) | (multiples[:, 0] == 0)
     multiples[:, 0][has_no_scale] = 1
-    factors[:, 0][factors[:, 0] == 0] = 1
+    factors[:, 0] = _nonzero(*factors.unbind(1))
 
     def by_row(table: Tensor) -> list[Tensor]:
         return [each.reshape(len(values), -1) for each in table.unbind(1)]
