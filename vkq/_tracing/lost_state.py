@@ -22,6 +22,8 @@ from vkq._tracing.unknown import Unknown, unknown_like
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 _SETTLING_CALLS = 3  # what a call changes after so many is no cache
+# PyTorch's recurrent layers check these on each call, and make them anew if a weight is computed.
+_RNN_WEIGHT_LISTS = ("_flat_weights", "_flat_weight_refs")
 _ADVICE = "Export keeps a state only in a buffer whose dtype and shape stay as they are"
 
 
@@ -95,7 +97,8 @@ class _Trial:
     def _lost(self, attributes: SavedAttributes) -> list[Change]:
         """Returns the changes since then that the program would not have."""
         followed = self._followed()
-        return [each for each in attributes.changes() if each.place.attribute not in followed]
+        changes = (each for each in attributes.changes() if each.place.attribute not in followed)
+        return [each for each in changes if not each.place.attribute.endswith(_RNN_WEIGHT_LISTS)]
 
     def _answers(self, calls: Iterable[Call], forgets: bool) -> list[Tensor]:
         answers: list[Tensor] = []

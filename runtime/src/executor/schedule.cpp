@@ -307,7 +307,8 @@ void Schedule::after_run() const {
         fill_next_blank(message, static_cast<int32_t>(word));
       }
       const auto* fatal = plan_.fatal_faults();
-      const bool is_fatal = fatal != nullptr && std::count(fatal->begin(), fatal->end(), status) > 0;
+      const bool is_fatal =
+          fatal != nullptr && std::count(fatal->begin(), fatal->end(), status) > 0;
       fail(is_fatal ? Cause::Device : Cause::BadArgument, message);
     }
   }
