@@ -1,11 +1,14 @@
 """A state that the trace would lose is refused. An attribute that is no state is let be."""
 
+import copy
 import itertools
 from collections import deque
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+import transformers
 from torch import nn
 
 import vkq
@@ -22,6 +25,13 @@ class Smoother:
         return self.mean
 
 
+class Slotted:
+    __slots__ = ("count",)
+
+    def __init__(self):
+        self.count = 0
+
+
 class Keeper(nn.Module):
     def __init__(self, step):
         super().__init__()
@@ -31,9 +41,10 @@ class Keeper(nn.Module):
         self.seen, self.pair, self.smoother = set(), ([], 1), Smoother()
         self.chain, self.line = [None] * 50, deque([torch.zeros(1, 4)] * 50, maxlen=50)
         self.deep = {"layers": [SimpleNamespace(caches=[{"last": torch.zeros(1, 4)}])]}
-        self.ticks = itertools.count(1)
+        self.ticks, self.array, self.slotted = itertools.count(1), np.zeros(1), Slotted()
         self.register_buffer("growing", torch.zeros(0, 4))
         self.register_buffer("table", None)
+        self.fp4 = torch.zeros(2, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
         self.sparse = torch.eye(2).to_sparse()
         self.register_buffer("buffer", torch.zeros(1, 4))
         self.register_buffer("integers", torch.zeros(1, 4, dtype=torch.long))
@@ -161,6 +172,16 @@ def in_a_growing_buffer(self, x):
     return self.growing.mean(0, keepdim=True)
 
 
+def in_an_array(self, x):
+    self.array += 1
+    return x * float(self.array[0] > 1000)
+
+
+def in_a_slot(self, x):
+    self.slotted.count += 1
+    return x * (self.slotted.count > 1000)
+
+
 def in_an_iterator(self, x):
     return x * next(self.ticks)
 
@@ -196,6 +217,8 @@ def by_data(self, x):
         (from_the_first_input_and_late, "changes 0.last,"),
         (deep_in_an_attribute, "changes 0.deep,"),
         (in_a_growing_buffer, "changes 0.growing,"),
+        (in_an_array, "changes 0.array,"),
+        (in_a_slot, "changes 0.slotted,"),
         (in_an_iterator, "answers one input in two ways"),
         (by_data, r"assigns to a tensor's `\.data`"),
     ],
@@ -209,6 +232,7 @@ def test_a_state_that_the_trace_loses_is_refused(step, cause):
         recipes.quantize_static(model, [x])
     assert (keeper.last, keeper.count, keeper.history) == (None, 0, [])
     assert (keeper.seen, keeper.pair, vars(keeper.smoother)) == (set(), ([], 1), {})
+    assert keeper.array[0] == keeper.slotted.count == 0
     tensors = keeper.total, keeper.buffer, keeper.integers, *keeper.held.line
     assert not any(each.any() for each in tensors)
 
@@ -280,6 +304,27 @@ def test_the_trial_leaves_the_weights_as_they_were():
     with pytest.raises(ValueError, match="changes last,"):
         vkq.export(model, (torch.ones(1, 4),))
     assert torch.equal(model.linear.weight, weight)
+
+
+class Penultimate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+        self.bert = transformers.BertModel(
+            transformers.BertConfig(vocab_size=16, num_hidden_layers=2, **sizes)
+        )
+
+    def forward(self, tokens):
+        return self.bert(tokens, output_hidden_states=True).hidden_states[-2]
+
+
+@pytest.mark.usefixtures("no_gradients")
+def test_hooks_that_a_first_call_installs_do_not_pile_up():
+    model, tokens = Penultimate().eval(), torch.arange(8)[None]
+    expected = copy.deepcopy(model)(tokens)
+    assert_close(load(vkq.export(model, (tokens,)).buffer)(tokens), expected)
+    recipes.quantize(model, "8w", calibration=[tokens])
+    assert len(model.bert(tokens, output_hidden_states=True).hidden_states) == 3
 
 
 def test_one_example_tensor_for_two_arguments():

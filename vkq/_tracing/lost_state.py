@@ -24,7 +24,14 @@ Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 _SETTLING_CALLS = 3  # what a call changes after so many is no cache
 # PyTorch's recurrent layers check these on each call, and make them anew if a weight is computed.
 _RNN_WEIGHT_LISTS = ("_flat_weights", "_flat_weight_refs")
-_ADVICE = "Export keeps a state only in a buffer whose dtype and shape stay as they are"
+_ADVICE = (
+    "Export keeps a state only in a buffer whose dtype and shape stay as they are. If no answer "
+    "depends on it, pass the program from torch.export.export, which gets no such trial"
+)
+
+
+class _CallFailed(RuntimeError):
+    """The module itself has raised."""
 
 
 def refuse_lost_state(model: Module, example: Call) -> None:
@@ -34,13 +41,13 @@ def refuse_lost_state(model: Module, example: Call) -> None:
         ValueError: It would answer differently from a program that keeps only buffers.
     """
     with torch.random.fork_rng([]), torch.no_grad():
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         trial = _Trial(model)
         for call in (tree_map_only(Tensor, _with_other_floats, example), example):
             try:
                 answers, places = trial.first_call(call)
                 break
-            except Exception:  # the module may have rules for its inputs
+            except _CallFailed:  # the module may have rules for its inputs
                 continue
         else:
             return  # the trace needs no values, and names any other fault
@@ -61,7 +68,7 @@ class _Trial:
 
     def first_call(self, call: Call) -> tuple[list[Tensor], list[Place]]:
         """Returns the answers of a call on the module as it was given, and what that changes."""
-        with preserved_state(self._model, with_weights=True) as attributes:
+        with preserved_state(self._model, whole=True) as attributes:
             return _numbers(self._call(call)), [each.place for each in self._lost(attributes)]
 
     def examine(self, call: Call, places: list[Place]) -> None:
@@ -69,43 +76,52 @@ class _Trial:
         calls = [tree_map_only(Tensor, partial(_varied, i), call) for i in range(_SETTLING_CALLS)]
         try:
             expected = self._answers(calls, forgets=False)
-        except Exception:  # the module has rules for its inputs
+        except _CallFailed:  # the module has rules for its inputs
             calls = [call] * _SETTLING_CALLS
             expected = self._answers(calls, forgets=False)
         changing = self._refuse_reading_what_keeps_changing(calls)
         settled = {each.attribute for each in places} - changing
-        if not _are_close(self._answers(calls, forgets=True), expected):
+        moves_answers = not _are_close(self._answers(calls, forgets=True), expected)
+        if moves_answers:
             _refuse(settled or changing)
-        one, other = (self._tensors_kept_by(each, settled) for each in calls[:2])
-        if from_inputs := [name for name in settled if not _are_close(one[name], other[name])]:
+        if from_inputs := self._filled_from_inputs(settled, calls):
             _refuse(from_inputs)
+
+    def _filled_from_inputs(self, names: set[str], calls: list[Call]) -> list[str]:
+        """Returns those attributes that differ after two first calls with other inputs."""
+        first, second = (self._tensors_kept_by(each, names) for each in calls[:2])
+        return [name for name in names if not _are_close(first[name], second[name])]
 
     def _call(self, call: Call) -> list[Any]:
         args, kwargs = tree_map_only(Tensor, Tensor.clone, call)
-        torch.manual_seed(0)
-        return tree_leaves(self._model(*args, **kwargs))
+        torch.default_generator.manual_seed(0)
+        try:
+            return tree_leaves(self._model(*args, **kwargs))
+        except Exception as error:
+            raise _CallFailed(f"a trial call of forward has failed: {error}") from error
 
     def _buffers(self) -> dict[str, Tensor]:
         return dict(self._model.named_buffers(remove_duplicate=False))
 
-    def _followed(self) -> dict[str, Tensor]:
-        """Returns the buffers whose changes the program would have too."""
+    def _check_buffers(self) -> dict[str, Tensor]:
+        """Notes the buffers that have left their form, and returns all the others."""
         buffers = self._buffers()
         self._reshaped |= {n for n, each in buffers.items() if _form(each) != self._forms.get(n)}
         return {name: each for name, each in buffers.items() if name not in self._reshaped}
 
     def _lost(self, attributes: SavedAttributes) -> list[Change]:
         """Returns the changes since then that the program would not have."""
-        followed = self._followed()
+        followed = self._check_buffers()
         changes = (each for each in attributes.changes() if each.place.attribute not in followed)
         return [each for each in changes if not each.place.attribute.endswith(_RNN_WEIGHT_LISTS)]
 
     def _answers(self, calls: Iterable[Call], forgets: bool) -> list[Tensor]:
+        """With `forgets`, only what a program would keep lasts from call to call."""
         answers: list[Tensor] = []
-        with preserved_state(self._model, with_weights=True) as attributes:
+        with preserved_state(self._model, whole=True) as attributes:
             for call in calls:
                 answers += _numbers(self._call(call))
-                followed = self._followed()
+                followed = self._check_buffers()
                 if forgets:
                     attributes.restore()
                     for name, buffer in followed.items():
@@ -115,7 +131,7 @@ class _Trial:
     def _tensors_kept_by(self, call: Call, names: Iterable[str]) -> dict[str, list[Tensor]]:
         """Returns, for each of these attributes, the tensors that a first call leaves there."""
         kept: dict[str, list[Tensor]] = {name: [] for name in names}
-        with preserved_state(self._model, with_weights=True) as attributes:
+        with preserved_state(self._model, whole=True) as attributes:
             self._call(call)
             for each in self._lost(attributes):
                 kept.get(each.place.attribute, []).extend(_numbers(tree_leaves(each.place.value)))
@@ -126,10 +142,10 @@ class _Trial:
 
         If that call does without them and changes nothing else, all later ones take the same path.
         """
-        with preserved_state(self._model, with_weights=True):
+        with preserved_state(self._model, whole=True):
             for call in calls:
                 self._call(call)
-            attributes = SavedAttributes(self._model)
+            attributes = SavedAttributes(self._model, whole=True)
             self._call(calls[0])
             changes = self._lost(attributes)
             names = {each.place.attribute for each in changes}
@@ -138,13 +154,13 @@ class _Trial:
             for each in changes:
                 each.place.container[each.place.key] = unknown_like(each.place.value)
             try:
-                attributes = SavedAttributes(self._model)
-                results = [*self._call(calls[1]), *self._followed().values()]
+                attributes = SavedAttributes(self._model, whole=True)
+                results = [*self._call(calls[1]), *self._check_buffers().values()]
             except Exception as error:  # it has just run, so it needs one of those values
                 _refuse(names, error)
-            unknown = {each.place.identity for each in changes}
-            has_spread = any(each.place.identity not in unknown for each in self._lost(attributes))
-            if has_spread or any(isinstance(each, Unknown) for each in results):
+            unknown = {(each.place.attribute, each.place.key) for each in changes}
+            changed_now = {(e.place.attribute, e.place.key) for e in self._lost(attributes)}
+            if changed_now - unknown or any(isinstance(each, Unknown) for each in results):
                 _refuse(names)
         return names
 
@@ -174,7 +190,8 @@ def _varied(index: int, example: Tensor) -> Tensor:
 
 
 def _numbers(leaves: Iterable[Any]) -> list[Tensor]:
-    return [torch.as_tensor(x).clone() for x in leaves if isinstance(x, Tensor | int | float)]
+    tensors = (torch.as_tensor(x) for x in leaves if isinstance(x, Tensor | int | float))
+    return [each.to_dense().clone() for each in tensors if not (each.is_meta or each.is_nested)]
 
 
 def _are_close(actual: list[Tensor], expected: list[Tensor]) -> bool:
@@ -185,10 +202,12 @@ def _is_close(actual: Tensor, expected: Tensor) -> bool:
     """A cache that is filled anew on each call may change a result's last bits."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return False
+    if torch.equal(actual, expected):  # as most are, which spares the copies below
+        return True
     if expected.is_complex():
         return _are_close([actual.real, actual.imag], [expected.real, expected.imag])
-    if not expected.is_floating_point() or expected.numel() == 0:
-        return torch.equal(actual, expected)
+    if not expected.is_floating_point():
+        return False
     tolerance = max(1e-4, 4 * torch.finfo(expected.dtype).eps)
     actual, expected = actual.double(), expected.double()
     size = float(expected.nan_to_num(0, 0, 0).abs().max())

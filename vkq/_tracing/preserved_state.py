@@ -1,6 +1,6 @@
 """Undoes what running a model, on calibration data or in a trial, has done to its state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -17,8 +17,10 @@ class SavedValues:
     own. `with_weights` adds all other parameters.
     """
 
-    def __init__(self, model: Module, with_weights: bool = False) -> None:
-        held = [each for each in SavedAttributes(model).tensors if type(each) is Tensor]
+    def __init__(
+        self, model: Module, in_attributes: Iterable[Tensor] = (), with_weights: bool = False
+    ) -> None:
+        held = [each for each in in_attributes if type(each) is Tensor]
         parameters = [
             parameter
             for name, parameter in model.named_parameters()
@@ -47,17 +49,23 @@ def _may_be_a_state(name: str, parameter: Parameter) -> bool:
 
 
 def _is_dense(tensor: Tensor) -> bool:
-    return tensor.layout == torch.strided and not tensor.is_meta
+    return tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_nested)
 
 
 def _are_equal(a: Tensor, b: Tensor) -> bool:
+    if a.dtype == torch.float4_e2m1fn_x2:  # PyTorch cannot compare it
+        a, b = a.view(torch.uint8), b.view(torch.uint8)
     return torch.equal(a, b) or bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 @contextmanager
-def preserved_state(model: Module, with_weights: bool = False) -> Iterator[SavedAttributes]:
-    """At its end, the model's modules have the buffers and attributes that they had before."""
-    values, attributes = SavedValues(model, with_weights), SavedAttributes(model)
+def preserved_state(model: Module, whole: bool = False) -> Iterator[SavedAttributes]:
+    """At its end, the model's modules have the buffers and attributes that they had before.
+
+    With `whole`, they also have their weights and submodules.
+    """
+    attributes = SavedAttributes(model, whole)
+    values = SavedValues(model, attributes.tensors, with_weights=whole)
     try:
         yield attributes
     finally:

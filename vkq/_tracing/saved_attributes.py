@@ -1,6 +1,7 @@
 """Notes what a model's attributes hold, to find what a call has changed, and to undo that."""
 
 import inspect
+import operator
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
@@ -17,7 +19,32 @@ from vkq._tracing.unknown import Unknown
 _BOOKKEEPING = set(vars(Module())) - {"training"}  # parameters, buffers, submodules and hooks
 # Their objects, such as loggers and graphs, lead to much that is not the model's.
 _LIBRARIES = {*sys.stdlib_module_names, "torch"} - {"__main__"}
+_LARGEST_ARRAY = 1 << 20  # elements. A larger one is data, and is not copied.
+_ATOMS = (int, float, str, bytes, type(None))
 _ABSENT = object()
+
+
+class _Slots:
+    """An object's slots, which it reads and writes as a dictionary would."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def as_dict(self) -> dict[str, Any]:
+        members = (each for kind in type(self._owner).__mro__ for each in vars(kind).values())
+        names = (each.__name__ for each in members if inspect.ismemberdescriptor(each))
+        return {name: getattr(self._owner, name) for name in names if hasattr(self._owner, name)}
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        object.__setattr__(self._owner, name, value)
+
+    def clear(self) -> None:
+        for name in self.as_dict():
+            object.__delattr__(self._owner, name)
+
+    def update(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            self[name] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +54,6 @@ class Place:
     attribute: str  # the dotted name through which the model reaches it
     container: Any
     key: Any
-
-    @property
-    def identity(self) -> tuple[int, Any]:
-        return id(self.container), self.key
 
     @property
     def value(self) -> Any:
@@ -53,14 +76,20 @@ class _SavedContainer:
 
     def contents(self) -> Iterator[tuple[Place, Any]]:
         for key, value in self._items.items():
-            if self._place or key not in _BOOKKEEPING:
+            if not isinstance(value, _ATOMS) and (self._place or key not in _BOOKKEEPING):
                 yield self._place_of(key), value
 
     def _place_of(self, key: Any) -> Place:
         name = self._place.attribute if self._place else f"{self._module_path}.{key}".lstrip(".")
         return Place(name, self._container, key)
 
+    def _is_untouched(self) -> bool:
+        now, saved = _items_of(self._container), self._items
+        return list(now) == list(saved) and all(map(operator.is_, now.values(), saved.values()))
+
     def changes(self) -> Iterator[Change]:
+        if self._is_untouched():
+            return
         now = _items_of(self._container)
         if self._place and now.keys() != self._items.keys():
             yield Change(self._place)
@@ -71,27 +100,41 @@ class _SavedContainer:
                 yield Change(self._place_of(key), keeps_type=type(before) is type(after))
 
     def restore(self) -> None:
-        now, saved = _items_of(self._container), self._items
-        if list(now) == list(saved) and all(now[key] is saved[key] for key in saved):
+        if self._is_untouched():
             return
         self._container.clear()
-        if isinstance(self._container, dict | set):
-            self._container.update(saved)
+        if isinstance(self._container, list | deque):
+            self._container.extend(self._items.values())
         else:
-            self._container.extend(saved.values())
+            self._container.update(self._items)
 
 
 class SavedAttributes:
-    """The attributes and the buffers of a model's modules, and all that they hold in turn."""
+    """The attributes, buffers and forward hooks of a model's modules, and all that they hold.
 
-    def __init__(self, model: Module) -> None:
+    `whole` adds the submodules, the parameters and the hooks before a call, which quantizing a
+    layer changes.
+    """
+
+    def __init__(self, model: Module, whole: bool = False) -> None:
+        members = ["_buffers", "_modules", "_parameters"] if whole else ["_buffers"]
         self._containers = [
             _SavedContainer(dictionary, None, path)
             for path, module in model.named_modules()
-            for dictionary in (vars(module), module._buffers)
+            for dictionary in (vars(module), *(vars(module)[name] for name in members))
+        ]
+        # transformers installs hooks in a first call, and notes that in an attribute.
+        self._hooks = [
+            _SavedContainer(hooks, None)
+            for module in model.modules()
+            for name, hooks in vars(module).items()
+            if name in _BOOKKEEPING and name.startswith("_forward" if whole else "_forward_hooks")
         ]
         self._tensors: list[tuple[Place, Tensor, int]] = []
-        seen = {id(vars(module)) for module in model.modules()}
+        self._arrays: list[tuple[Place, Any, Any]] = []
+        self._save_contents(seen=set(map(id, model.modules())))
+
+    def _save_contents(self, seen: set[int]) -> None:
         waiting = deque(each for saved in self._containers for each in saved.contents())
         while waiting:
             place, value = waiting.popleft()
@@ -99,12 +142,14 @@ class SavedAttributes:
                 continue
             if isinstance(value, Tensor):
                 self._tensors.append((place, value, _writes_to(value)))
+            elif type(value) is np.ndarray and value.size <= _LARGEST_ARRAY:
+                self._arrays.append((place, value, value.copy()))
             elif isinstance(value, tuple):  # an item can be replaced only with the whole
                 waiting.extend((place, item) for item in value)
             elif inspect.ismethod(value):
                 waiting.append((place, value.__self__))
-            elif (container := _container_of(value)) is not None and id(container) not in seen:
-                seen.add(id(container))
+            elif id(value) not in seen and (container := _container_of(value)) is not None:
+                seen.add(id(value))
                 self._containers.append(_SavedContainer(container, place))
                 waiting.extend(self._containers[-1].contents())
 
@@ -112,18 +157,26 @@ class SavedAttributes:
     def tensors(self) -> list[Tensor]:
         return [tensor for _, tensor, _ in self._tensors]
 
+    def _written_arrays(self) -> list[tuple[Place, Any, Any]]:
+        return [
+            (p, now, saved) for p, now, saved in self._arrays if now.tobytes() != saved.tobytes()
+        ]
+
     def changes(self) -> Iterator[Change]:
-        """Yields each place that holds something else now, or whose tensor has been written."""
+        """Yields each place that holds something else now, or has been written into."""
         for each in self._containers:
             yield from each.changes()
         for place, tensor, writes in self._tensors:
             if _writes_to(tensor) != writes:
                 yield Change(place)
+        yield from (Change(place) for place, _, _ in self._written_arrays())
 
     def restore(self) -> None:
         """Puts every value back in its place. It leaves the elements of tensors as they are."""
-        for each in self._containers:
+        for each in [*self._containers, *self._hooks]:
             each.restore()
+        for _, array, saved in self._written_arrays():
+            array[...] = saved
 
 
 def _container_of(value: Any) -> Any:
@@ -134,10 +187,14 @@ def _container_of(value: Any) -> Any:
     if is_a_librarys and not isinstance(value, Module | SimpleNamespace):
         return None
     attributes = getattr(value, "__dict__", None)
-    return attributes if isinstance(attributes, dict) else None
+    if isinstance(attributes, dict):
+        return attributes
+    return _Slots(value) if hasattr(type(value), "__slots__") else None
 
 
 def _items_of(container: Any) -> dict[Any, Any]:
+    if isinstance(container, _Slots):
+        return container.as_dict()
     if isinstance(container, set):
         return {each: each for each in container}
     return dict(container if isinstance(container, dict) else enumerate(container))

@@ -33,7 +33,7 @@ def traced(
     example = _with_distinct_tensors((args, dict(kwargs)))
     with _RefusingDataAssignment():
         refuse_lost_state(model, example)
-        attributes = SavedAttributes(model)
+        attributes = SavedAttributes(model, whole=True)
         try:
             return torch.export.export(model, *example, dynamic_shapes=dynamic_shapes)
         finally:
