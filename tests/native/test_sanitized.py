@@ -23,7 +23,9 @@ INT8 = (-128, 127, torch.int8)
 FUZZ_RUNS = int(os.environ.get("VKQ_FUZZ_RUNS", 6000))
 WITH_A_DRIVERS_LEAKS = {
     "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('leaks.supp')}",
-    "ASAN_OPTIONS": "malloc_context_size=4",
+    # Clang before 17 guesses where a driver's thread-local block lies, and its leak check may then
+    # crash: https://github.com/google/sanitizers/issues/1322
+    "ASAN_OPTIONS": "malloc_context_size=4:intercept_tls_get_addr=0",
     # A suppression goes by a library's name, which an unloaded driver no longer has.
     "VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING": "1",
 }
