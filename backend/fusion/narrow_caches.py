@@ -11,7 +11,7 @@ from vkq.backend.ir.terms import Term
 from vkq.backend.ir.values import Value
 from vkq.backend.ir.views import dimension_order, permute, see_through
 from vkq.backend.operations.assembly import Scatter
-from vkq.backend.operations.attention import Attention, before_half_check, within_half
+from vkq.backend.operations.attention import Attention, before_half_check, with_half_check
 from vkq.backend.operations.packed_rows import UnpackRows, without_tails
 from vkq.backend.operations.pointwise import Pointwise
 
@@ -37,7 +37,7 @@ def read_narrow_caches(flow: Dataflow) -> None:
         if is_half_cache and (source := _before_narrowing(flow, scatter.term)):
             scatter.base.storage.change_format(HALF)
             task.result.storage.change_format(HALF)
-            flow.replace(task, replace(scatter, term=within_half(source)))
+            flow.replace(task, replace(scatter, term=with_half_check(source)))
 
 
 def is_kv_cache(flow: Dataflow, task: Task, scatter: Scatter, stored: Format) -> bool:

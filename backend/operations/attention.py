@@ -19,16 +19,16 @@ CACHE_OVERFLOW = (
 )
 
 
-def within_half(term: Term) -> Term:
+def with_half_check(term: Term) -> Term:
     """Returns the same values, and fails the call if one does not fit in an fp16 cache."""
     overflows = call("lt", LARGEST_HALF, call("abs", term))
     return checked(term, call("xor", overflows, 1), CACHE_OVERFLOW, is_fatal=True)
 
 
 def before_half_check(term: Term) -> Term | None:
-    """Returns x, if the term is `within_half(x)`."""
+    """Returns x, if the term is `with_half_check(x)`."""
     arguments = arguments_of(term, "check")
-    return arguments[0] if arguments and term == within_half(arguments[0]) else None
+    return arguments[0] if arguments and term == with_half_check(arguments[0]) else None
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Append:
     # Of an RMS norm of each head before that: the query's weights, and then the key's.
     norm_weights: Value | None = None
     norm_eps: float = 0.0
-    checks_range: bool = False  # of the key and the value, as `within_half` does
+    checks_range: bool = False  # of the key and the value, as `with_half_check` does
 
 
 @dataclass(frozen=True)

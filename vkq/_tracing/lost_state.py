@@ -16,7 +16,7 @@ from torch.nn import Module
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from vkq._tracing.preserved_state import preserved_state
-from vkq._tracing.saved_attributes import Change, Place, SavedAttributes
+from vkq._tracing.saved_attributes import Change, SavedAttributes
 from vkq._tracing.unknown import Unknown, unknown_like
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
@@ -45,7 +45,7 @@ def refuse_lost_state(model: Module, example: Call) -> None:
         trial = _Trial(model)
         for call in (tree_map_only(Tensor, _with_other_floats, example), example):
             try:
-                answers, places = trial.first_call(call)
+                answers, changed = trial.first_call(call)
                 break
             except _CallFailed:  # the module may have rules for its inputs
                 continue
@@ -56,8 +56,8 @@ def refuse_lost_state(model: Module, example: Call) -> None:
                 "forward answers one input in two ways, so it keeps a state in a closure, a "
                 f"global or another library's object, or draws random numbers there. {_ADVICE}"
             )
-        if places:
-            trial.examine(call, places)
+        if changed:
+            trial.examine(call, changed)
 
 
 class _Trial:
@@ -66,12 +66,13 @@ class _Trial:
         self._forms = {name: _form(each) for name, each in self._buffers().items()}
         self._reshaped: set[str] = set()  # the buffers that have had another dtype or shape
 
-    def first_call(self, call: Call) -> tuple[list[Tensor], list[Place]]:
+    def first_call(self, call: Call) -> tuple[list[Tensor], set[str]]:
         """Returns the answers of a call on the module as it was given, and what that changes."""
         with preserved_state(self._model, whole=True) as attributes:
-            return _numbers(self._call(call)), [each.place for each in self._lost(attributes)]
+            answers = _numbers(self._call(call))
+            return answers, {each.place.attribute for each in self._lost(attributes)}
 
-    def examine(self, call: Call, places: list[Place]) -> None:
+    def examine(self, call: Call, changed: set[str]) -> None:
         """Raises unless all that the calls change is a cache, a log or a counter."""
         calls = [tree_map_only(Tensor, partial(_varied, i), call) for i in range(_SETTLING_CALLS)]
         try:
@@ -80,11 +81,11 @@ class _Trial:
             calls = [call] * _SETTLING_CALLS
             expected = self._answers(calls, forgets=False)
         changing = self._refuse_reading_what_keeps_changing(calls)
-        settled = {each.attribute for each in places} - changing
+        settled = changed - changing
         moves_answers = not _are_close(self._answers(calls, forgets=True), expected)
         if moves_answers:
             _refuse(settled or changing)
-        if from_inputs := self._filled_from_inputs(settled, calls):
+        if settled and (from_inputs := self._filled_from_inputs(settled, calls)):
             _refuse(from_inputs)
 
     def _filled_from_inputs(self, names: set[str], calls: list[Call]) -> list[str]:
@@ -177,13 +178,13 @@ def _form(buffer: Tensor) -> object:
 
 
 def _with_other_floats(example: Tensor) -> Tensor:
-    """An example of zeros would leave a state as it was."""
+    """Mixes noise into floats, since an example of zeros would leave a state as it was."""
     is_wide_float = example.is_floating_point() and example.itemsize > 1
     return (example + torch.rand_like(example)) / 2 if is_wide_float else example
 
 
 def _varied(index: int, example: Tensor) -> Tensor:
-    """Equal calls may hide a state, so every second one also has other integers."""
+    """Returns an input for the call with this index. Every second one also has other integers."""
     if index % 2 == 0 or example.is_floating_point():
         return _with_other_floats(example)
     return ~example if example.dtype == torch.bool else example + 1
@@ -199,7 +200,7 @@ def _are_close(actual: list[Tensor], expected: list[Tensor]) -> bool:
 
 
 def _is_close(actual: Tensor, expected: Tensor) -> bool:
-    """A cache that is filled anew on each call may change a result's last bits."""
+    """Compares up to the last bits, which a cache that is filled anew may change."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return False
     if torch.equal(actual, expected):  # as most are, which spares the copies below

@@ -9,7 +9,7 @@ from vkq.backend.frontend.registry import lowers
 from vkq.backend.ir.graph import Graph, State
 from vkq.backend.ir.terms import Term, checked
 from vkq.backend.ir.values import Value, constant, empty
-from vkq.backend.operations import attention
+from vkq.backend.operations.attention import with_half_check
 
 
 @lowers("vkq.check", keep_whole=True)
@@ -23,7 +23,7 @@ def check(graph: Graph, x: Value, holds: Value, message: str, values: Sequence[V
 
 @lowers("vkq.within_half", keep_whole=True)
 def within_half(graph: Graph, x: Value) -> Value:
-    return apply(graph, attention.within_half, x, compute=x.dtype, result=x.dtype)
+    return apply(graph, with_half_check, x, compute=x.dtype, result=x.dtype)
 
 
 @lowers("vkq.was_reset")
